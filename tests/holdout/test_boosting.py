@@ -67,6 +67,22 @@ def test_the_check_comes_before_the_first_round(d):
     assert not rounds
 
 
+def test_a_stop_by_the_users_own_callback_is_a_listed_gap(d, g):
+    def stop(env):
+        raise lgb.EarlyStopException(env.iteration, env.evaluation_result_list)
+
+    def train(watched):
+        lgb.train(LGB, lgb.Dataset(d.X_tr, d.y_tr), 3, [lgb.Dataset(*watched)], callbacks=[stop])
+
+    train((d.X_tr[:50], d.y_tr[:50]))
+    assert not g.skipped
+    train((d.X_te, d.y_te))
+    assert [gap.reason for gap in g.skipped] == [
+        "a callback may have stopped it by X_test and y_test"
+    ]
+    assert not g.violations
+
+
 def test_containers_made_before_the_guard(d):
     matrix, dataset, pool = (
         make(d.X_te, d.y_te) for make in (xgb.DMatrix, lgb.Dataset, catboost.Pool)

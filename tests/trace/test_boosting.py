@@ -109,14 +109,49 @@ def test_a_number_of_rounds_that_is_read_from_scores_is_a_choice(trace, choice):
     trace(DATA, ON_VALIDATION, CHOICES[choice]).assert_honest()
 
 
-def test_a_callback_of_the_users_own_that_stops_training_is_not_seen(trace):
-    script = """
-    class Stop(xgb.callback.TrainingCallback):
-        def after_iteration(self, model, epoch, log):
-            history = log["validation_0"]["rmse"]
-            return history[-1] > min(history)
+CALLBACKS = {
+    "XGBRegressor": """
+class Own(xgb.callback.TrainingCallback):
+    def after_iteration(self, model, epoch, log):
+        return STOP and epoch > 2 and log["validation_0"]["rmse"][-1] > 0
 
-    model = xgb.XGBRegressor(n_estimators=9, n_jobs=1, callbacks=[Stop()])
-    model.fit(X_fit, y_fit, eval_set=[seen], verbose=False)
-    """
-    trace(DATA, ON_TEST, script, SCORE).assert_honest()
+model = xgb.XGBRegressor(n_estimators=9, n_jobs=1, callbacks=[Own()])
+model.fit(X_fit, y_fit, eval_set=[seen], verbose=False)""",
+    "xgboost.train": """
+class Own(xgb.callback.TrainingCallback):
+    def after_iteration(self, model, epoch, log):
+        return STOP and epoch > 2 and log["eval"]["rmse"][-1] > 0
+
+data, sets = xgb.DMatrix(X_fit, y_fit), [(xgb.DMatrix(*seen), "eval")]
+model = xgb.train(XGB, data, evals=sets, callbacks=[Own()], verbose_eval=False)""",
+    "LGBMRegressor": """
+def own(env):
+    if STOP and env.iteration > 2 and env.evaluation_result_list[0][2] > 0:
+        raise lgb.EarlyStopException(env.iteration, env.evaluation_result_list)
+
+model = lgb.LGBMRegressor(n_estimators=9, **LGB).fit(X_fit, y_fit, eval_set=[seen], callbacks=[own])
+""",
+    "lightgbm.train": """
+def own(env):
+    if STOP and env.iteration > 2 and env.evaluation_result_list[0][2] > 0:
+        raise lgb.EarlyStopException(env.iteration, env.evaluation_result_list)
+
+model = lgb.train(LGB, lgb.Dataset(X_fit, y_fit), 9, [lgb.Dataset(*seen)], callbacks=[own])""",
+    "CatBoostRegressor": """
+class Own:
+    def after_iteration(self, info):
+        return not (STOP and info.iteration > 2 and info.metrics["validation"]["RMSE"][-1] > 0)
+
+model = cb.CatBoostRegressor(**CB, use_best_model=False, verbose=False)
+model.fit(X_fit, y_fit, eval_set=seen, callbacks=[Own()])""",
+}
+
+
+@pytest.mark.parametrize("call", CALLBACKS)
+def test_a_score_on_rows_that_the_users_own_callback_may_have_stopped_by_is_unchecked(trace, call):
+    run = trace(DATA, ON_TEST, "STOP = True", CALLBACKS[call], SCORE)
+    run.assert_no_fault()
+    assert (run.verdicts, run.alarms, run.code) == (["unchecked"], [], 3)
+    assert "a callback may have stopped the training" in run.stderr
+    trace(DATA, ON_TEST, "STOP = False", CALLBACKS[call], SCORE).assert_honest()
+    trace(DATA, ON_VALIDATION, "STOP = True", CALLBACKS[call], SCORE).assert_honest()

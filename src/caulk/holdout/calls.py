@@ -20,6 +20,7 @@ from caulk.holdout.scalars import MarkedNumber
 from caulk.holdout.violations import Cause
 from caulk.libraries import SUMMARIES, Call, Event
 from caulk.libraries.calls import Callee
+from caulk.libraries.events import POSSIBLE_STOP
 from caulk.libraries.sklearn import structure
 
 _running: list[None] = []
@@ -217,6 +218,8 @@ class _Watched:
                 tag = merge([tag, self._scored(event, given)])
             elif isinstance(event, libraries.Statistic | libraries.Resample):
                 tag = given
+            elif isinstance(event, libraries.Choice) and event.what == POSSIBLE_STOP:
+                self._doubt(event)
         if not tag:
             return None
         if isinstance(result, types.GeneratorType):
@@ -224,6 +227,10 @@ class _Watched:
         result = values.mark(result, tag)
         values.remember_content(result, tag)
         return result
+
+    def _doubt(self, event: libraries.Choice) -> None:
+        if found := self._arguments.find(event.by, event.labels):
+            self._arguments.gap(f"a callback may have stopped it by {named(found.marks)}")
 
     def _remember_fit(self, event: libraries.Fit) -> None:
         counts = event.kind in ("predictor", "transformer", "calibrator") and not event.slight

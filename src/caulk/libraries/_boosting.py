@@ -1,4 +1,4 @@
-"""What the gradient-boosting libraries have in common: watched sets, histories and folds."""
+"""What the gradient-boosting libraries have in common: containers, watched sets and folds."""
 
 from __future__ import annotations
 
@@ -7,10 +7,21 @@ import weakref
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from caulk.libraries import Choice, CrossValidation, Event, Holds, Load, Score, Show
+from caulk.libraries import (
+    Call,
+    Choice,
+    Copy,
+    CrossValidation,
+    Event,
+    Holds,
+    Load,
+    Predict,
+    Save,
+    Score,
+    Show,
+)
 from caulk.libraries.calls import is_instance
-
-STOPPING_POINT = "stopping point"
+from caulk.libraries.events import POSSIBLE_STOP, STOPPING_POINT, StandIn
 
 
 class Watched(NamedTuple):
@@ -19,10 +30,6 @@ class Watched(NamedTuple):
     name: str
     data: Any
     labels: Any = None
-
-
-class StandIn:
-    """Carries lineage for something that the library does not return, or that we must not keep."""
 
 
 _remembered: dict[int, list[Watched]] = {}
@@ -52,6 +59,34 @@ def rows_in(data: Any) -> Any:
     return data
 
 
+def container(call: Call) -> Iterator[Event]:
+    yield Holds(call.result, call.argument("data"), call.argument("label"))
+
+
+def sliced(call: Call) -> Iterator[Event]:
+    yield Holds(call.result, call.receiver, rows=call.argument("rindex"))
+
+
+def set_label(call: Call) -> Iterator[Event]:
+    yield Holds(call.receiver, call.receiver, call.argument(0))
+
+
+def get_label(call: Call) -> Iterator[Event]:
+    yield Holds(call.result, call.receiver)
+
+
+def predict(call: Call) -> Iterator[Event]:
+    yield Predict(call.receiver, call.argument(0), call.result)
+
+
+def copy(call: Call) -> Iterator[Event]:
+    yield Copy(call.result, call.receiver)
+
+
+def save(call: Call) -> Iterator[Event]:
+    yield Save(call.argument(0), call.receiver)
+
+
 def continued(earlier: Any) -> Generator[Event, None, list[Any]]:
     """Returns the model that training continues from, after loading it if it is a path."""
     if is_path(earlier):
@@ -77,6 +112,13 @@ def remembered(model: Any) -> list[Watched]:
 def stops(model: Any, deciding: Iterable[Watched]) -> Iterator[Event]:
     for _, data, labels in deciding:
         yield Choice(model, data, STOPPING_POINT, labels=labels)
+
+
+def stopped_by_callback(model: Any, watched: Iterable[Watched], training: Any) -> Iterator[Event]:
+    """A callback that we do not know ended the training: by any of these sets, or by the clock."""
+    for _, data, labels in watched:
+        if data is not training:
+            yield Choice(model, data, POSSIBLE_STOP, labels=labels)
 
 
 def scores(

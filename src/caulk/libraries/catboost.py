@@ -16,10 +16,7 @@ from caulk.libraries import (
     CrossValidation,
     Event,
     Fit,
-    Holds,
     Load,
-    Predict,
-    Save,
     Score,
     Show,
     Statistic,
@@ -29,6 +26,8 @@ from caulk.libraries import _boosting as boosting
 from caulk.libraries._boosting import Watched
 
 _MODEL = "catboost.CatBoost"
+_ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
+_DEFAULT_ROUNDS = 1000
 _VERBOSITY = ("verbose", "verbose_eval", "silent", "logging_level")
 
 
@@ -69,31 +68,38 @@ def _training(call: Call, fit: Fit, params: Any, sets: Any) -> Iterator[Event]:
     settings, watched = _settings(call, params), _watched(sets)
     keeps = yield from boosting.continued(call.argument("init_model"))
     yield fit._replace(keeps=keeps)
-    if settings.get("use_best_model", True) or _detects_overfitting(settings):
+    chooses = settings.get("use_best_model", True) or _detects_overfitting(settings)
+    if chooses:
         yield from boosting.stops(fit.model, watched[-1:])
     if call.finished:
         yield from boosting.remember(fit.model, [Watched("learn", fit.on, fit.labels), *watched])
         if _prints(settings):
             yield from boosting.printed(fit.model, watched)
+        if not chooses and _may_have_stopped(call, fit.model, settings):
+            yield from boosting.stopped_by_callback(fit.model, watched, fit.on)
+
+
+def _may_have_stopped(call: Call, model: Any, settings: Mapping[str, Any]) -> bool:
+    """Whether there is a callback, and fewer trees than were asked for."""
+    if not call.argument("callbacks"):
+        return False
+    asked = next((settings[name] for name in _ROUNDS if name in settings), _DEFAULT_ROUNDS)
+    # The trees that a continued model started with are no longer known.
+    return call.argument("init_model") is not None or bool(model.tree_count_ < asked)
 
 
 def _first(call: Call, *names: str) -> Any:
     return next((value for value in map(call.argument, names) if value is not None), None)
 
 
-@summary("catboost.Pool")
-def pool(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.argument("data"), call.argument("label"))
-
-
-@summary("catboost.Pool.slice")
-def slice_pool(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.receiver, rows=call.argument("rindex"))
-
-
-@summary("catboost.Pool.get_label")
-def get_label(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.receiver)
+summary("catboost.Pool")(boosting.container)
+summary("catboost.Pool.slice")(boosting.sliced)
+summary("catboost.Pool.get_label")(boosting.get_label)
+summary(f"{_MODEL}.copy")(boosting.copy)
+summary(f"{_MODEL}.save_model")(boosting.save)
+summary(
+    *(f"{_MODEL}.{name}" for name in ("predict*", "staged_predict*", "virtual_ensembles_predict"))
+)(boosting.predict)
 
 
 @summary(f"{_MODEL}.fit")
@@ -162,11 +168,6 @@ def select_features(call: Call) -> Iterator[Event]:
     yield Statistic(call.result, [data, labels, *(each.data for each in watched)], call.name)
 
 
-@summary(f"{_MODEL}.predict*", f"{_MODEL}.staged_predict*", f"{_MODEL}.virtual_ensembles_predict")
-def predict(call: Call) -> Iterator[Event]:
-    yield Predict(call.receiver, call.argument(0), call.result)
-
-
 @summary(f"{_MODEL}.score")
 def score(call: Call) -> Iterator[Event]:
     yield Score(call.result, "score", call.argument(1), model=call.receiver, on=call.argument(0))
@@ -189,16 +190,6 @@ def recorded_scores(call: Call) -> Iterator[Event]:
     model = call.receiver
     history = "evals_result" in call.name
     yield from boosting.scores(model, boosting.remembered(model), call.result, history=history)
-
-
-@summary(f"{_MODEL}.copy")
-def copy(call: Call) -> Iterator[Event]:
-    yield Copy(call.result, call.receiver)
-
-
-@summary(f"{_MODEL}.save_model")
-def save(call: Call) -> Iterator[Event]:
-    yield Save(call.argument(0), call.receiver)
 
 
 @summary(f"{_MODEL}.load_model")

@@ -13,6 +13,14 @@ from typing import Any, Literal, NamedTuple
 Learner = Literal["predictor", "transformer", "calibrator", "vocabulary", "stateless"]
 """What a fit makes. The last two learn nothing that counts as influence."""
 
+STOPPING_POINT = "stopping point"
+POSSIBLE_STOP = "possible stopping point"
+"""The `what` of a `Choice` that cannot be proved: a score on its rows is unchecked, not leaked."""
+
+
+class StandIn:
+    """Carries lineage for something that the library does not return, or that we must not keep."""
+
 
 class Fit(NamedTuple):
     """`model` learned from the rows of `on`, and forgot what it had learned before."""
@@ -38,7 +46,7 @@ class Choice(NamedTuple):
 
     model: Any
     by: Any
-    what: str = "stopping point"
+    what: str = STOPPING_POINT
     rows: Any = None
     rivals: Sequence[float] = ()
     """The score of each candidate, where the library keeps them."""

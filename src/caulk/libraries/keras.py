@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from caulk.libraries import Call, Event, Fit, Holds, Source, Transform, summary
 from caulk.libraries.calls import is_instance
+from caulk.libraries.events import Learner, StandIn
 
 
 @summary("keras.src.datasets.load_data")
@@ -24,7 +25,7 @@ def recode(call: Call) -> Iterator[Event]:
 @summary("keras.src.utils.normalize")
 def normalize(call: Call) -> Iterator[Event]:
     data = call.argument(0)
-    across_rows = call.argument("axis", -1) in (0, None) or len(getattr(data, "shape", "xx")) == 1
+    across_rows = call.argument("axis", -1) in (0, None) or len(getattr(data, "shape", ())) == 1
     yield Transform(data if across_rows else None, data, call.result)
 
 
@@ -32,8 +33,8 @@ def normalize(call: Call) -> Iterator[Event]:
 def fit_on_texts(call: Call) -> Iterator[Event]:
     words = call.receiver
     # Without a limit, counts only decide which number stands for which word.
-    kind = "transformer" if vars(words).get("num_words") else "vocabulary"
-    yield Fit(words, call.argument(0), kind=kind, keeps=[words], slight=True)  # type: ignore[arg-type]
+    kind: Learner = "transformer" if vars(words).get("num_words") else "vocabulary"
+    yield Fit(words, call.argument(0), kind=kind, keeps=[words], slight=True)
 
 
 @summary(*(f"keras.Tokenizer.{name}" for name in ("texts_to_sequences", "*_to_matrix")))
@@ -56,13 +57,10 @@ def flow(call: Call) -> Iterator[Event]:
     if subset is not None:
         cut = int(len(images) * call.receiver._validation_split)
         rows = range(cut) if subset == "validation" else range(cut, len(images))
-    changed = _Changed()
+    # The images as the generator will hand them out.
+    changed = StandIn()
     yield Transform(call.receiver, images, changed)
     yield Holds(call.result, changed, call.argument("y"), rows)
-
-
-class _Changed:
-    """Stands for the images as the generator will hand them out."""
 
 
 @summary("keras.Layer.adapt")
@@ -71,7 +69,7 @@ def adapt(call: Call) -> Iterator[Event]:
     if is_instance(layer, "keras.TextVectorization", "keras.IndexLookup"):
         settings = layer.get_config()
         weighs = settings.get("output_mode") == "tf_idf"
-        kind = "transformer" if weighs or settings.get("max_tokens") else "vocabulary"
-        yield Fit(layer, data, kind=kind, slight=not weighs)  # type: ignore[arg-type]
+        kind: Learner = "transformer" if weighs or settings.get("max_tokens") else "vocabulary"
+        yield Fit(layer, data, kind=kind, slight=not weighs)
     else:
         yield Fit(layer, data, kind="transformer")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from caulk.libraries import Call, Copy, Event, Fit, Holds, Load, Predict, Save, Score, summary
+from caulk.libraries import Call, Copy, Event, Fit, Holds, Load, Score, summary
 from caulk.libraries import _boosting as boosting
 from caulk.libraries._boosting import Watched, listed
 from caulk.libraries.calls import is_instance
@@ -50,6 +50,9 @@ def _watching(
     if stops:
         # Unlike in the other libraries, every set but the training set has a say.
         yield from boosting.stops(model, [each for each in watched if each.data is not training])
+    elif (state.get("best_iteration") or state.get("_best_iteration") or 0) > 0:
+        # The library sets it only when a callback ends the training.
+        yield from boosting.stopped_by_callback(model, watched, training)
     if not call.finished:
         return
     best = state.get("best_score") or state.get("_best_score")
@@ -69,25 +72,18 @@ def _named(pairs: Sequence[Sequence[Any]], names: Any, training: Any) -> list[Wa
     ]
 
 
-@summary("lightgbm.Dataset", "lightgbm.Dataset.create_valid")
-def dataset(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.argument("data"), call.argument("label"))
+summary("lightgbm.Dataset", "lightgbm.Dataset.create_valid")(boosting.container)
+summary("lightgbm.Dataset.set_label")(boosting.set_label)
+summary("lightgbm.Dataset.get_label")(boosting.get_label)
+summary("lightgbm.Booster.predict")(boosting.predict)
+summary("lightgbm.Booster.model_to_string")(boosting.copy)
+summary("lightgbm.Booster.save_model")(boosting.save)
 
 
 @summary("lightgbm.Dataset.subset")
 def subset(call: Call) -> Iterator[Event]:
     # The library sorts the positions.
     yield Holds(call.result, call.receiver, rows=sorted(call.argument("used_indices")))
-
-
-@summary("lightgbm.Dataset.set_label")
-def set_label(call: Call) -> Iterator[Event]:
-    yield Holds(call.receiver, call.receiver, call.argument(0))
-
-
-@summary("lightgbm.Dataset.get_label")
-def get_label(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.receiver)
 
 
 @summary("lightgbm.engine.train")
@@ -155,27 +151,12 @@ def refit(call: Call) -> Iterator[Event]:
     yield Fit(call.result, data, labels, what="Booster.refit", keeps=[call.receiver])
 
 
-@summary("lightgbm.Booster.predict")
-def predict(call: Call) -> Iterator[Event]:
-    yield Predict(call.receiver, call.argument(0), call.result)
-
-
 @summary("lightgbm.Booster.eval")
 def evaluate(call: Call) -> Iterator[Event]:
     for _, metric, value, *_ in call.result or ():
         yield Score(value, metric, model=call.receiver, on=call.argument(0))
 
 
-@summary("lightgbm.Booster.model_to_string")
-def to_text(call: Call) -> Iterator[Event]:
-    yield Copy(call.result, call.receiver)
-
-
 @summary("lightgbm.Booster.model_from_string")
 def from_text(call: Call) -> Iterator[Event]:
     yield Copy(call.receiver, call.argument(0))
-
-
-@summary("lightgbm.Booster.save_model")
-def save(call: Call) -> Iterator[Event]:
-    yield Save(call.argument(0), call.receiver)

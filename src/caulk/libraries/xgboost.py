@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from caulk.libraries import Call, Copy, Event, Fit, Holds, Load, Predict, Save, Score, summary
+from caulk.libraries import Call, Copy, Event, Fit, Load, Score, summary
 from caulk.libraries import _boosting as boosting
 from caulk.libraries._boosting import Watched, listed
 from caulk.libraries.calls import is_instance
 
+_DEFAULT_ROUNDS = 10
 
-def _deciding(watched: list[Watched], rounds: Any, callbacks: Sequence[Any]) -> list[Watched]:
+
+def _deciding(watched: list[Watched], patience: Any, callbacks: Sequence[Any]) -> list[Watched]:
     """Only the last set stops training, unless a callback names another."""
     names = [each.data for each in callbacks if is_instance(each, "xgboost.EarlyStopping")]
-    if rounds:
+    if patience:
         names.append(None)
     return [
         each for each in watched if each.name in names or (each is watched[-1] and None in names)
@@ -25,41 +27,68 @@ def _prints(verbose: Any, callbacks: Sequence[Any]) -> bool:
     return bool(verbose) or any(is_instance(c, "xgboost.EvaluationMonitor") for c in callbacks)
 
 
-@summary("xgboost.DMatrix", "xgboost.QuantileDMatrix")
-def matrix(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.argument("data"), call.argument("label"))
+def _training(
+    call: Call,
+    fit: Fit,
+    watched: list[Watched],
+    *,
+    callbacks: Sequence[Any],
+    patience: Any,
+    verbose: Any,
+    history: Any,
+) -> Iterator[Event]:
+    keeps = yield from boosting.continued(call.argument("xgb_model"))
+    yield fit._replace(keeps=keeps)
+    deciding = _deciding(watched, patience, callbacks)
+    if call.finished:
+        yield from boosting.scores(fit.model, watched, history, history=True)
+        yield from boosting.remember(fit.model, deciding)
+        if _prints(verbose, callbacks):
+            yield from boosting.printed(fit.model, watched)
+    # These come last: a history and a log hold every round, so nothing in them was chosen.
+    yield from boosting.stops(fit.model, deciding)
+    if call.finished and not deciding and _may_have_stopped(call, callbacks):
+        yield from boosting.stopped_by_callback(fit.model, watched, fit.on)
 
 
-@summary("xgboost.DMatrix.slice")
-def slice_matrix(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.receiver, rows=call.argument("rindex"))
+def _may_have_stopped(call: Call, callbacks: Sequence[Any]) -> bool:
+    """Whether there is a callback of the user's own, and fewer rounds than were asked for."""
+    if all(type(each).__module__.startswith("xgboost.") for each in callbacks):
+        return False
+    if call.argument("xgb_model") is not None:
+        # The rounds that it started with are no longer known.
+        return True
+    if call.receiver is None:
+        booster, asked = call.result, call.argument("num_boost_round", _DEFAULT_ROUNDS)
+    else:
+        booster, asked = call.receiver.get_booster(), call.receiver.get_num_boosting_rounds()
+    return bool(booster.num_boosted_rounds() < asked)
 
 
-@summary("xgboost.DMatrix.set_label")
-def set_label(call: Call) -> Iterator[Event]:
-    yield Holds(call.receiver, call.receiver, call.argument(0))
-
-
-@summary("xgboost.DMatrix.get_label")
-def get_label(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.receiver)
+summary("xgboost.DMatrix", "xgboost.QuantileDMatrix")(boosting.container)
+summary("xgboost.DMatrix.slice")(boosting.sliced)
+summary("xgboost.DMatrix.set_label")(boosting.set_label)
+summary("xgboost.DMatrix.get_label")(boosting.get_label)
+summary("xgboost.Booster.predict", "xgboost.Booster.inplace_predict")(boosting.predict)
+summary("xgboost.Booster.save_model", "xgboost.XGBModel.save_model")(boosting.save)
+summary(
+    "xgboost.XGBModel.get_booster",
+    *(f"xgboost.Booster.{name}" for name in ("copy", "__getitem__", "save_raw")),
+)(boosting.copy)
 
 
 @summary("xgboost.training.train")
 def train(call: Call) -> Iterator[Event]:
-    model, callbacks = call.result, listed(call.argument("callbacks"))
-    watched = [Watched(name, data) for data, name in listed(call.argument("evals"))]
-    keeps = yield from boosting.continued(call.argument("xgb_model"))
     using = [call.argument("params"), call.argument("num_boost_round")]
-    yield Fit(model, call.argument("dtrain"), what="xgboost.train", keeps=keeps, using=using)
-    rounds = call.argument("early_stopping_rounds")
-    if call.finished:
-        yield from boosting.scores(model, watched, call.argument("evals_result"), history=True)
-        yield from boosting.remember(model, _deciding(watched, rounds, callbacks))
-        if _prints(call.argument("verbose_eval", True), callbacks):
-            yield from boosting.printed(model, watched)
-    # It comes last: a history and a log hold every round, so nothing in them was chosen.
-    yield from boosting.stops(model, _deciding(watched, rounds, callbacks))
+    yield from _training(
+        call,
+        Fit(call.result, call.argument("dtrain"), what="xgboost.train", using=using),
+        [Watched(name, data) for data, name in listed(call.argument("evals"))],
+        callbacks=listed(call.argument("callbacks")),
+        patience=call.argument("early_stopping_rounds"),
+        verbose=call.argument("verbose_eval", True),
+        history=call.argument("evals_result"),
+    )
 
 
 @summary("xgboost.training.cv")
@@ -79,21 +108,18 @@ def cv(call: Call) -> Iterator[Event]:
 @summary("xgboost.XGBModel.fit")
 def fit(call: Call) -> Iterator[Event]:
     model, state = call.receiver, vars(call.receiver)
-    # Before version 2.1 these two could be given to `fit` as well.
-    callbacks = listed(call.argument("callbacks") or state.get("callbacks"))
-    rounds = call.argument("early_stopping_rounds") or state.get("early_stopping_rounds")
     pairs = listed(call.argument("eval_set"))
-    watched = [Watched(f"validation_{n}", *pair[:2]) for n, pair in enumerate(pairs)]
-    keeps = yield from boosting.continued(call.argument("xgb_model"))
     using = [model, call.argument("sample_weight"), call.argument("base_margin")]
-    yield Fit(model, call.argument(0), call.argument(1), keeps=keeps, using=using)
-    if call.finished:
-        yield from boosting.scores(model, watched, state.get("evals_result_"), history=True)
-        yield from boosting.remember(model, _deciding(watched, rounds, callbacks))
-        if _prints(call.argument("verbose", True), callbacks):
-            yield from boosting.printed(model, watched)
-    # It comes last: a history and a log hold every round, so nothing in them was chosen.
-    yield from boosting.stops(model, _deciding(watched, rounds, callbacks))
+    yield from _training(
+        call,
+        Fit(model, call.argument(0), call.argument(1), using=using),
+        [Watched(f"validation_{n}", *pair[:2]) for n, pair in enumerate(pairs)],
+        # Before version 2.1 these two could be given to `fit` as well.
+        callbacks=listed(call.argument("callbacks") or state.get("callbacks")),
+        patience=call.argument("early_stopping_rounds") or state.get("early_stopping_rounds"),
+        verbose=call.argument("verbose", True),
+        history=state.get("evals_result_"),
+    )
 
 
 @summary("xgboost.Booster.best_score", "xgboost.XGBModel.best_score")
@@ -108,11 +134,6 @@ def update(call: Call) -> Iterator[Event]:
     yield Fit(call.receiver, call.argument("dtrain"), keeps=[call.receiver])
 
 
-@summary("xgboost.Booster.predict", "xgboost.Booster.inplace_predict")
-def predict(call: Call) -> Iterator[Event]:
-    yield Predict(call.receiver, call.argument(0), call.result)
-
-
 @summary("xgboost.Booster.eval")
 def evaluate(call: Call) -> Iterator[Event]:
     yield Score(call.result, "eval", model=call.receiver, on=call.argument(0))
@@ -122,19 +143,6 @@ def evaluate(call: Call) -> Iterator[Event]:
 def evaluate_several(call: Call) -> Iterator[Event]:
     for data, name in listed(call.argument(0)):
         yield Score(call.result, f"eval_set ({name})", model=call.receiver, on=data)
-
-
-@summary(
-    "xgboost.XGBModel.get_booster",
-    *(f"xgboost.Booster.{name}" for name in ("copy", "__getitem__", "save_raw")),
-)
-def copy(call: Call) -> Iterator[Event]:
-    yield Copy(call.result, call.receiver)
-
-
-@summary("xgboost.Booster.save_model", "xgboost.XGBModel.save_model")
-def save(call: Call) -> Iterator[Event]:
-    yield Save(call.argument(0), call.receiver)
 
 
 @summary("xgboost.Booster.load_model", "xgboost.XGBModel.load_model")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from caulk.libraries import Call, Event, Source, Statistic, Transform, summary
+from caulk.libraries.events import StandIn
 
 # These change the form in which a data set comes, not its rows.
 _FORM = ("return_X_y", "as_frame", "scaled", "data_home", "parser", "remove", "cache")
@@ -32,13 +33,10 @@ def load(call: Call) -> Iterator[Event]:
 def scale(call: Call) -> Iterator[Event]:
     data, learned = call.argument(0), None
     if call.argument("axis", 1 if call.name == "normalize" else 0) == 0:
-        learned = Scaling()
+        # The figures that the function computes and does not return.
+        learned = StandIn()
         yield Statistic(learned, [data], f"{call.name}()")
     yield Transform(learned, data, call.result, columnwise=True)
-
-
-class Scaling:
-    """Stands for the figures that a scaling function computes and does not return."""
 
 
 @summary(

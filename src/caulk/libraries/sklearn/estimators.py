@@ -52,7 +52,7 @@ def transform(call: Call) -> Iterator[Event]:
     yield Transform(estimator, call.argument(0), call.result, columns, columnwise)
 
 
-def _support(selector: Any) -> list[int] | None:
+def _support(selector: Any) -> list[int]:
     import warnings
 
     # The selector has just given the user any warning that it has.

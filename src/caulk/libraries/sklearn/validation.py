@@ -87,7 +87,10 @@ def cross_validate(call: Call) -> Iterator[Event]:
 @summary("sklearn.learning_curve", "sklearn.validation_curve")
 def curve(call: Call) -> Iterator[Event]:
     by_size = call.name == "learning_curve"
-    train, test = call.result[by_size : by_size + 2] if call.finished else (None, None)
+    train = test = None
+    if call.finished:
+        # A learning curve begins with the sizes, and may end with the times.
+        train, test = call.result[1:3] if by_size else call.result
     candidates = None if by_size else "hyper-parameter"
     yield _validation(call, scores=[test], training_scores=[train], candidates=candidates)
 
@@ -107,6 +110,7 @@ def search(call: Call) -> Iterator[Event]:
     means = next(value for key, value in results.items() if key.startswith("mean_test_"))
     if isinstance(state.get("refit"), str):
         means = results.get(f"mean_test_{state['refit']}", means)
+    figures = {key: value for key, value in results.items() if not key.startswith("param")}
     groups = call.kwargs.get("groups")
     yield CrossValidation(
         found,
@@ -114,8 +118,8 @@ def search(call: Call) -> Iterator[Event]:
         labels,
         functools.partial(deal_folds, found.estimator, data, labels, found.cv, groups),
         type(found).__name__,
-        scores=[v for k, v in results.items() if "_test_" in k and not k.startswith("param")],
-        training_scores=[v for k, v in results.items() if "_train_" in k and k[:5] != "param"],
+        scores=[value for key, value in figures.items() if "_test_" in key],
+        training_scores=[value for key, value in figures.items() if "_train_" in key],
         columns=columns,
         candidates="hyper-parameter",
         rivals=list(means),

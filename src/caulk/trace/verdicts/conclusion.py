@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from caulk.errors import did_you_mean
+from caulk.libraries.events import POSSIBLE_STOP
 from caulk.report import Skipped
 from caulk.trace import declared
 from caulk.trace.flow.session import S
@@ -33,6 +34,8 @@ def _reason(case: Case, rules: Sequence[str]) -> str:
         return f"tracking was lost at {lost.place.site}: {lost.what}"
     if case.is_unsorted:
         return "its groups hold both training and held-out rows, and may or may not mix them"
+    if case.doubt and case.doubt.what == POSSIBLE_STOP:
+        return f"a callback may have stopped the training at {case.doubt.place.site} by these rows"
     if case.doubt:
         return "a later score may supersede it, but that one is unchecked"
     return f"tracking was lost before {case.score.place.site}: no model was seen behind it"

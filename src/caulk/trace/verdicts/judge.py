@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Literal
 
+from caulk.libraries.events import POSSIBLE_STOP, STOPPING_POINT
 from caulk.trace.model.decisions import Decision
 from caulk.trace.model.influences import Influence
 from caulk.trace.model.ledger import Ledger, Shown
@@ -117,7 +118,7 @@ def _is_minor(case: Case, influence: Influence, cases: Sequence[Case]) -> bool:
         return False
     if case.shown.plotted:
         # A plot shows the rivals too, but a log of steered training has nothing in its place.
-        return influence.what not in ("stopping point", "learning rate")
+        return influence.what not in (STOPPING_POINT, "learning rate")
     # The best of several splits, beside their mean, describes their spread.
     means = (c for c in cases if c.score.pooled and not c.score.chosen_by)
     return not influence.same_rows and any(c.score.place in influence.places for c in means)
@@ -131,6 +132,8 @@ def _weigh(case: Case, latest_first: Sequence[Case]) -> None:
             case.superseded_by = judged
         elif excusing:
             case.doubt = excusing[0].tally.lost or influence
+        elif influence.what == POSSIBLE_STOP:
+            case.doubt = influence
         else:
             case.causes[influence] = hit
             if _is_minor(case, influence, latest_first):
