@@ -13,12 +13,13 @@ from caulk.overlap import matchfile
 from caulk.overlap.findings import Comparison
 from caulk.overlap.local import Job, run_locally, usable_cores
 from caulk.overlap.matchfile import Side, Write
-from caulk.overlap.plan import Split, splits_within, whole_row
+from caulk.overlap.plan import Split, splits_within
 from caulk.overlap.report import OverlapReport
 from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD, Settings, Wanted
 from caulk.overlap.sources import Note, Rows, Source
 from caulk.overlap.target import Target
 from caulk.overlap.verdict import build_report
+from caulk.overlap.whole_rows import whole_row
 from caulk.report import Skipped
 from caulk.tables import TableOptions
 

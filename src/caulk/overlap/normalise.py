@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from caulk.overlap.kernel import load_kernel
 from caulk.overlap.settings import Settings
+from caulk.tables.cells import is_missing_word
 
 _BETWEEN_CELLS = "\x1f"
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
@@ -29,6 +30,9 @@ class Normalised:
 
 def normalise(columns: list[list[str]], settings: Settings) -> Normalised:
     lost: set[int] = set()
+    if settings.whole_rows and len(columns) > 1:
+        # R writes NA where pandas writes nothing. A row of just one such word is still a text.
+        columns = list(map(_without_missing_words, columns))
     done = [_column(cells, settings, lost) for cells in columns]
     if len(done) == 1:
         return Normalised(done[0], done[0], len(lost))
@@ -36,6 +40,11 @@ def normalise(columns: list[list[str]], settings: Settings) -> Normalised:
     texts = [" ".join(filter(None, row)) for row in rows]
     keys = [text and _BETWEEN_CELLS.join(row) for text, row in zip(texts, rows, strict=True)]
     return Normalised(keys, texts, len(lost))
+
+
+def _without_missing_words(cells: list[str]) -> list[str]:
+    missing = dict.fromkeys(filter(is_missing_word, set(cells)), "")
+    return list(map(missing.get, cells, cells)) if missing else cells
 
 
 def _column(cells: list[str], settings: Settings, lost: set[int]) -> list[str]:

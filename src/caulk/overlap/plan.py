@@ -1,24 +1,18 @@
-"""Which splits there are, in which order, and which of their columns are compared."""
+"""Which splits there are, and in which order."""
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from caulk.errors import InputError, did_you_mean
 from caulk.overlap.settings import Wanted
-from caulk.overlap.sources import Note, Rows, Source
+from caulk.overlap.sources import Rows, Source
 from caulk.report import Skipped
+from caulk.tables.sides import SIDE_NAMES
 
-_STAGES = {
-    **dict.fromkeys(["train", "training", "trn", "fit"], 0),
-    **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "development"], 1),
-    **dict.fromkeys(["eval", "evaluation"], 2),
-    **dict.fromkeys(["test", "testing", "tst", "holdout", "heldout"], 3),
-}
-_INDEX_COLUMNS = ("Unnamed: 0", "__index_level_0__")
+_STAGES = {name: stage for stage, names in enumerate(SIDE_NAMES.values()) for name in names}
 
 
 @dataclass(frozen=True)
@@ -66,41 +60,6 @@ def splits_within(
 
 def _stage(name: str) -> int | None:
     stages = {_STAGES[word] for word in re.findall("[a-z]+", name) if word in _STAGES}
-    return min(stages) if stages and (len(stages) == 1 or 3 not in stages) else None
-
-
-def whole_row(
-    sources: Sequence[Source], wanted: Wanted, note: Note, skipped: list[Skipped]
-) -> Wanted:
-    """`wanted` with, as its text, each column that all sources have, less id, label and split."""
-    columns = []
-    for source in sources:
-        table = source.first
-        table.learn_columns()
-        aside = {table.get(it) for it in (wanted.id, wanted.label, wanted.split) if it is not None}
-        if index := next((name for name in _INDEX_COLUMNS if name in table.columns), None):
-            note(f"{source.name}: the unnamed index column is not compared")
-        columns.append([name for name in table.columns if name not in aside and name != index])
-        if not columns[-1]:
-            raise InputError(
-                f"{source.name} has no column to compare besides the id, label or split"
-            )
-    shared = [name for name in columns[0] if all(it.first.get(name) for it in sources)]
-    if not shared:
-        raise InputError(
-            "the splits have no column in common to compare: "
-            + "; ".join(f"{s.name} has {c[:8]}" for s, c in zip(sources, columns, strict=True)),
-            hint="name the columns with --text, and with --train-text if the first split's differ",
-        )
-    for source, own in zip(sources, columns, strict=True):
-        compared = {source.first.get(name) for name in shared}
-        if rest := [name for name in own if name not in compared]:
-            reason = f"{', '.join(map(repr, rest[:10]))} of {source.name}: not in every split"
-            skipped.append(Skipped("columns", reason))
-    if wanted.id is None and (likely := [name for name in shared if name.casefold() == "id"]):
-        reason = (
-            f"rows that differ only in {likely[0]!r} are not exact copies, since it is compared "
-            f"as part of the row; give --id {likely[0]} to leave it out"
-        )
-        skipped.append(Skipped("exact-copy", reason))
-    return dataclasses.replace(wanted, text=tuple(shared), by_value=True)
+    # "train_val" is trained on, but nothing says where "dev_test" belongs.
+    is_clear = len(stages) == 1 or _STAGES["test"] not in stages
+    return min(stages) if stages and is_clear else None

@@ -164,12 +164,22 @@ class Source:
             for text in stream.notes:
                 self.note(text)
 
-    def rows(self, wanted: Wanted, only: str | None) -> Iterator[Rows]:
+    def part_rows(self, part: int, wanted: Wanted, only: str | None) -> Iterator[Rows]:
         # Where one source holds every split, its ids were checked along with the splits' names.
+        for table in self.part_tables(part, wanted, check_ids=only is None):
+            if rows := rows_of(table, part, wanted, only):
+                yield rows
+
+    def rows(self, wanted: Wanted, only: str | None) -> Iterator[Rows]:
         for part in range(len(self.parts)):
-            for table in self.part_tables(part, wanted, check_ids=only is None):
-                if rows := rows_of(table, part, wanted, only):
-                    yield rows
+            yield from self.part_rows(part, wanted, only)
+
+    def head(self, wanted: Wanted) -> Table:
+        """The first rows."""
+        for part in range(len(self.parts)):
+            for table in self.part_tables(part, wanted, check_ids=False):
+                return table
+        raise self.no_rows()
 
     def splits(self, wanted: Wanted) -> list[str]:
         """The values of the split column, in the order in which they first appear."""

@@ -22,7 +22,7 @@ from caulk.errors import InputError, require
 from caulk.overlap.local import Job
 from caulk.overlap.matchfile import Write
 from caulk.overlap.plan import Split
-from caulk.overlap.sources import Rows, Source, rows_of
+from caulk.overlap.sources import Rows, Source
 from caulk.overlap.spark_frames import SparkSource
 from caulk.overlap.tally import Tally, compare
 
@@ -124,11 +124,10 @@ def _read(plan: Any, batches: Iterable[Any]) -> Iterator[Any]:
     source.files, source.parts = paths, names
     for part in (part for batch in batches for part in batch.column(0).to_pylist()):
         try:
-            for table in source.part_tables(part, wanted, check_ids=only is None):
-                if rows := rows_of(table, part, wanted, only):
-                    yield _pack((part, 0, 0, rows))
+            for rows in source.part_rows(part, wanted, only):
+                yield _pack((part, 0, 0, rows))
         except InputError as error:
-            yield _pack((part, 0, 0, (part, error.message, error.hint)))
+            yield _pack((part, 0, 0, (part, error)))
     yield from (_pack((0, 0, 0, note)) for note in notes)
 
 
@@ -156,7 +155,8 @@ def _match(
         elif isinstance(item, str):
             yield _pack((0, 0, _SUMMARY, item))
         else:
-            yield _pack((item[0], 0, _SUMMARY, InputError(*item[1:])))
+            part, error = item
+            yield _pack((part, 0, _SUMMARY, error))
     yield _pack((0, 0, _SUMMARY, tallies))
 
 

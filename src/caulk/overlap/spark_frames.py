@@ -14,6 +14,7 @@ from caulk.overlap.ids import empty_ids, repeated_id
 from caulk.overlap.settings import Wanted
 from caulk.overlap.sources import Rows, Source, rows_of
 from caulk.tables import Table, open_table
+from caulk.tables.plain import SAMPLE_CELLS
 
 _ROW = "caulk_row"
 _PARTITION_SHIFT = 33
@@ -40,6 +41,12 @@ class SparkSource(Source):
         while batch := [it.asDict(True).values() for it in itertools.islice(records, _BATCH)]:
             columns = list(map(list, zip(*batch, strict=True)))
             yield _rows(self.name, names, self._offsets, wanted, only, columns)
+
+    def head(self, wanted: Wanted) -> Table:
+        names = self._names(wanted)
+        records = self.frame.select(*map(self._column, names)).limit(SAMPLE_CELLS).collect()
+        cells = {name: [record[at] for record in records] for at, name in enumerate(names)}
+        return Table(self.name, cells, range(len(records)))
 
     def distributed(
         self, wanted: Wanted, only: str | None

@@ -168,7 +168,7 @@ class Target:
             for hits in _search("contained", self._contained.contained, done.texts):
                 keys = self.long_enough[hits.keys]
                 pairs = zip(hits.rows.tolist(), keys.tolist(), strict=True)
-                whole = [find_words(self.texts[key], done.texts[row]) >= 0 for row, key in pairs]
+                whole = [_stands_in(self.texts[key], done.texts[row]) for row, key in pairs]
                 yield Hits("contained", hits.rows, keys, hits.similarities).where(whole)
 
 
@@ -197,12 +197,12 @@ def text_width(text: str, enough: int) -> int:
     return len(text) if len(text) >= enough else len(text) + sum(map(_is_wide, text))
 
 
-def find_words(text: str, document: str) -> int:
-    """Where `text` stands in `document` without cutting a word or a number in two, or -1."""
+def _stands_in(text: str, document: str) -> bool:
+    """Whether `text` is in `document` without cutting a word or a number in two."""
     at = document.find(text)
     while at >= 0 and (_is_mid_word(document, at) or _is_mid_word(document, at + len(text))):
         at = document.find(text, at + 1)
-    return at
+    return at >= 0
 
 
 def _is_mid_word(text: str, at: int) -> bool:

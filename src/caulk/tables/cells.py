@@ -13,6 +13,10 @@ MISSING_WORDS = frozenset(
 """Spellings of a missing number or time. In a column that is read as text they are text."""
 
 
+def is_missing_word(text: str) -> bool:
+    return text.strip().lower() in MISSING_WORDS
+
+
 def as_text(value: Any) -> str:
     """A cell as text: `""` for a missing value, and `7` for the 7.0 that Excel stores."""
     if type(value) is str:

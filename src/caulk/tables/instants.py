@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import re
 import zoneinfo
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caulk.errors import InputError
-from caulk.tables.cells import MISSING_WORDS, as_text
+from caulk.tables.cells import is_missing_word
 
 if TYPE_CHECKING:
     from caulk.tables.table import Table
@@ -56,7 +57,7 @@ def match_date(text: str) -> re.Match[str] | None:
 def to_instants(table: Table, column: str) -> tuple[NDArray[Any], bool]:
     """The column as datetime64, and whether it had offsets or a zone and is now in UTC."""
     cells = table.cells[column]
-    zone = zoneinfo.ZoneInfo(table.options.timezone) if table.options.timezone else None
+    zone = _zone(table)
     if not isinstance(cells, list) and hasattr(cells.dtype, "time_zone"):
         if cells.dtype.time_zone:
             return _finest(cells.dt.convert_time_zone("UTC").dt.replace_time_zone(None)), True
@@ -68,7 +69,7 @@ def to_instants(table: Table, column: str) -> tuple[NDArray[Any], bool]:
             return np.array(texts, dtype="datetime64[ns]"), False
         except ValueError:
             pass
-    matches = {text: match_date(text) for text in texts if text.lower() not in MISSING_WORDS}
+    matches = {text: match_date(text) for text in dict.fromkeys(texts) if not is_missing_word(text)}
     order = _date_order(table, column, texts, matches)
     parsed: dict[str, Instant] = {}
     for text, match in matches.items():
@@ -91,15 +92,35 @@ def to_instants(table: Table, column: str) -> tuple[NDArray[Any], bool]:
             "has no offset from UTC, while other rows have one",
             "name its zone with --timezone, such as UTC or Europe/Berlin",
         )
+    return _as_array(texts, parsed), zoned
+
+
+def readable_instants(table: Table, column: str) -> NDArray[Any]:
+    """The column as datetime64, with NaT for every cell that is not a date."""
+    texts, zone = table.text(column, strip=True), _zone(table)
+    matches = {text: match_date(text) for text in dict.fromkeys(texts)}
+    order = _date_order(table, column, texts, matches)
+    parsed: dict[str, Instant] = {}
+    for text, match in matches.items():
+        if match:
+            with contextlib.suppress(ValueError, OverflowError):
+                parsed[text] = _instant(match, order, zone)
+    return _as_array(texts, parsed)
+
+
+def _zone(table: Table) -> zoneinfo.ZoneInfo | None:
+    return zoneinfo.ZoneInfo(table.options.timezone) if table.options.timezone else None
+
+
+def _as_array(texts: list[str], parsed: dict[str, Instant]) -> NDArray[Any]:
     unit, step = ("ns", 1) if all(abs(ns) < 2**63 for ns, _ in parsed.values()) else ("us", 1000)
     counts = [parsed[text][0] // step if text in parsed else _NOT_A_TIME for text in texts]
-    return np.array(counts, dtype=np.int64).view(f"datetime64[{unit}]"), zoned
+    return np.array(counts, dtype=np.int64).view(f"datetime64[{unit}]")
 
 
 def _finest(series: Any) -> NDArray[Any]:
     stored: NDArray[Any] = np.asarray(series.to_numpy())
-    fine = stored.astype("datetime64[ns]") if _fits_nanoseconds(stored) else stored
-    return fine
+    return stored.astype("datetime64[ns]") if _fits_nanoseconds(stored) else stored
 
 
 def _fits_nanoseconds(instants: NDArray[Any]) -> bool:
@@ -163,7 +184,7 @@ def _instant(match: re.Match[str], order: str, zone: zoneinfo.ZoneInfo | None) -
         if offset != zone.utcoffset(moment.replace(fold=1)):
             raise ValueError(f"the clocks change then in {zone}, so it needs an offset")
     seconds = (moment - (offset or datetime.timedelta()) - _EPOCH) // datetime.timedelta(seconds=1)
-    return seconds * 10**9 + int(as_text(parts["fraction"])[:9].ljust(9, "0")), offset is not None
+    return seconds * 10**9 + int((parts["fraction"] or "")[:9].ljust(9, "0")), offset is not None
 
 
 def _month(text: str) -> int:

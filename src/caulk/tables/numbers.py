@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from caulk.tables.cells import MISSING_WORDS, as_text
+from caulk.tables.cells import as_text, is_missing_word
 
 if TYPE_CHECKING:
     from caulk.tables.table import Table
@@ -33,6 +33,11 @@ _TO_PLAIN = {
 }
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+_CURRENCY = "[$¢-¥₠-₿]"
+_DRESSED = re.compile(
+    rf"(?P<before>(?:{_CURRENCY}|[(+\-−\s])*)(?P<digits>[.,]?\d(?:[\d.,{_SPACES}]*\d)?)"
+    rf"(?P<after>(?:{_CURRENCY}|[)%\-−\s])*)"
+)
 
 
 def _tidy(text: str) -> str:
@@ -41,6 +46,20 @@ def _tidy(text: str) -> str:
 
 def is_number(text: str) -> bool:
     return any(pattern.fullmatch(_tidy(text)) for pattern in (*_NUMBER.values(), _INFINITE))
+
+
+def undressed(text: str) -> tuple[str, bool]:
+    """`text` without a spreadsheet's number format, and whether that was a percentage.
+
+    `$1.50` gives `1.50`, and both `(1.50)` and `1.50-` give `-1.50`. Other text stays as it is.
+    """
+    match = _DRESSED.fullmatch(text)
+    if not match or not (dress := match["before"] + match["after"]):
+        return text, False
+    minuses = sum(map(dress.count, "-−("))
+    if minuses > 1 or dress.count("(") != dress.count(")"):
+        return text, False
+    return "-" * minuses + match["digits"], "%" in dress
 
 
 def to_numbers(table: Table, column: str) -> NDArray[Any]:
@@ -108,7 +127,7 @@ def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
     shown = {
         _shown_mark(cells)
         for cells in table.neighbours(column)
-        if all(is_number(cell) or cell.lower() in MISSING_WORDS for cell in cells)
+        if all(is_number(cell) or is_missing_word(cell) for cell in cells)
     } - {None}
     if len(shown) == 1:
         return str(shown.pop())
@@ -125,22 +144,24 @@ def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
 
 
 def plain_numbers(table: Table, column: str) -> dict[str, str]:
-    """The column's text cells that are numbers, each with a decimal point and no grouping."""
+    """The column's text cells that are numbers, each with a decimal point and nothing else."""
     written = dict.fromkeys(it for it in table.values(column) if type(it) is str and len(it) < 40)
-    numbers = {text: tidy for text in written if not (tidy := _tidy(text)).isdigit()}
-    mark = table.options.decimal or _shown_mark(numbers.values())
+    numbers = {text: undressed(tidy) for text in written if not (tidy := _tidy(text)).isdigit()}
+    mark = table.options.decimal or _shown_mark(number for number, _ in numbers.values())
     mark = mark or ("," if table.delimiter == ";" else ".")
-    # A cell that fits only one mark is read by it, whatever the rest of its batch shows.
-    return {
-        text: tidy.translate(_TO_PLAIN[fitting])
-        for fitting in sorted(_NUMBER, key=lambda it: it == mark)
-        for text, tidy in numbers.items()
-        if _NUMBER[fitting].fullmatch(tidy)
-    }
+    plain = {}
+    for text, (number, is_percentage) in numbers.items():
+        # A cell that fits only one mark is read by it, whatever the rest of its batch shows.
+        for fitting in (mark, "," if mark == "." else "."):
+            if _NUMBER[fitting].fullmatch(number):
+                digits = number.translate(_TO_PLAIN[fitting])
+                plain[text] = f"{decimal.Decimal(digits).scaleb(-2):f}" if is_percentage else digits
+                break
+    return plain
 
 
 def _parse(text: str, mark: str) -> float | None:
-    if text.lower() in MISSING_WORDS:
+    if is_missing_word(text):
         return math.nan
     if not _NUMBER[mark].fullmatch(text):
         return float(text) if _INFINITE.fullmatch(text) else None

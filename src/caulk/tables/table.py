@@ -70,8 +70,8 @@ class Table(Columns):
         return list(map(str.strip, cells)) if strip else cells
 
     def plain_text(self, column: str) -> list[str]:
-        """Like `text`, with numbers written with a decimal point and a column of dates as ISO."""
-        from caulk.tables.typed import to_plain_text
+        """Like `text`, with numbers bare and with a decimal point, and a column of dates as ISO."""
+        from caulk.tables.plain import to_plain_text
 
         return to_plain_text(self, self.find(column))
 

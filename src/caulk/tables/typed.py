@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caulk.errors import InputError, did_you_mean, require
-from caulk.tables.cells import MISSING_WORDS, as_text
-from caulk.tables.instants import AmbiguousDate, match_date, to_instants
-from caulk.tables.numbers import is_number, plain_numbers, to_numbers
+from caulk.tables.cells import as_text, is_missing_word
+from caulk.tables.instants import to_instants
+from caulk.tables.numbers import is_number, to_numbers
 
 if TYPE_CHECKING:
     from caulk.tables.table import Table
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 _DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 _CODE = re.compile(r"0\d+|\d{19,}")
-_VERSION = re.compile(r"\d+\.\d+\.\d\d")
+_LIKE_A_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+\s*[a-z]*")
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -34,12 +34,19 @@ def to_times(table: Table, column: str) -> tuple[NDArray[Any], bool]:
         if hasattr(cells.dtype, "time_zone"):
             return to_instants(table, column)
     texts = (as_text(value).strip() for value in table.values(column))
-    first = next((text for text in texts if text.lower() not in MISSING_WORDS), "0")
+    first = next((text for text in texts if not is_missing_word(text)), "0")
     if is_number(first):
         return to_numbers(table, column), False
     if _DURATION.fullmatch(first):
         return _seconds(table, column), False
-    return to_instants(table, column)
+    try:
+        return to_instants(table, column)
+    except InputError:
+        sample = table.text(column, strip=True)[:1000]
+        if 2 * sum(bool(_LIKE_A_NUMBER.fullmatch(text)) for text in sample) < len(sample):
+            raise
+    # A bad first cell among numbers is not to be blamed for being no date.
+    return to_numbers(table, column), False
 
 
 def _seconds(table: Table, column: str) -> NDArray[Any]:
@@ -48,25 +55,9 @@ def _seconds(table: Table, column: str) -> NDArray[Any]:
         if match := _DURATION.fullmatch(text):
             days, hours, minutes, rest = (float(it.replace(",", ".")) for it in match.groups("0"))
             seconds[position] = ((days * 24 + hours) * 60 + minutes) * 60 + rest
-        elif text.lower() not in MISSING_WORDS:
+        elif not is_missing_word(text):
             raise table.bad_cell(column, position, "is not a duration", "write it as 01:30:00")
     return seconds
-
-
-def to_plain_text(table: Table, column: str) -> list[str]:
-    texts = table.text(column)
-    first = next((it.strip() for it in texts if it.strip().lower() not in MISSING_WORDS), "")
-    if match_date(first) and not is_number(first) and not _VERSION.fullmatch(first):
-        try:
-            return list(map(as_text, to_instants(table, column)[0].astype("M8[us]").tolist()))
-        except AmbiguousDate:
-            raise
-        except InputError:
-            return texts
-    if not isinstance(table.cells[column], list) and table.cells[column].dtype.is_numeric():
-        return texts
-    plain = plain_numbers(table, column)
-    return list(map(plain.get, texts, texts)) if plain else texts
 
 
 def to_frame(table: Table, library: str, times: Collection[str], text: Collection[str]) -> Any:
@@ -115,9 +106,7 @@ def _inferred(table: Table, column: str) -> tuple[Any, bool]:
     values = table.values(column)
     if any(isinstance(value, list | dict) for value in values):
         return values, False
-    present = [
-        text for text in set(table.text(column, strip=True)) if text.lower() not in MISSING_WORDS
-    ]
+    present = [text for text in set(table.text(column, strip=True)) if not is_missing_word(text)]
     # JSON says which of its values are text, so "12" there is not a number.
     may_parse = table.delimiter is not None or any(
         isinstance(value, int | float) for value in values

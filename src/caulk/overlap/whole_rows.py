@@ -1,0 +1,89 @@
+"""Without `--text`: which columns make up a row, and whether the splits store them alike."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+from caulk.errors import InputError
+from caulk.overlap.settings import Wanted
+from caulk.overlap.sources import Note, Source
+from caulk.report import Skipped
+from caulk.tables import Table
+from caulk.tables.plain import Content, content_of
+
+_INDEX_COLUMNS = ("Unnamed: 0", "__index_level_0__")
+
+
+def whole_row(
+    sources: Sequence[Source], wanted: Wanted, note: Note, skipped: list[Skipped]
+) -> Wanted:
+    """`wanted` with, as its text, each column that all sources have, less id, label and split."""
+    columns = []
+    for source in sources:
+        table = source.first
+        table.learn_columns()
+        aside = {table.get(it) for it in (wanted.id, wanted.label, wanted.split) if it is not None}
+        if index := next((name for name in _INDEX_COLUMNS if name in table.columns), None):
+            note(f"{source.name}: the unnamed index column is not compared")
+        columns.append([name for name in table.columns if name not in aside and name != index])
+        if not columns[-1]:
+            raise InputError(
+                f"{source.name} has no column to compare besides the id, label or split"
+            )
+    shared = [name for name in columns[0] if all(it.first.get(name) for it in sources)]
+    if not shared:
+        raise InputError(
+            "the splits have no column in common to compare: "
+            + "; ".join(f"{s.name} has {c[:8]}" for s, c in zip(sources, columns, strict=True)),
+            hint="name the columns with --text, and with --train-text if the first split's differ",
+        )
+    for source, own in zip(sources, columns, strict=True):
+        compared = {source.first.get(name) for name in shared}
+        if rest := [name for name in own if name not in compared]:
+            reason = f"{', '.join(map(repr, rest[:10]))} of {source.name}: not in every split"
+            skipped.append(Skipped("columns", reason))
+    if wanted.id is None and (likely := [name for name in shared if name.casefold() == "id"]):
+        reason = (
+            f"rows that differ only in {likely[0]!r} are not exact copies, since it is compared "
+            f"as part of the row; give --id {likely[0]} to leave it out"
+        )
+        skipped.append(Skipped("exact-copy", reason))
+    if len(sources) > 1:
+        heads = [source.head(Wanted(text=tuple(shared))) for source in sources]
+        for name in shared:
+            _compare_contents(name, heads, note, skipped)
+    return dataclasses.replace(wanted, text=tuple(shared), by_value=True)
+
+
+def _compare_contents(
+    name: str, heads: Sequence[Table], note: Note, skipped: list[Skipped]
+) -> None:
+    """A column that is stored in two ways keeps every row from matching, which looks clean."""
+    found = [(table, content) for table in heads if (content := content_of(table, name))]
+    for (table, ours), (other, theirs) in itertools.combinations(found, 2):
+        if ours.usual in theirs.kinds or theirs.usual in ours.kinds:
+            continue
+        problem = (
+            f"column {name!r} holds {_describe(table, name, ours)} "
+            f"but {_describe(other, name, theirs)}"
+        )
+        kinds = {ours.usual, theirs.usual}
+        if kinds == {"dates", "numbers"}:
+            # Days since 1900 or 1904, seconds or milliseconds since 1970: the file does not say.
+            raise InputError(
+                f"{problem}, so no rows could be equal",
+                hint="save the numbers as dates (in Excel, format the cells as dates; in pandas' "
+                'to_json, give date_format="iso"), or name the columns to compare with --text',
+            )
+        if kinds == {"percentages", "numbers"}:
+            note(f"{problem}; 50% equals 0.5, not 50")
+        else:
+            reason = f"{problem}, and such rows are never equal; write the column in one way"
+            skipped.append(Skipped("exact-copy", reason))
+
+
+def _describe(table: Table, name: str, content: Content) -> str:
+    at = content.example
+    return f"{content.usual} ({table.where(at)}: {table.text(name)[at][:40]!r})"

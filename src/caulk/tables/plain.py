@@ -1,0 +1,72 @@
+"""Numbers and dates in one spelling, so that a row is the same text however it was saved."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from caulk.errors import InputError
+from caulk.tables.cells import as_text, is_missing_word
+from caulk.tables.instants import AmbiguousDate, match_date, readable_instants, to_instants
+from caulk.tables.numbers import is_number, plain_numbers, undressed
+
+if TYPE_CHECKING:
+    from caulk.tables.table import Table
+
+Kind = Literal["numbers", "percentages", "dates", "text"]
+
+SAMPLE_CELLS = 200
+_VERSION = re.compile(r"\d+\.\d+\.\d\d")
+
+
+@dataclass(frozen=True)
+class Content:
+    """What the first cells of a column hold."""
+
+    usual: Kind
+    example: int
+    """The position of a cell of the usual kind."""
+    kinds: frozenset[Kind]
+
+
+def content_of(table: Table, column: str) -> Content | None:
+    """`None` if the column has no value at all."""
+    cells = enumerate(as_text(value).strip() for value in table.values(column))
+    present = ((at, text) for at, text in cells if not is_missing_word(text))
+    kinds = {at: _kind(table, text) for at, text in itertools.islice(present, SAMPLE_CELLS)}
+    if not kinds:
+        return None
+    counts = Counter(kinds.values())
+    usual = max(counts, key=lambda kind: (counts[kind], kind != "text"))
+    return Content(usual, next(at for at in kinds if kinds[at] == usual), frozenset(counts))
+
+
+def _kind(table: Table, text: str) -> Kind:
+    number, is_percentage = undressed(text)
+    if is_number(number):
+        return "percentages" if is_percentage else "numbers"
+    could_be_version = table.options.date_order is None and _VERSION.fullmatch(text)
+    return "dates" if match_date(text) and not could_be_version else "text"
+
+
+def to_plain_text(table: Table, column: str) -> list[str]:
+    texts = table.text(column)
+    cells = table.cells[column]
+    if not isinstance(cells, list) and cells.dtype.is_numeric():
+        return texts
+    content = content_of(table, column)
+    if content is None or content.usual != "dates":
+        plain = plain_numbers(table, column)
+        return list(map(plain.get, texts, texts)) if plain else texts
+    try:
+        instants = to_instants(table, column)[0]
+    except AmbiguousDate:
+        raise
+    except InputError:
+        # One cell that says "unknown" must not keep the other rows from matching.
+        instants = readable_instants(table, column)
+    written = map(as_text, instants.astype("M8[us]").tolist())
+    return [date or text for date, text in zip(written, texts, strict=True)]
