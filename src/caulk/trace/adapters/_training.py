@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import glob
+import os
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from caulk.libraries.calls import is_instance
+from caulk.trace.adapters._handlers import run_plain
 from caulk.trace.adapters.torch import loading, training
 from caulk.trace.flow import algebra, containers, copies, models, sources
 from caulk.trace.flow.kinds import number_of
@@ -33,10 +37,19 @@ from caulk.trace.model.lineage import (
 )
 from caulk.trace.model.scores import Score
 
+_CLOCK_SLACK = 2.0
+"""Seconds by which a file's time may lag the clock, on file systems that round it."""
 
-def run_plain(op: Op) -> None:
-    """The user's layers, steps and callbacks need no hooks: the call is described as a whole."""
-    op.quiet = lambda name: True
+
+def begin(op: Op) -> None:
+    """A training loop is about to run, and may write checkpoints."""
+    run_plain(op)
+    op.before = time.time() - _CLOCK_SLACK
+
+
+def written(op: Op, pattern: str) -> list[str]:
+    """The files that match `pattern` and were written since the call began."""
+    return [path for path in glob.glob(pattern) if os.stat(path).st_mtime >= op.before]
 
 
 def rows_of(op: Op, data: Any) -> Lineage | None:

@@ -2,47 +2,39 @@
 
 from __future__ import annotations
 
-from caulk.trace.adapters import _training
+from caulk.trace.adapters import _totals, _training
+from caulk.trace.adapters._handlers import run_plain
 from caulk.trace.flow import containers
 from caulk.trace.flow.kinds import is_data, number_of
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.session import S
-from caulk.trace.flow.table import TABLE, put
+from caulk.trace.flow.table import put
 from caulk.trace.model.influences import clock
 from caulk.trace.model.lineage import Lineage
-from caulk.trace.model.scores import Score
 
-_TOTAL = "<total>"
 _OWNERS = ("evaluate.EvaluationModule", "evaluate.CombinedEvaluations")
 
-before(*(f"{owner}.compute" for owner in _OWNERS))(_training.run_plain)
-
-
-def _total(op: Op) -> Score | None:
-    """All that the metric has been given, with the rows of this call."""
-    entry = TABLE.get(id(op.receiver))
-    total: Score | None = entry.slots.get(_TOTAL) if entry and entry.slots else None
-    predicted, truth = (
-        op.argument(name, op.kwargs.get(name[:-1])) for name in ("predictions", "references")
-    )
-    if predicted is None:
-        return total
-    found = [op.data(predicted), op.data(truth)]
-    if found[1] and found[1].trait.role and not (found[0] and found[0].trait.role):
-        found.reverse()
-    score = _training.measured(op, "evaluate", found[0] or Lineage(), found[1], None)
-    return total.plus(score) if total else score
+before(*(f"{owner}.compute" for owner in _OWNERS))(run_plain)
 
 
 @handler(*(f"{owner}.{name}" for owner in _OWNERS for name in ("add", "add_batch")))
 def _add(op: Op) -> None:
-    containers.set_slots(op.receiver, {_TOTAL: _total(op)})
+    predicted, truth = (
+        op.argument(name, op.kwargs.get(name[:-1])) for name in ("predictions", "references")
+    )
+    if predicted is None:
+        return
+    found = [op.data(predicted), op.data(truth)]
+    if found[1] and found[1].trait.role and not (found[0] and found[0].trait.role):
+        found.reverse()
+    _totals.add(op, _training.measured(op, "evaluate", found[0] or Lineage(), found[1], None))
 
 
 @handler(*(f"{owner}.compute" for owner in _OWNERS))
 def _compute(op: Op) -> None:
-    total = _total(op)
-    containers.set_slots(op.receiver, {})
+    _add(op)
+    total = _totals.total(op)
+    _totals.reset(op)
     if total is None or type(op.result) is not dict:
         return
     for name, value in op.result.items():

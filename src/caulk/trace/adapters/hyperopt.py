@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from caulk.trace.adapters._handlers import (
+    Helper,
+)
 from caulk.trace.flow import containers
-from caulk.trace.flow.kinds import Kind, register_kind
+from caulk.trace.flow.kinds import register_kind
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.searches import Search
 from caulk.trace.flow.table import lookup, put, slot_for
@@ -39,12 +42,7 @@ def _with_loss(search: Search, result: Any) -> None:
     containers.set_slot(result, "loss", result.get("loss"), search.outcome(result.get("loss")))
 
 
-class _Trials(Kind):
-    is_data = False
-
-    def getitem(self, op: Op) -> None:
-        return None
-
+class _Trials(Helper):
     def getattr(self, op: Op) -> Lineage | None:
         search, name = _search_of(op.inputs[0]), op.args[1]
         if search is None:

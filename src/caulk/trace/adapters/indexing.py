@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from caulk.trace.adapters._handlers import (
+    gathered,
+)
 from caulk.trace.flow import algebra, assembly, choices, containers, sources
-from caulk.trace.flow.kinds import is_number, kind_of, shape_of
+from caulk.trace.flow.kinds import MOST_COLUMNS, is_number, kind_of, shape_of
 from caulk.trace.flow.operation import Op
 from caulk.trace.flow.operators import changed_in_place
 from caulk.trace.flow.table import is_empty, put
@@ -55,13 +58,12 @@ def as_index(key: Any) -> Any:
 
 def keys_by_axis(op: Op, key: Any, lineage: Lineage | None, rank: int) -> list[Key]:
     pairs = containers.items_of(key, lineage) if type(key) is tuple else [(key, lineage)]
-    parts = [(as_index(v), containers.gather(v, each, op.site)) for v, each in pairs]
-    parts = [(value, None if is_empty(each) else each) for value, each in parts]
+    parts = [(as_index(value), each) for value, each in gathered(op, pairs)]
 
     def axes(value: Any) -> int:
         if value is None or value is Ellipsis:
             return 0
-        return value.ndim if getattr(value, "dtype", None) == bool else 1  # noqa: E721
+        return int(value.ndim) if _is_mask(value) else 1
 
     spare = rank - sum(axes(value) for value, _ in parts)
     keys: list[Key] = []
@@ -81,8 +83,12 @@ def keys_by_axis(op: Op, key: Any, lineage: Lineage | None, rank: int) -> list[K
     return keys + [Key(EVERYTHING, None)] * (rank - len(keys))
 
 
-def is_array(value: Any) -> bool:
+def _is_array(value: Any) -> bool:
     return type(value) not in (int, slice)
+
+
+def _is_mask(value: Any) -> bool:
+    return _is_array(value) and value.dtype.kind == "b"
 
 
 def is_whole(value: Any) -> bool:
@@ -105,7 +111,7 @@ def is_data_set(lineage: Lineage, shape: Sequence[int], key: Any) -> bool:
 def _is_lookup(keys: Sequence[Key], shape: Sequence[int], own: Lineage | None) -> bool:
     """`classes[predicted]` recodes the key's rows, where `X[train]` picks rows of its own."""
     by = keys[0].lineage
-    if by is None or by.rows is None or getattr(keys[0].value, "dtype", None) == bool:  # noqa: E721
+    if by is None or by.rows is None or _is_mask(keys[0].value):
         return False
     if own is not None and own.rows is not None:
         return by.trait.role == PREDICTION and len(own.rows) < len(by.rows)
@@ -142,7 +148,7 @@ def from_summary(op: Op, own: Lineage | None, keys: Sequence[Key]) -> Lineage | 
     if (op.site.literal and type(key) is int) or (type(key) is slice and (key.start or key.stop)):
         return decided(choices.top(lineage, order), learned)
     by = keys[0].lineage
-    if by is not None and by.trait.order and is_array(key):
+    if by is not None and by.trait.order and _is_array(key):
         # Sorted by someone else's ranking: nothing is chosen until the head is taken.
         return lineage.mapped(lambda trait: trait._replace(order=by.trait.order)).plus(
             decisions_in(learned)
@@ -169,7 +175,7 @@ def _from_rows(op: Op, own: Lineage, keys: Sequence[Key], shape: Sequence[int]) 
     row_key = keys[own.axis] if own.axis != ONE_ROW else Key(0, None)
     others = [key for axis, key in enumerate(keys) if axis != own.axis]
     if any(
-        key.value is row_key.value and is_array(key.value) and key.value.ndim > 1 for key in others
+        key.value is row_key.value and _is_array(key.value) and key.value.ndim > 1 for key in others
     ):
         return Lineage(own.trait, over=own.rows)
 
@@ -202,12 +208,12 @@ def _rows_at(op: Op, own: Lineage, keys: Sequence[Key], result_shape: Sequence[i
     key = keys[own.axis].value
     if type(key) is int:
         return own.but(rows=own.rows.take(key), axis=ONE_ROW, index=None)
-    if is_array(key) and key.ndim > 1:
+    if _is_array(key) and key.ndim > 1:
         if key.shape[1] > 1:
             return windows(own, key[:, -1], key.shape[1], op)
         key = key.ravel()
     rows = own.rows.take(key, op.site)
-    if is_array(key) and key.dtype != bool and len(rows) > len(own.rows):
+    if _is_array(key) and key.dtype != bool and len(rows) > len(own.rows):
         rows = assembly.with_copies(rows, op.site)
     earlier = keys[: own.axis + 1]
     axis = sum(k.new_axes + (type(k.value) is not int) for k in earlier) - 1
@@ -257,8 +263,7 @@ def assign(
 ) -> None:
     """`target[keys] = value` is about to happen."""
     own = None if is_empty(own) else own
-    new = containers.gather(value, new, op.site)
-    new = None if is_empty(new) else new
+    [(_, new)] = gathered(op, [(value, new)])
     masks = [k.lineage for k in keys if k.lineage is not None and k.lineage.rows is not None]
     picks = choices.by_key((key.lineage for key in keys), op.site, columns=True)
     if not keys or (new is None and not masks):
@@ -286,15 +291,8 @@ def assign(
             put(target, Lineage(trait))
             return
     lineage = own or Lineage()
-    is_stretch = (
-        type(row_key) is int and new.rows is not None and new.many_rows and len(new.rows) > 1
-    )
-    if (
-        is_stretch
-        and new.rows is not None
-        and len(shape) > 1
-        and (own is None or type(own.detail) is Filling)
-    ):
+    is_stretch = type(row_key) is int and new.many_rows and len(new.rows or ()) > 1
+    if is_stretch and len(shape) > 1 and (own is None or type(own.detail) is Filling):
         _assign_stretch(op, target, own, row_key, new)
         return
     if new.rows is not None and axis == 0 and getattr(row_key, "ndim", 1) == 1:
@@ -330,13 +328,13 @@ def _traits_written(
 
     columns = own.columns
     width = shape_of(op.args[0])[1:] if own.axis != ONE_ROW else shape_of(op.args[0])
-    if columns is None and len(width) == 1 and own.trait == PLAIN and width[0] <= 2048:
+    if columns is None and len(width) == 1 and own.trait == PLAIN and width[0] <= MOST_COLUMNS:
         columns = (PLAIN,) * width[0]
     if columns is None or own.axis > 0 or getattr(keys[-1].value, "ndim", 1) > 1:
         return own.but(trait=assembly.filled(own.trait, new.trait, rows))
     positions = np.atleast_1d(np.arange(len(columns))[keys[-1].value]).tolist()
     traits = list(columns)
-    if len(keys) > 1 and is_array(keys[0].value) and is_array(keys[-1].value):
+    if len(keys) > 1 and _is_array(keys[0].value) and _is_array(keys[-1].value):
         positions = list(range(len(columns)))
     incoming = assembly.column_traits(new, len(positions), None)
     for at, trait in zip(positions, incoming, strict=True):

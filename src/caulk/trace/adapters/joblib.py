@@ -7,41 +7,29 @@ import sys
 import types
 from typing import Any
 
-from caulk.trace.flow import copies, output, twins
+from caulk.trace.adapters._handlers import (
+    dumped,
+    loaded,
+    nothing,
+)
+from caulk.trace.flow import twins
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.session import S
-from caulk.trace.model.lineage import Lineage
 
-
-@handler("joblib.dump")
-def _dump(op: Op) -> None:
-    value = op.argument(0)
-    output.show([(value, op.lineage(value))], op.site)
-    copies.save(op, op.argument(1), value)
-
-
-@handler("joblib.load")
-def _load(op: Op) -> Lineage | None:
-    return copies.load(op, op.argument(0), op.result)
-
-
-@handler("joblib.delayed", "joblib.Parallel", "joblib.Parallel.__call__")
-def _untouched(op: Op) -> None:
-    return None
+handler("joblib.dump")(dumped)
+handler("joblib.load")(loaded)
+handler("joblib.delayed", "joblib.Parallel", "joblib.Parallel.__call__")(nothing)
 
 
 def _works_on_data(task: Any) -> bool:
     if type(task) is not tuple or len(task) != 3:
         return False
     function, args, kwargs = task
-    code = (
-        getattr(function, "__code__", None)
-        if type(function) in (types.FunctionType, types.MethodType)
-        else None
-    )
-    if code is None or code.co_filename not in S.files:
+    if type(function) is types.MethodType:
+        function = function.__func__
+    if type(function) is not types.FunctionType or function.__code__.co_filename not in S.files:
         return False
-    return twins.reaches_data([getattr(function, "__func__", function), *args, *kwargs.values()])
+    return twins.reaches_data([function, *args, *kwargs.values()])
 
 
 @before("joblib.Parallel.__call__")

@@ -6,9 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from caulk.trace.adapters import arrays, indexing, standard
-from caulk.trace.adapters.arrays import ArrayKind, register
+from caulk.trace.adapters._handlers import (
+    Helper,
+    loaded,
+    nothing,
+    register,
+)
+from caulk.trace.adapters.arrays import ArrayKind
 from caulk.trace.flow import algebra, assembly, copies, matching, output, sources, unknown
-from caulk.trace.flow.kinds import Kind, is_data, register_kind, shape_of
+from caulk.trace.flow.kinds import is_data, register_kind, shape_of
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.operators import changed_in_place
 from caulk.trace.flow.table import put
@@ -32,24 +38,17 @@ class _Array(ArrayKind):
         return np.asarray(value)
 
 
-class _Concatenator(Kind):
+class _Concatenator(Helper):
     """`np.c_` and `np.r_`."""
-
-    is_data = False
 
     def getitem(self, op: Op) -> Lineage | None:
         joiner, key = op.args
         values = key if type(key) is tuple else (key,)
         return arrays.concatenated(op, values, joiner.axis if len(shape_of(op.result)) > 1 else 0)
 
-    def getattr(self, op: Op) -> None:
-        return None
 
-
-class _Archive(Kind):
+class _Archive(Helper):
     """What `np.load` returns for an `.npz` file."""
-
-    is_data = False
 
     def getitem(self, op: Op) -> Lineage | None:
         archive, name = op.args
@@ -59,9 +58,6 @@ class _Archive(Kind):
             return copies.restore(saved.snapshot.children[name], op.result, learned)
         stamp = sources.file_stamp(sources.file_key(file))
         sources.load([op.result], sources.display_name(file), op.site, stamp and (stamp, name))
-        return None
-
-    def getattr(self, op: Op) -> None:
         return None
 
 
@@ -87,7 +83,7 @@ register(
     bool bool_ masked_invalid masked_array""",
 )
 register(
-    arrays.nothing,
+    nothing,
     _ALL,
     """*_like zeros ones empty eye identity shape ndim size iterable isscalar allclose array_equal
     array_equiv result_type issubdtype set_printoptions errstate shares_memory may_share_memory
@@ -232,7 +228,7 @@ def _overwrite(op: Op) -> None:
 
 
 _GENERATORS = ("numpy.random", "numpy.RandomState", "numpy.Generator")
-register(arrays.nothing, _GENERATORS, "*")
+register(nothing, _GENERATORS, "*")
 register(standard.shuffle, _GENERATORS, "shuffle")
 before(*(f"{prefix}.shuffle" for prefix in _GENERATORS))(standard.before_shuffle)
 
@@ -263,7 +259,7 @@ def _drawn_like(op: Op) -> Lineage | None:
 
 @handler("numpy.load", "numpy.loadtxt", "numpy.genfromtxt", "numpy.fromfile", "numpy.memmap")
 def _load(op: Op) -> Lineage | None:
-    return copies.load(op, op.argument(0), op.result) if is_data(op.result) else None
+    return loaded(op) if is_data(op.result) else None
 
 
 @handler("numpy.save", "numpy.savetxt", "numpy.savez", "numpy.savez_compressed")

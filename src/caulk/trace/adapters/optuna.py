@@ -6,8 +6,11 @@ import functools
 from typing import Any, NamedTuple
 
 from caulk.libraries.calls import is_instance
+from caulk.trace.adapters._handlers import (
+    Helper,
+)
 from caulk.trace.flow import containers, copies, sources
-from caulk.trace.flow.kinds import Kind, is_a, register_kind, state_of
+from caulk.trace.flow.kinds import is_a, register_kind, state_of
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.searches import Search
 from caulk.trace.flow.session import S
@@ -142,17 +145,7 @@ def _each_trial(trials: Any, record: Study, learned: Learned) -> None:
         put(trial, Lineage(Trait(learned), detail=Trial(record)))
 
 
-class _Helper(Kind):
-    is_data = False
-
-    def getitem(self, op: Op) -> None:
-        return None
-
-    def getattr(self, op: Op) -> Lineage | None:
-        return None
-
-
-class _Study(_Helper):
+class _Study(Helper):
     def getattr(self, op: Op) -> Lineage | None:
         (study, name), own = op.args, op.inputs[0]
         record = _record(study)
@@ -172,14 +165,14 @@ class _Study(_Helper):
         return None
 
 
-class _RunningTrial(_Helper):
+class _RunningTrial(Helper):
     def getattr(self, op: Op) -> None:
         trial, name = op.args
         if name == "user_attrs":
             _attributes(_record(trial.study), trial.number, op.result, NOTHING)
 
 
-class _FinishedTrial(_Helper):
+class _FinishedTrial(Helper):
     def getattr(self, op: Op) -> Lineage | None:
         (trial, name), own = op.args, op.inputs[0]
         if own is None or type(own.detail) is not Trial:

@@ -5,7 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from caulk.trace.adapters import arrays
-from caulk.trace.adapters.arrays import ArrayKind, register
+from caulk.trace.adapters._handlers import (
+    loaded,
+    nothing,
+    register,
+)
+from caulk.trace.adapters.arrays import ArrayKind
 from caulk.trace.flow import algebra, choices, copies, unknown
 from caulk.trace.flow.kinds import register_kind
 from caulk.trace.flow.operation import Op, handler
@@ -31,10 +36,10 @@ register(arrays.position, _METHODS, "argmax argmin")
 register(arrays.transposed, _METHODS, "transpose")
 register(arrays.reshaped, _METHODS, "reshape")
 register(arrays.product, _METHODS, "dot")
-register(arrays.nothing, _METHODS, "nonzero sort_indices eliminate_zeros sum_duplicates get_shape")
+register(nothing, _METHODS, "nonzero sort_indices eliminate_zeros sum_duplicates get_shape")
 register(arrays.concatenation, ("scipy.sparse",), "hstack vstack")
 register(arrays.converted, ("scipy.sparse",), "*_matrix *_array")
-register(arrays.nothing, ("scipy.sparse",), "issparse isspmatrix*")
+register(nothing, ("scipy.sparse",), "issparse isspmatrix*")
 register(arrays.elementwise, ("scipy.special",), "*")
 register(arrays.elementwise, ("scipy.:rv_generic", "scipy.:rv_frozen"), "*pdf *pmf *cdf ppf *sf")
 register(arrays.along, ("scipy.special",), "softmax log_softmax")
@@ -92,6 +97,4 @@ def _save(op: Op) -> None:
     copies.save(op, op.argument(0), op.argument(1))
 
 
-@handler("scipy.sparse.load_npz", "scipy.io.loadmat")
-def _load(op: Op) -> Lineage | None:
-    return copies.load(op, op.argument(0), op.result)
+handler("scipy.sparse.load_npz", "scipy.io.loadmat")(loaded)

@@ -5,6 +5,11 @@ from __future__ import annotations
 import functools
 
 from caulk.trace.adapters import arrays
+from caulk.trace.adapters._handlers import (
+    nothing,
+    register,
+    run_plain,
+)
 from caulk.trace.flow import assembly, models, sources
 from caulk.trace.flow.kinds import shape_of
 from caulk.trace.flow.operation import Op, before, handler
@@ -55,9 +60,7 @@ def _dealt(op: Op) -> Lineage | None:
     return None
 
 
-@before("sklearn.cross_val*", "sklearn.BaseSearchCV.fit", "sklearn.*_curve")
-def _summarised_whole(op: Op) -> None:
-    op.quiet = lambda name: True
+before("sklearn.cross_val*", "sklearn.BaseSearchCV.fit", "sklearn.*_curve")(run_plain)
 
 
 @handler("sklearn.BaseEstimator.set_params")
@@ -89,11 +92,9 @@ def _area(op: Op) -> Lineage | None:
     return Lineage(lineage.trait._replace(scores=tuple(scores)))
 
 
-arrays.register(
-    arrays.nothing,
+register(
+    nothing,
     ("sklearn.BaseCrossValidator", "sklearn.BaseShuffleSplit", "sklearn._RepeatedSplits"),
     "split get_n_splits",
 )
-arrays.register(
-    arrays.nothing, ("sklearn",), "unique_labels type_of_target check_is_fitted make_scorer"
-)
+register(nothing, ("sklearn",), "unique_labels type_of_target check_is_fitted make_scorer")

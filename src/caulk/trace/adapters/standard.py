@@ -6,7 +6,13 @@ import os
 import pathlib
 
 from caulk.trace.adapters import builtins
-from caulk.trace.flow import algebra, containers, copies, matching, output, unknown
+from caulk.trace.adapters._handlers import (
+    dumped,
+    loaded,
+    nothing,
+    register,
+)
+from caulk.trace.flow import algebra, containers, copies, matching, unknown
 from caulk.trace.flow.kinds import SEQUENCES, is_a, is_data
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.session import S
@@ -48,16 +54,8 @@ def _copy(op: Op) -> Lineage | None:
     return copies.duplicate(op, op.argument(0), op.result)
 
 
-@handler("_pickle.dump", "pickle.dump", "cloudpickle.dump", "dill.dump")
-def _dump(op: Op) -> None:
-    value = op.argument(0)
-    output.show([(value, op.lineage(value))], op.site)
-    copies.save(op, op.args[1] if len(op.args) > 1 else op.kwargs.get("file"), value)
-
-
-@handler("_pickle.load", "pickle.load", "dill.load")
-def _load(op: Op) -> Lineage | None:
-    return copies.load(op, op.argument(0), op.result)
+register(dumped, ("_pickle", "pickle", "cloudpickle", "dill"), "dump")
+register(loaded, ("_pickle", "pickle", "dill"), "load")
 
 
 @handler("_pickle.dumps", "pickle.dumps", "cloudpickle.dumps", "dill.dumps")
@@ -126,7 +124,5 @@ def _counter(op: Op) -> Lineage | None:
     return lineage and algebra.reduced(lineage, op.site, "Counter", op.result)
 
 
-@handler("functools.partial", "functools.wraps", "functools.lru_cache", "functools.cache")
-@handler("threading.*", "concurrent.*", "multiprocessing.*", "asyncio.*", "time.*", "sys.*")
-def _nothing(op: Op) -> None:
-    return None
+register(nothing, ("functools",), "partial wraps lru_cache cache")
+register(nothing, ("threading", "concurrent", "multiprocessing", "asyncio", "time", "sys"), "*")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import time
+import glob
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from caulk.libraries.calls import is_instance
@@ -20,7 +19,6 @@ from caulk.trace.model.scores import Score
 
 _TOKENIZER = "transformers.PreTrainedTokenizerBase"
 _NOT_SCORES = ("runtime", "_per_second", "_time", "epoch", "step", "num_input_tokens_seen")
-_CLOCK_SLACK = 2.0
 
 
 def _tag_encoding(result: Any, lineage: Lineage) -> Lineage:
@@ -92,10 +90,9 @@ def _trainer(op: Op) -> None:
     models.configure(made, merged(settings, op.control))
 
 
-@before(*(f"transformers.Trainer.{name}" for name in ("train", "evaluate", "predict")))
-def _before(op: Op) -> None:
-    _training.run_plain(op)
-    op.before = time.time() - _CLOCK_SLACK
+before(*(f"transformers.Trainer.{name}" for name in ("train", "evaluate", "predict")))(
+    _training.begin
+)
 
 
 def _sets(op: Op, given: Any, prefix: str) -> dict[str, Lineage | None]:
@@ -154,9 +151,10 @@ def _train(op: Op) -> None:
         _training.tag_best(trainer.state, "best_metric", scores[monitor], best)
     for name, score in scores.items():
         _training.tag_log(op, score, history[name], steering, shown=True)
-    for folder in Path(trainer.args.output_dir).glob("checkpoint-*"):
-        if folder.stat().st_mtime >= op.before:
-            _training.save(op, folder, model)
+    for folder in _training.written(
+        op, f"{glob.escape(str(trainer.args.output_dir))}/checkpoint-*"
+    ):
+        _training.save(op, folder, model)
     _training.save(op, trainer.state.best_model_checkpoint, model, best)
     _training.taint(model, steering)
 

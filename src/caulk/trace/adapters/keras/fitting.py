@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import glob
 import math
-import os
 import re
-import time
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +12,7 @@ from typing import Any
 from caulk.libraries import events
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import _training
+from caulk.trace.adapters._handlers import run_plain
 from caulk.trace.adapters.keras import layers
 from caulk.trace.adapters.keras.feeding import count_of, fed
 from caulk.trace.flow import copies, models, sources, summaries
@@ -25,12 +24,8 @@ from caulk.trace.model.lineage import Lineage
 from caulk.trace.model.scores import Score
 
 _STEERING = frozenset({"stop_training", "set_weights", "load_weights", "learning_rate"})
-_CLOCK_SLACK = 2.0
-"""Seconds by which a file's time may lag the clock, on file systems that round it."""
 
-before(*(f"keras.Model.{name}" for name in ("evaluate", "predict*", "*_on_batch")))(
-    _training.run_plain
-)
+before(*(f"keras.Model.{name}" for name in ("evaluate", "predict*", "*_on_batch")))(run_plain)
 
 
 class Sample:
@@ -80,10 +75,7 @@ def _learn(op: Op, sample: Sample) -> None:
     summaries.apply(op, [event])
 
 
-@before("keras.Model.fit")
-def _before_fit(op: Op) -> None:
-    _training.run_plain(op)
-    op.before = time.time() - _CLOCK_SLACK
+before("keras.Model.fit")(_training.begin)
 
 
 @handler("keras.Model.fit")
@@ -168,9 +160,8 @@ def _checkpoints(op: Op, callback: Any, watched: Sample | None, *record: Any) ->
     )
     pattern = "*".join(map(glob.escape, re.split(r"\{[^{}]*\}", str(callback.filepath))))
     control, op.control = op.control, merged(op.control, choice)
-    for path in glob.glob(pattern):
-        if os.stat(path).st_mtime >= op.before:
-            copies.save(op, path, op.receiver)
+    for path in _training.written(op, pattern):
+        copies.save(op, path, op.receiver)
     op.control = control
 
 

@@ -6,17 +6,16 @@ from typing import Any
 
 from caulk.libraries import events
 from caulk.libraries.calls import is_instance
-from caulk.trace.adapters import _training, arrays
+from caulk.trace.adapters import _totals, _training, arrays
+from caulk.trace.adapters._handlers import nothing, register, run_plain
 from caulk.trace.adapters.keras import feeding
 from caulk.trace.adapters.torch import training
-from caulk.trace.flow import algebra, branches, containers, copies, models, summaries, unknown
+from caulk.trace.flow import algebra, branches, copies, models, summaries, unknown
 from caulk.trace.flow.kinds import is_data, number_of, shape_of
 from caulk.trace.flow.operation import Op, before, handler
-from caulk.trace.flow.table import TABLE, lookup, put
+from caulk.trace.flow.table import lookup, put
 from caulk.trace.model.influences import NOTHING, Learned, clock, merge_all, merged
 from caulk.trace.model.lineage import Lineage, Trait, learning
-
-_TOTAL = "<total>"
 
 
 def _layers(model: Any) -> list[Any]:
@@ -53,7 +52,7 @@ def outputs(op: Op, given: Any) -> Lineage | None:
     return summaries.apply(op, [events.Predict(op.receiver, feeding.fed(op, given), op.result)])
 
 
-before("keras.Layer.__call__", "keras.Layer.build", "keras.Loss.__call__")(_training.run_plain)
+before("keras.Layer.__call__", "keras.Layer.build", "keras.Loss.__call__")(run_plain)
 
 
 @handler("keras.Layer.__call__", "keras.Layer.call")
@@ -161,31 +160,27 @@ def _loss(op: Op) -> Lineage | None:
 
 @handler("keras.Metric.update_state", "keras.Metric.__call__", "keras.Metric.result")
 def _metric(op: Op) -> Lineage | None:
-    metric, entry = op.receiver, TABLE.get(id(op.receiver))
-    total = entry.slots.get(_TOTAL) if entry and entry.slots else None
     found = [op.data(op.argument(at)) for at in (0, 1)] if op.name != "result" else [None, None]
     score = next(iter(found[0].trait.scores), None) if found[0] else None
     if score is None and found[1] is not None:
-        score = _training.measured(op, type(metric).__name__, found[1], found[0], None)
+        score = _training.measured(op, type(op.receiver).__name__, found[1], found[0], None)
     if score is not None:
-        total = total.plus(score) if total else score
-        containers.set_slots(metric, {_TOTAL: total})
+        _totals.add(op, score)
+    total = _totals.total(op)
     if total is None or op.name == "update_state":
         return None
     return algebra.scored(total.but(value=number_of(op.result)))
 
 
-@handler("keras.Metric.reset_state")
-def _reset(op: Op) -> None:
-    containers.set_slots(op.receiver, {})
+handler("keras.Metric.reset_state")(_totals.reset)
 
 
 def _ops(function: Any, names: str) -> None:
-    arrays.register(function, ("keras.src.ops",), names)
+    register(function, ("keras.src.ops",), names)
 
 
 _ops(arrays.converted, "convert_to_numpy convert_to_tensor array cast copy stop_gradient")
-_ops(arrays.nothing, "shape ndim size dtype is_tensor *_like zeros ones arange eye linspace")
+_ops(nothing, "shape ndim size dtype is_tensor *_like zeros ones arange eye linspace")
 _ops(arrays.reshaped, "reshape ravel squeeze expand_dims")
 _ops(arrays.transposed, "transpose swapaxes moveaxis")
 _ops(arrays.reduction, "sum mean average std var median quantile max min amax amin count_nonzero")

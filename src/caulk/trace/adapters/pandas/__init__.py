@@ -1,5 +1,5 @@
 """pandas."""
 
-from caulk.trace.adapters.pandas import building, frames, grouping, methods
+from caulk.trace.adapters.pandas import building, computing, frames, grouping, methods
 
-__all__ = ["building", "frames", "grouping", "methods"]
+__all__ = ["building", "computing", "frames", "grouping", "methods"]

@@ -6,9 +6,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.trace.adapters import arrays
+from caulk.trace.adapters._handlers import (
+    loaded,
+    nothing,
+    register,
+)
+from caulk.trace.adapters._tables import (
+    at_positions,
+    lined_up,
+    of_columns,
+    of_records,
+    piled,
+    read_back,
+    repeating_join,
+    traits_by_label,
+    with_dummies,
+    with_names,
+)
 from caulk.trace.adapters.pandas import labels
 from caulk.trace.adapters.pandas.labels import is_frame, is_labelled, is_series, pandas
-from caulk.trace.flow import algebra, assembly, containers, copies, sources
+from caulk.trace.flow import algebra, assembly, containers, sources
 from caulk.trace.flow.kinds import SEQUENCES, is_a, is_number
 from caulk.trace.flow.operation import Op, handler
 from caulk.trace.flow.table import is_empty, put
@@ -19,33 +36,14 @@ from caulk.trace.model.lineage import PLAIN, Lineage, Trait, blend, new_column
 
 @handler("pandas.read_*", "seaborn.load_dataset")
 def _read(op: Op) -> Lineage | None:
-    lineage = copies.load(op, op.argument(0), op.result)
+    lineage = loaded(op)
     if lineage is None or not is_frame(op.result) or lineage.names is None:
         return lineage and lineage.but(index=None)
-    known = {str(name): trait for name, trait in labels.traits_by_label(lineage).items()}
-    columns = tuple(known.get(str(name)) or new_column(PLAIN) for name in op.result.columns)
-    if any(str(name) in known for name in op.result.columns):
-        return lineage.but(columns=columns, names=None, index=None)
-    return lineage.but(names=None, index=None)
+    return read_back(lineage, op.result.columns)
 
 
 def _is_record(value: Any) -> bool:
     return is_a(value, (dict, *SEQUENCES))
-
-
-def _from_records(op: Op, records: Sequence[Any], whole: Lineage) -> Lineage:
-    """A table of results, with each column's scores kept apart."""
-    names = list(op.result.columns)
-    cells: list[list[Trait]] = [[] for _ in names]
-    for record, held in containers.items_of(records, op.lineage(records)):
-        keys = names if is_a(record, dict) else range(min(len(record), len(names)))
-        for column, key in zip(cells, keys, strict=False):
-            if not is_a(record, dict) or key in record:
-                found = containers.gather(
-                    record[key], containers.item(record, held, key, record[key]), op.site
-                )
-                column += [found.trait] if found else []
-    return Lineage(None, columns=tuple(map(blend, cells)), over=whole.over)
 
 
 @handler("pandas.DataFrame", "pandas.Series", "pandas.DataFrame.from_*", "pandas.Categorical")
@@ -58,16 +56,12 @@ def _constructed(op: Op) -> Lineage | None:
     if not is_frame(result):
         return whole.but(index=None, detail=None)
     if is_a(data, dict) and list(data) == list(result.columns):
-        pairs = containers.items_of(data, op.lineage(data))
-        parts = [containers.gather(value, each, op.site) for value, each in pairs]
-        lineage = assembly.widened(
-            [None if is_empty(p) else p for p in parts], [1] * len(parts), op.site
-        )
+        lineage = of_columns(op, data)
         fits = lineage is None or lineage.rows is None or len(lineage.rows) == len(result)
         return lineage if fits else Lineage(whole.trait)
     if whole.rows is None and is_a(data, SEQUENCES) and data and all(map(_is_record, data)):
         if whole.trait.scores:
-            return _from_records(op, data, whole)
+            return of_records(op, data, whole.over)
     if is_labelled(data):
         return labels.by_labels(data, whole, result, op.site)
     return whole.but(names=None, index=None, detail=None)
@@ -95,8 +89,7 @@ def _concat(op: Op) -> Lineage | None:
     if is_frame(result) and all(
         part.columns is not None and part.names is not None for part in parts
     ):
-        tables = [labels.traits_by_label(part) for part in parts]
-        columns = [[table.get(name, PLAIN) for name in result.columns] for table in tables]
+        columns = lined_up(parts, result.columns)
     if not of_results and all(part.rows is not None and part.axis == 0 for part in parts):
         return assembly.end_to_end(parts, op.site, columns).but(names=None, index=None, detail=None)
     if any(
@@ -104,9 +97,7 @@ def _concat(op: Op) -> Lineage | None:
         for part in parts
     ):
         return sources.lost(result, parts, op.site, "concat() of rows and summaries")
-    if columns is None:
-        return Lineage(blend(part.trait for part in parts))
-    return Lineage(None, columns=tuple(map(blend, zip(*columns, strict=True))))
+    return piled(parts, columns)
 
 
 def _side_by_side(op: Op, pairs: Sequence[tuple[Any, Lineage | None]]) -> Lineage | None:
@@ -165,7 +156,7 @@ def _merge(op: Op) -> Lineage | None:
         return sources.lost(result, [each for _, each in op.gathered()], op.site, "join()")
     owns = [op.lineage(left) or Lineage(), op.lineage(right) or Lineage()]
     tables = [value.to_frame() if is_series(value) else value for value in (left, right)]
-    owns = [labels.with_names(own, table.columns) for own, table in zip(owns, tables, strict=True)]
+    owns = [with_names(own, table.columns) for own, table in zip(owns, tables, strict=True)]
     sizes = [len(own.rows) if own.rows is not None else -1 for own in owns]
     lead = int(
         sizes[1] > sizes[0]
@@ -178,12 +169,9 @@ def _merge(op: Op) -> Lineage | None:
             lineage = Lineage(rows=rows)
         else:
             positions = _joined_positions(op, *tables)[lead]
-            rows = labels.at_positions(rows, positions, None)
+            rows = at_positions(rows, positions, None)
             if rows.set.size < np.count_nonzero(positions >= 0) and not rows.copies:
-                # Each pair is an example of its own, and no copy of either side's row.
-                if owns[0].learned or owns[1].learned:
-                    return sources.lost(result, owns, op.site, "a join that repeats rows")
-                return None
+                return repeating_join(op, owns)
             lineage = Lineage(rows=rows)
     other = owns[1 - lead]
     beside = (
@@ -194,8 +182,8 @@ def _merge(op: Op) -> Lineage | None:
         return trait if beside else trait._replace(learned=spread(trait.learned, None))
 
     known = {
-        **{name: joined(t) for name, t in labels.traits_by_label(other).items()},
-        **labels.traits_by_label(owns[lead]),
+        **{name: joined(t) for name, t in traits_by_label(other).items()},
+        **traits_by_label(owns[lead]),
     }
     suffixes = (
         op.kwargs.get("suffixes", ("_x", "_y"))
@@ -203,7 +191,7 @@ def _merge(op: Op) -> Lineage | None:
         else (op.kwargs.get("lsuffix"), op.kwargs.get("rsuffix"))
     )
     for side, suffix in enumerate(suffixes):
-        for name, trait in labels.traits_by_label(owns[side]).items() if suffix else ():
+        for name, trait in traits_by_label(owns[side]).items() if suffix else ():
             known.setdefault(f"{name}{suffix}", trait if side == lead else joined(trait))
     if not known:
         return lineage.plus(blend(own.trait for own in owns).learned)
@@ -217,23 +205,11 @@ def _dummies(op: Op) -> Lineage | None:
     own = op.data(op.subject)
     if own is None or is_empty(own):
         return None
-    known = labels.traits_by_label(own)
+    known = traits_by_label(own)
     if not known:
         return own.but(columns=(own.trait,) * op.result.shape[1], names=None, detail=None)
-    stems = sorted(
-        ((str(name), trait) for name, trait in known.items() if name not in op.result.columns),
-        key=lambda pair: -len(pair[0]),
-    )
-    unnamed = Trait(blend(trait for _, trait in stems).learned)
-
-    def source(name: Any) -> Trait:
-        return next((t for stem, t in stems if str(name).startswith(stem)), None) or new_column(
-            unnamed
-        )
-
-    return own.but(
-        columns=tuple(known.get(name) or source(name) for name in op.result.columns), names=None
-    )
+    encoded = blend(trait for name, trait in known.items() if name not in op.result.columns)
+    return with_dummies(own, op.result.columns, Trait(encoded.learned))
 
 
 @handler("pandas.cut", "pandas.qcut", "pandas.factorize", "pandas.NDFrame.factorize")
@@ -255,7 +231,7 @@ def _binned(op: Op) -> Lineage | None:
     return None
 
 
-arrays.register(arrays.converted, ("pandas",), "to_datetime to_numeric to_timedelta Index *Index")
-arrays.register(arrays.missing, ("pandas",), "isna isnull notna notnull")
-arrays.register(arrays.nothing, ("pandas",), "unique is_* set_option option_context")
-arrays.register(arrays.estimate, ("pandas",), "crosstab pivot_table")
+register(arrays.converted, ("pandas",), "to_datetime to_numeric to_timedelta Index *Index")
+register(arrays.missing, ("pandas",), "isna isnull notna notnull")
+register(nothing, ("pandas",), "unique is_* set_option option_context")
+register(arrays.estimate, ("pandas",), "crosstab pivot_table")

@@ -5,6 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from caulk.trace.adapters import indexing
+from caulk.trace.adapters._handlers import (
+    Accessor,
+    Helper,
+)
+from caulk.trace.adapters._tables import (
+    at_positions,
+    with_names,
+)
 from caulk.trace.adapters.pandas import labels
 from caulk.trace.adapters.pandas.labels import is_frame, is_labelled
 from caulk.trace.adapters.pandas.selecting import Key, chosen_labels, is_mask, is_positional, select
@@ -43,7 +51,7 @@ class Labelled(Kind):
         positions = None if lineage.index is None else labels.label_positions(lineage.index, index)
         if positions is None:
             return Lineage(lineage.trait, over=lineage.rows, index=index)
-        return lineage.but(rows=labels.at_positions(lineage.rows, positions, None), index=index)
+        return lineage.but(rows=at_positions(lineage.rows, positions, None), index=index)
 
     def aligned(self, op: Op, lineage: Lineage) -> Lineage:
         for value, own in op.arguments():
@@ -111,9 +119,6 @@ class _Series(Labelled):
     def is_discrete(self, value: Any) -> bool:
         return bool(value.dtype.kind != "f")
 
-    def number(self, value: Any) -> float | None:
-        return None
-
     def fitted(self, value: Any, lineage: Lineage) -> Lineage:
         if lineage.columns is not None and lineage.axis != ONE_ROW:
             lineage = lineage.but(columns=None, names=None)
@@ -141,14 +146,12 @@ class _Frame(Labelled):
         if lineage.axis == ONE_ROW and len(value) == 1:
             lineage = lineage.but(axis=0)
         if lineage.names is not value.columns and lineage.axis == 0:
-            lineage = labels.with_names(lineage, value.columns)
+            lineage = with_names(lineage, value.columns)
         return super().fitted(value, lineage)
 
 
-class _Indexer(Kind):
+class _Indexer(Helper):
     """`loc`, `iloc`, `at` and `iat`."""
-
-    is_data = False
 
     def _keys(self, op: Op) -> tuple[Any, Lineage | None, Key, Key, bool]:
         indexer, key, by = op.args[0], op.args[1], op.inputs[1]
@@ -173,9 +176,6 @@ class _Indexer(Kind):
         target, _, rows, columns, positional = self._keys(op)
         assign(op, target, lookup(target), rows, columns, positional=positional)
 
-    def getattr(self, op: Op) -> None:
-        return None
-
 
 class _Index(Kind):
     """Labels. They have rows only where the user treats them as data."""
@@ -191,20 +191,9 @@ class _Index(Kind):
         return op.inputs[0] if is_data(op.result) else None
 
 
-class _Accessor(Kind):
-    """`str`, `dt` and `cat`, which stand for their series."""
-
-    is_data = False
-
-    def getitem(self, op: Op) -> Lineage | None:
-        return op.inputs[0] if is_labelled(op.result) else None
-
-    getattr = getitem
-
-
 register_kind(_Frame(), "pandas.DataFrame")
 register_kind(_Series(), "pandas.Series")
 register_kind(_Index(), "pandas.Index", "pandas.ExtensionArray")
 register_kind(_Indexer(), "pandas._LocationIndexer", "pandas._ScalarAccessIndexer")
 ACCESSORS = ("pandas.StringMethods", "pandas.Properties", "pandas.CategoricalAccessor")
-register_kind(_Accessor(), *ACCESSORS)
+register_kind(Accessor(is_labelled), *ACCESSORS)

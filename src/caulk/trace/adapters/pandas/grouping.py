@@ -4,8 +4,18 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from caulk.trace.adapters.arrays import register
-from caulk.trace.adapters.pandas import labels, methods
+from caulk.trace.adapters._handlers import (
+    register,
+    run_plain,
+)
+from caulk.trace.adapters._tables import (
+    column_of,
+    traits_by_label,
+    with_names,
+)
+from caulk.trace.adapters.pandas import labels
+from caulk.trace.adapters.pandas.calls import from_arguments, own_of
+from caulk.trace.adapters.pandas.computing import moving
 from caulk.trace.adapters.pandas.labels import is_frame, is_labelled
 from caulk.trace.flow import algebra, containers, sources
 from caulk.trace.flow.kinds import Kind, is_scalar, kind_of, register_kind
@@ -44,12 +54,9 @@ class _Grouped(Kind):
         own, key = op.inputs[0], op.args[1]
         if own is None or kind_of(op.result) is not self:
             return None
-        known = labels.traits_by_label(own)
         if is_scalar(key):
-            return own.but(
-                trait=known.get(key) or new_column(own.trait, same_row=False), names=None
-            )
-        return labels.with_names(own, list(key))
+            return own.but(trait=column_of(own, key), names=None)
+        return with_names(own, list(key))
 
     getattr = getitem
 
@@ -65,10 +72,10 @@ register_kind(_Grouped(), *_GROUPS, *_WINDOWS, "pandas.Resampler")
 
 @handler("pandas.NDFrame.groupby")
 def _groupby(op: Op) -> Lineage | None:
-    own, by = methods.own_of(op), op.argument(0)
+    own, by = own_of(op), op.argument(0)
     if own is None:
         return None
-    known = labels.traits_by_label(own)
+    known = traits_by_label(own)
     listed = by if type(by) is list else [by]
     found = [
         known.get(key) if is_scalar(key) else (each := op.data(key)) and each.trait
@@ -127,7 +134,7 @@ def _offer_groups(op: Op) -> None:
             return None
         whole = own.but(detail=None)
         if not is_frame(value) and own.columns is not None:
-            whole = whole.but(trait=labels.traits_by_label(own).get(value.name) or own.trait)
+            whole = whole.but(trait=traits_by_label(own).get(value.name) or own.trait)
         return labels.by_labels(op.receiver.obj, whole, value, op.site)
 
     op.callback = group
@@ -190,10 +197,10 @@ def _found_by_labels(op: Op, lineage: Lineage) -> Lineage:
 def _row_by_row(op: Op, name: str | None = None) -> Lineage | None:
     own, name = op.own, name or op.name
     if own is None or name in ("ffill", "bfill", "fillna"):
-        return own and own.but(detail=None).plus(methods.from_arguments(op))
+        return own and own.but(detail=None).plus(from_arguments(op))
     if name in ("cumcount", "ngroup"):
         return own.bare(trait=new_column(_keys(own)))
-    return methods.moving(own, op, 0, same_row=name != "shift")
+    return moving(own, op, 0, same_row=name != "shift")
 
 
 def _some_rows(op: Op) -> Lineage | None:
@@ -219,12 +226,10 @@ def _rank(op: Op) -> Lineage | None:
     )
 )
 def _window(op: Op) -> Lineage | None:
-    return methods.own_of(op)
+    return own_of(op)
 
 
-@before("pandas.BaseWindow.apply", "pandas.Resampler.apply", "pandas.Resampler.agg*")
-def _for_each_window(op: Op) -> None:
-    op.quiet = lambda name: True
+before("pandas.BaseWindow.apply", "pandas.Resampler.apply", "pandas.Resampler.agg*")(run_plain)
 
 
 @handler("pandas.BaseWindow.*")
@@ -235,7 +240,7 @@ def _over_window(op: Op) -> Lineage | None:
     grouped = type(own.detail) is Grouping
     width = window.window if type(getattr(window, "window", None)) is int and not grouped else 0
     excludes_own_row = getattr(window, "closed", None) in ("left", "neither")
-    lineage = methods.moving(own, op, width, same_row=not excludes_own_row)
+    lineage = moving(own, op, width, same_row=not excludes_own_row)
     return _found_by_labels(op, lineage) if grouped else lineage
 
 

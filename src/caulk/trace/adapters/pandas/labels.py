@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from typing import Any
 
+from caulk.trace.adapters._tables import (
+    at_positions,
+)
 from caulk.trace.flow import assembly, matching, sources
-from caulk.trace.flow.kinds import MOST_COLUMNS
 from caulk.trace.model.lazy import np
-from caulk.trace.model.lineage import PLAIN, Lineage, Trait, blend, new_column
-from caulk.trace.model.rows import UNFILLED, Rows
+from caulk.trace.model.lineage import Lineage
+from caulk.trace.model.rows import UNFILLED
 from caulk.trace.model.sites import Site
 
 
@@ -54,19 +55,7 @@ def _keys(value: Any, like: Any, *, labelled: bool) -> Any:
         value = value.loc[:, value.columns.isin(like.columns)]
     elif is_frame(value) and is_series(like):
         value = value[like.name]
-    keys = matching.fingerprints(value)
-    if labelled:
-        keys = keys * np.uint64(0x9E3779B97F4A7C15) + matching.fingerprints(
-            value.index.to_frame(index=False)
-        )
-    return keys
-
-
-def at_positions(rows: Rows, positions: Any, site: Site | None) -> Rows:
-    taken = rows.take(positions, site) if len(rows) else Rows(np.full(len(positions), UNFILLED))
-    if len(positions) and positions.min() < 0:
-        return Rows(np.where(positions < 0, UNFILLED, taken.ids), taken.picked, taken.windows)
-    return assembly.with_copies(taken, site) if site and len(positions) > len(rows) else taken
+    return matching.fingerprints(value.reset_index(allow_duplicates=True) if labelled else value)
 
 
 def by_labels(
@@ -96,36 +85,3 @@ def by_labels(
         return own.but(index=None)
     rows = at_positions(own.rows, positions, site)
     return own.but(rows=assembly.with_copies(rows, site) if drawn else rows, index=None)
-
-
-def traits_by_label(own: Lineage) -> dict[Any, Trait]:
-    if own.columns is None or own.names is None:
-        return {}
-    return dict(zip(own.names, own.columns, strict=False))
-
-
-def with_names(own: Lineage, names: Any) -> Lineage:
-    """`own` with a trait for each of `names`: by label where that works, else by position."""
-    width = len(names)
-    if width > MOST_COLUMNS:
-        return own.but(columns=None, names=names)
-    if own.columns is not None and own.names is not None:
-        labels, before = list(names), list(own.names)
-        known = traits_by_label(own)
-        if labels == before or (
-            len(before) == width and not any(label in known for label in labels)
-        ):
-            return own.but(names=names)
-        rest = Trait(own.learned) if any(label not in known for label in labels) else PLAIN
-        return own.but(
-            columns=tuple(known.get(label) or new_column(rest) for label in labels), names=names
-        )
-    return own.but(columns=tuple(assembly.column_traits(own, width, None)), names=names)
-
-
-def set_columns(own: Lineage, changes: Sequence[tuple[Any, Trait]]) -> Lineage:
-    """`own` with these columns replaced or added."""
-    if own.columns is None or own.names is None:
-        return own.plus(blend(trait for _, trait in changes).learned)
-    known = {**traits_by_label(own), **dict(changes)}
-    return own.but(columns=tuple(known.values()), names=list(known))

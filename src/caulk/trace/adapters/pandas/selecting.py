@@ -5,6 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from caulk.trace.adapters import indexing
+from caulk.trace.adapters._tables import (
+    set_columns,
+)
 from caulk.trace.adapters.pandas import labels
 from caulk.trace.adapters.pandas.labels import is_frame, is_labelled, is_series, pandas
 from caulk.trace.flow import assembly, choices, containers, sources
@@ -28,9 +31,7 @@ class ColumnOf(NamedTuple):
 
     def write_through(self, lineage: Lineage | None) -> None:
         if lineage is not None and self.frame.lineage is not None:
-            self.frame.lineage = labels.set_columns(
-                self.frame.lineage, [(self.label, lineage.trait)]
-            )
+            self.frame.lineage = set_columns(self.frame.lineage, [(self.label, lineage.trait)])
 
 
 def _shares_columns() -> bool:

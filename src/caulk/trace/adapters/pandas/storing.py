@@ -6,7 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.trace.adapters import indexing
-from caulk.trace.adapters.pandas import labels
+from caulk.trace.adapters._handlers import (
+    gathered,
+)
+from caulk.trace.adapters._tables import (
+    put_ahead,
+    set_columns,
+    traits_by_label,
+    with_names,
+)
 from caulk.trace.adapters.pandas.labels import is_frame, is_labelled, pandas
 from caulk.trace.adapters.pandas.selecting import ColumnOf, Key, column_positions, is_mask
 from caulk.trace.flow import assembly, choices, containers, sources
@@ -17,7 +25,7 @@ from caulk.trace.flow.kinds import (
     shape_of,
 )
 from caulk.trace.flow.operation import Op
-from caulk.trace.flow.table import TABLE, is_empty, put
+from caulk.trace.flow.table import put
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import DATA, PLAIN, Lineage, Trait, blend, new_column
 from caulk.trace.model.rows import UNFILLED, Rows
@@ -34,8 +42,7 @@ def pending(value: Any, lineage: Lineage) -> None:
     """Likewise for a store that has yet to happen, so that `lineage` does not fit it yet."""
     if type(lineage.detail) is ColumnOf:
         lineage.detail.write_through(lineage)
-    put(value, Lineage())
-    TABLE[id(value)].lineage = lineage
+    put_ahead(value, lineage)
 
 
 def incoming(op: Op, own: Lineage, value: Any, new: Lineage | None, width: int) -> list[Trait]:
@@ -48,8 +55,7 @@ def incoming(op: Op, own: Lineage, value: Any, new: Lineage | None, width: int) 
     ):
         cells = (containers.gather(v, each, op.site) for v, each in containers.items_of(value, new))
         return [each.trait if each else PLAIN for each in cells]
-    new = containers.gather(value, new, op.site)
-    new = None if is_empty(new) else new
+    [(_, new)] = gathered(op, [(value, new)])
     is_aligned = (
         is_labelled(value)
         or new is None
@@ -93,7 +99,7 @@ def assign(
     whole = containers.gather(value, new, op.site)
     own = _rows_from(target, own or Lineage(), whole)
     if is_frame(target) and own.columns is None:
-        own = labels.with_names(own, target.columns)
+        own = with_names(own, target.columns)
     mask = containers.gather(*rows, op.site) if rows else None
     where = whole.rows if rows and whole is not None and whole.rows is not None else None
 
@@ -118,7 +124,7 @@ def assign(
         pending(target, _rows_filled(target, lineage, rows, whole, positional))
         return
     names = _assigned_labels(target, columns, positional)
-    known = labels.traits_by_label(own)
+    known = traits_by_label(own)
     if is_a(value, dict) and all(name in value for name in names):
         value = [value[name] for name in names]
     traits = incoming(op, own, value, new, len(names))
@@ -129,7 +135,7 @@ def assign(
         (name, written(known.get(name), t).plus(picks))
         for name, t in zip(names, traits, strict=True)
     ]
-    pending(target, labels.set_columns(own, changes))
+    pending(target, set_columns(own, changes))
 
 
 def _rows_filled(

@@ -5,52 +5,46 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from caulk.trace.adapters.arrays import register
-from caulk.trace.adapters.pandas.labels import set_columns, traits_by_label, with_names
+from caulk.trace.adapters._handlers import (
+    Helper,
+    loaded,
+    register,
+)
+from caulk.trace.adapters._tables import (
+    lined_up,
+    of_columns,
+    of_records,
+    piled,
+    read_back,
+    repeating_join,
+    set_columns,
+    traits_by_label,
+    with_names,
+)
 from caulk.trace.adapters.polars import tables
 from caulk.trace.adapters.polars.evaluation import Evaluation
 from caulk.trace.adapters.polars.expressions import Node, is_expression, is_repeatable
 from caulk.trace.adapters.polars.frames import as_column
 from caulk.trace.adapters.polars.methods import FRAME, outputs, own_of
 from caulk.trace.adapters.polars.tables import is_frame, is_series
-from caulk.trace.flow import algebra, assembly, containers, copies, sources
-from caulk.trace.flow.kinds import SEQUENCES, Kind, is_a, is_data, register_kind, shape_of
+from caulk.trace.flow import algebra, assembly, containers, sources
+from caulk.trace.flow.kinds import SEQUENCES, is_a, is_data, register_kind, shape_of
 from caulk.trace.flow.operation import Held, Op, before, handler
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import is_empty, lookup, put
 from caulk.trace.model.influences import merged, spread
 from caulk.trace.model.lazy import np
-from caulk.trace.model.lineage import PLAIN, Lineage, Trait, blend, learning, new_column
+from caulk.trace.model.lineage import Lineage, Trait, blend, learning, new_column
 
 _RIGHT = "<caulk right position>"
 
 
 @handler("polars.read_*")
 def read(op: Op) -> Lineage | None:
-    if not is_frame(op.result):
-        return None
-    lineage = copies.load(op, op.argument(0), op.result)
+    lineage = loaded(op) if is_frame(op.result) else None
     if lineage is None or lineage.names is None:
         return lineage
-    known = {str(name): trait for name, trait in traits_by_label(lineage).items()}
-    if not any(name in known for name in op.result.columns):
-        return lineage.but(names=None)
-    columns = tuple(known.get(name) or new_column(PLAIN) for name in op.result.columns)
-    return lineage.but(columns=columns, names=None)
-
-
-def _of_records(op: Op, records: Sequence[Any]) -> Lineage:
-    """A table of results, with each column's scores kept apart."""
-    names = op.result.columns
-    cells: list[list[Trait]] = [[] for _ in names]
-    for record, held in containers.items_of(records, op.lineage(records)):
-        keys = names if is_a(record, dict) else range(min(len(record), len(names)))
-        for column, key in zip(cells, keys, strict=False):
-            if not is_a(record, dict) or key in record:
-                own = containers.item(record, held, key, record[key])
-                found = containers.gather(record[key], own, op.site)
-                column += [found.trait] if found else []
-    return Lineage(None, columns=tuple(map(blend, cells)))
+    return read_back(lineage, op.result.columns)
 
 
 @handler("polars.DataFrame", "polars.Series", "polars.convert.from_*", "polars.json_normalize")
@@ -66,12 +60,9 @@ def constructed(op: Op) -> Lineage | None:
     members = list(data.values()) if is_a(data, dict) else data
     fits = is_a(members, SEQUENCES) and len(members) == result.width
     if fits and (is_a(data, dict) or all(is_data(v) and len(v) == len(result) for v in members)):
-        pairs = containers.items_of(data, op.lineage(data))
-        parts = [containers.gather(value, each, op.site) for value, each in pairs]
-        present = [None if is_empty(each) else each for each in parts]
-        return assembly.widened(present, [1] * len(parts), op.site)
+        return of_columns(op, data)
     if whole.trait.scores and is_a(data, SEQUENCES) and is_a(data[0], (dict, *SEQUENCES)):
-        return _of_records(op, data)
+        return of_records(op, data)
     if whole.axis == 1 and shape_of(data)[::-1] == result.shape:
         return whole.bare(axis=0)
     return whole.but(detail=None, names=whole.names if is_data(data) else None)
@@ -87,13 +78,10 @@ def _end_to_end(op: Op, pairs: Sequence[Held]) -> Lineage | None:
     parts = [each or Lineage() for _, each in pairs]
     columns = None
     if is_frame(op.result) and all(part.columns is not None for part in parts):
-        known = [traits_by_label(part) for part in parts]
-        columns = [[table.get(name, PLAIN) for name in op.result.columns] for table in known]
+        columns = lined_up(parts, op.result.columns)
     if not of_results:
         return assembly.end_to_end(parts, op.site, columns).but(names=None, detail=None)
-    if columns is None:
-        return Lineage(blend(part.trait for part in parts))
-    return Lineage(None, columns=tuple(map(blend, zip(*columns, strict=True))))
+    return piled(parts, columns)
 
 
 def _side_by_side(op: Op, pairs: Sequence[Held]) -> Lineage | None:
@@ -169,10 +157,7 @@ def _joined(op: Op) -> Lineage | None:
             return sources.lost(result, owns, op.site, "join()")
         found = positions[positions >= 0]
         if len(np.unique(found)) < len(found):
-            # Each pair is an example of its own, and no copy of either side's row.
-            if owns[0].learned or owns[1].learned:
-                return sources.lost(result, owns, op.site, "a join that repeats rows")
-            return None
+            return repeating_join(op, owns)
         lineage = tables.with_rows_at(op, lineage, positions, result)
     other = owns[1 - lead]
     beside = other.rows is not None and lineage.rows and other.rows.set & lineage.rows.set
@@ -273,14 +258,7 @@ def _updated(op: Op) -> Lineage:
     return set_columns(own, [(n, as_column(own, lost, op.site)) for n in op.argument(0).columns])
 
 
-class _Grouped(Kind):
-    is_data = False
-
-    def getitem(self, op: Op) -> None:
-        return None
-
-    getattr = getitem
-
+class _Grouped(Helper):
     def item(self, value: Any, lineage: Lineage, position: int) -> Lineage | None:
         if type(lineage.detail) is not Grouping:
             return None

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.trace.adapters.pandas.labels import traits_by_label
+from caulk.trace.adapters._tables import (
+    lagged,
+    traits_by_label,
+)
 from caulk.trace.adapters.polars.expressions import Node
 from caulk.trace.adapters.polars.tables import polars
 from caulk.trace.flow import algebra, sources
 from caulk.trace.flow.kinds import is_a
 from caulk.trace.model.decisions import decided
-from caulk.trace.model.influences import MISSING, Column, merge_all, merged, spread
+from caulk.trace.model.influences import MISSING, merge_all, merged, spread
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import ERROR, Lineage, Trait, blend, learning, new_column
-from caulk.trace.model.rows import RowSet, Window
+from caulk.trace.model.rows import RowSet
 
 
 def _names(text: str) -> frozenset[str]:
@@ -213,11 +216,7 @@ def _moving(node: Node, value: Lineage, others: Sequence[Lineage], grouped: bool
         return value
     has_width = type(size) is int and not grouped and node.name.startswith(("shift", "rolling"))
     width = size + (node.name == "shift") if has_width else 0
-    lag, column = None, value.trait.column
-    if column is not None and width > 1:
-        base, earlier = column.lag or (column, None)
-        lag = base, Window(value.rows, width + (earlier.width - 1 if earlier else 0), node.site)
     closed = node.kwargs.get("closed")
     same_row = node.name != "shift" and not (is_a(closed, str) and closed in ("left", "none"))
-    trait = new_column(value.trait, Column(lag=lag), same_row=same_row)
+    trait = lagged(value.trait, value.rows, width, node.site, same_row=same_row)
     return Lineage(trait.plus(merge_all(each.learned for each in others)), rows=value.rows)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from caulk.libraries.calls import is_instance
-from caulk.trace.adapters.arrays import register
+from caulk.trace.adapters._handlers import register
 from caulk.trace.flow import choices, containers, operators, unknown
 from caulk.trace.flow.kinds import SEQUENCES, Kind, is_a, register_kind
 from caulk.trace.flow.operation import Held, Op

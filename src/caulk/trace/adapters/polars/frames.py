@@ -5,13 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from caulk.trace.adapters import indexing
-from caulk.trace.adapters.pandas.labels import set_columns, traits_by_label, with_names
+from caulk.trace.adapters._handlers import (
+    Accessor,
+    gathered,
+)
+from caulk.trace.adapters._tables import (
+    put_ahead,
+    set_columns,
+    traits_by_label,
+    with_names,
+)
 from caulk.trace.adapters.polars.expressions import NAMESPACES
 from caulk.trace.adapters.polars.tables import is_series
 from caulk.trace.flow import algebra, assembly, containers, sources
 from caulk.trace.flow.kinds import SEQUENCES, Kind, is_a, is_data, register_kind
 from caulk.trace.flow.operation import Op
-from caulk.trace.flow.table import TABLE, is_empty, put
+from caulk.trace.flow.table import is_empty
 from caulk.trace.model.decisions import decisions_in
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import ONE_ROW, PLAIN, Lineage, Trait, learning, new_column
@@ -117,10 +126,9 @@ class _Frame(_Data):
             else:
                 wanted = [order[name] for name in op.result.columns]
         keys = [
-            indexing.Key(indexing.as_index(each), None if is_empty(held) else held)
-            for each, held in (
-                (rows[0], containers.gather(*rows, op.site)),
-                (wanted, containers.gather(*columns, op.site)),
+            indexing.Key(indexing.as_index(each), held)
+            for each, (_, held) in zip(
+                (rows[0], wanted), gathered(op, [rows, columns]), strict=True
             )
         ]
         return indexing.select(op, value, own, keys)
@@ -136,22 +144,9 @@ class _Frame(_Data):
             changes = [(name, assembly.filled(old, new.trait if new else PLAIN, None))]
         else:
             changes = list(zip(key, assembly.column_traits(new, len(key), own.rows), strict=True))
-        # The store has yet to happen, so the new record does not fit the frame yet.
-        put(target, Lineage())
-        TABLE[id(target)].lineage = set_columns(own, changes)
-
-
-class _Namespace(Kind):
-    """`str`, `dt` and the like, which stand for their series."""
-
-    is_data = False
-
-    def getitem(self, op: Op) -> Lineage | None:
-        return op.inputs[0] if is_data(op.result) else None
-
-    getattr = getitem
+        put_ahead(target, set_columns(own, changes))
 
 
 register_kind(_Frame(), "polars.DataFrame")
 register_kind(_Series(), "polars.Series")
-register_kind(_Namespace(), *(f"polars.{name}" for name in NAMESPACES))
+register_kind(Accessor(is_data), *(f"polars.{name}" for name in NAMESPACES))

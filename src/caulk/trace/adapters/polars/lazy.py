@@ -14,10 +14,13 @@ from collections.abc import Callable
 from typing import Any
 
 from caulk.libraries.calls import is_instance
+from caulk.trace.adapters._handlers import (
+    Helper,
+)
 from caulk.trace.adapters.polars import building, tables
 from caulk.trace.adapters.polars.expressions import is_repeatable
 from caulk.trace.flow import copies, dispatch, operators, output, sources
-from caulk.trace.flow.kinds import SEQUENCES, Kind, is_a, is_data, register_kind
+from caulk.trace.flow.kinds import SEQUENCES, is_a, is_data, register_kind
 from caulk.trace.flow.operation import Op, handler
 from caulk.trace.flow.table import is_empty, lookup, put
 from caulk.trace.model.lineage import Lineage, learning
@@ -252,14 +255,9 @@ def _queried(op: Op) -> Lineage:
     return learning(sources.opaque(op.site, "an SQL query"))
 
 
-class _Lazy(Kind):
-    is_data = False
-
+class _Lazy(Helper):
     def getitem(self, op: Op) -> Lineage | None:
         return _deferred(op, _refusal(op.site, "a slice of a lazy frame"))
-
-    def getattr(self, op: Op) -> None:
-        return None
 
 
 register_kind(_Lazy(), *_LAZY)

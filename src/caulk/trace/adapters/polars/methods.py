@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from caulk.trace.adapters import arrays
-from caulk.trace.adapters.arrays import register
-from caulk.trace.adapters.pandas.labels import set_columns, traits_by_label
+from caulk.trace.adapters._handlers import nothing, register
+from caulk.trace.adapters._tables import (
+    column_of,
+    set_columns,
+    traits_by_label,
+    with_dummies,
+)
 from caulk.trace.adapters.polars import tables
 from caulk.trace.adapters.polars.evaluation import SCATTERED, Evaluation, settled
 from caulk.trace.adapters.polars.expressions import (
@@ -240,19 +244,13 @@ def _with_index(op: Op) -> Lineage:
 
 def _dummies(op: Op) -> Lineage:
     own = own_of(op)
-    known = traits_by_label(own)
-    stems = sorted((name for name in known if name not in op.result.columns), key=len, reverse=True)
-    rest = new_column(own.trait, same_row=False) if known else own.trait
-    columns = tuple(
-        known.get(name) or next((known[stem] for stem in stems if name.startswith(stem)), rest)
-        for name in op.result.columns
-    )
-    return own.but(columns=columns, names=None)
+    if not traits_by_label(own):
+        return own.but(columns=(own.trait,) * op.result.width, names=None)
+    return with_dummies(own, op.result.columns, own.trait)
 
 
 def _column(own: Lineage, name: str) -> Lineage:
-    trait = traits_by_label(own).get(name) or new_column(own.trait, same_row=False)
-    return own.bare(trait=trait, over=own.over)
+    return own.bare(trait=column_of(own, name), over=own.over)
 
 
 def _one_column(op: Op) -> Lineage | None:
@@ -391,7 +389,7 @@ register(_shown, FRAME, "show glimpse")
 register(_shown, ("polars.DataFramePlot", "polars.SeriesPlot"), "*")
 register(_counted, BOTH, "count len")
 register(
-    arrays.nothing,
+    nothing,
     BOTH,
     """null_count n_unique n_chunks estimated_size equals is_empty is_duplicated is_unique is_sorted
     collect_schema get_column_index clear hash_rows""",

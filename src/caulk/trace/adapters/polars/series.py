@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caulk.trace.adapters.arrays import register
+from caulk.trace.adapters._handlers import register
 from caulk.trace.adapters.polars import tables
 from caulk.trace.adapters.polars.evaluation import Evaluation, settled
 from caulk.trace.adapters.polars.expressions import NAMESPACES, Node, name_of, operand

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 from caulk.libraries.calls import is_instance
-from caulk.trace.adapters.pandas.labels import at_positions
+from caulk.trace.adapters._tables import (
+    at_positions,
+)
 from caulk.trace.flow import assembly, matching, sources
 from caulk.trace.flow.operation import Op
 from caulk.trace.model.lazy import np

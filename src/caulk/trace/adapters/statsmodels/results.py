@@ -7,14 +7,17 @@ import weakref
 from typing import Any
 
 from caulk.libraries.calls import is_instance
-from caulk.trace.adapters.arrays import register
+from caulk.trace.adapters._handlers import (
+    Helper,
+    register,
+)
 from caulk.trace.adapters.statsmodels.specification import (
     Specification,
     columns_of,
     specification_of,
 )
 from caulk.trace.flow import algebra, assembly, copies, models, sources
-from caulk.trace.flow.kinds import Kind, is_data, number_of, register_kind, shape_of, state_of
+from caulk.trace.flow.kinds import is_data, number_of, register_kind, shape_of, state_of
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import lookup, put
@@ -239,12 +242,7 @@ def _derived(op: Op, own: Lineage | None) -> Lineage | None:
     return Lineage(Trait(spread(own.learned, None), guess=fitted and Guess(fitted.version)))
 
 
-class _Results(Kind):
-    is_data = False
-
-    def getitem(self, op: Op) -> None:
-        return None
-
+class _Results(Helper):
     def getattr(self, op: Op) -> Lineage | None:
         (results, name), own = op.args, op.inputs[0]
         if name == "model" or own is None:

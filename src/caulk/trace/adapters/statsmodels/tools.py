@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from caulk.libraries import Score
 from caulk.trace.adapters import arrays
+from caulk.trace.adapters._handlers import nothing, register
 from caulk.trace.flow import assembly, scoring
 from caulk.trace.flow.kinds import kind_of, shape_of
 from caulk.trace.flow.operation import Op, handler
@@ -29,6 +30,6 @@ def _measured(op: Op) -> Lineage:
 
 
 _MEASURES = "mse rmse rmspe maxabs meanabs medianabs bias medianbias vare stde iqr"
-arrays.register(_measured, ("statsmodels.tools.eval_measures",), _MEASURES)
-arrays.register(arrays.estimate, ("statsmodels.stats", "statsmodels.tsa.stattools"), "[a-z]*")
-arrays.register(arrays.nothing, ("statsmodels.graphics",), "*")
+register(_measured, ("statsmodels.tools.eval_measures",), _MEASURES)
+register(arrays.estimate, ("statsmodels.stats", "statsmodels.tsa.stattools"), "[a-z]*")
+register(nothing, ("statsmodels.graphics",), "*")
