@@ -30,14 +30,20 @@ class LeakError(AssertionError):
         self.report = report
 
 
-def did_you_mean(name: object, choices: Iterable[object]) -> str:
-    """A hint for a name that is not among `choices`: the nearest one, or else the list."""
+def closest(name: object, choices: Iterable[object]) -> str | None:
+    """The choice that `name` is likeliest to be a misspelling of, if any is near."""
     import difflib
 
     folded = {str(choice).casefold(): str(choice) for choice in choices}
     nearest = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    if nearest:
-        return f"did you mean {folded[nearest[0]]!r}?"
+    return folded[nearest[0]] if nearest else None
+
+
+def did_you_mean(name: object, choices: Iterable[object]) -> str:
+    """A hint for a name that is not among `choices`: the nearest one, or else the list."""
+    folded = {str(choice).casefold(): str(choice) for choice in choices}
+    if (nearest := closest(name, folded.values())) is not None:
+        return f"did you mean {nearest!r}?"
     if not folded:
         return "there is nothing to choose from"
     shown = ", ".join(repr(choice) for choice in list(folded.values())[:12])

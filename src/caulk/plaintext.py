@@ -45,6 +45,11 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
+def shortened(text: str, width: int = 60) -> str:
+    """`text` in at most `width` characters, ending in `...` if it was cut."""
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def layout(report: Report) -> list[Line]:
     lines: list[Line] = []
     for finding in report.findings:
