@@ -1,11 +1,13 @@
 """`caulk run --plugin`, with the plugin of the manual and a library in a site-packages folder."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
 import caulk.libraries
+from caulk.trace.launch.plugins import load_plugins
 from tests.trace import harness
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "libraries.md").read_text(encoding="utf-8")
@@ -79,6 +81,15 @@ def test_a_plugin_that_does_not_load_stops_the_command(tmp_path, name):
     assert code == 2
     assert not stdout
     assert f"the plugin {name} did not load" in stderr
+
+
+def test_a_plugin_keeps_the_folders_that_it_adds_to_the_path_and_ours_goes(tmp_path, monkeypatch):
+    (tmp_path / "adding.py").write_text("import sys\nsys.path.append('theirs')")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", before := sys.path[:])
+    expected = [*before, "theirs"]
+    load_plugins(["adding.py"])
+    assert sys.path == expected
 
 
 def test_the_manual_names_every_event_and_field():

@@ -15,9 +15,9 @@ from caulk.trace.instrument import compiler
 from caulk.trace.instrument.expressions import HOOK, Expressions, changed
 from caulk.trace.instrument.hooks import HOOKS
 from caulk.trace.instrument.scopes import Scope
-from caulk.trace.launch.importer import is_project_file
 from caulk.trace.launch.script import compile_script
 from caulk.trace.model.sites import Site, Unit
+from caulk.user_code import is_project_file
 
 _TIMED = "<timed exec>"
 """The file name under which `%time` compiles."""

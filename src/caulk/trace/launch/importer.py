@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
-import os
 import sys
 import types
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from caulk.sources import display_path
@@ -17,18 +15,7 @@ from caulk.trace.instrument.compiler import compile_traced
 from caulk.trace.instrument.expressions import HOOK
 from caulk.trace.instrument.hooks import HOOKS
 from caulk.trace.launch import shipping
-
-_OURS = Path(__file__).resolve().parents[2]
-_INSTALLED = {"site-packages", "dist-packages", "__pypackages__"}
-
-
-def is_project_file(path: str) -> bool:
-    """Neither installed, nor part of Python, nor ours."""
-    real = Path(os.path.realpath(path))
-    library = os.path.realpath(os.path.dirname(os.__file__))
-    return not (
-        _INSTALLED & set(real.parts) or real.is_relative_to(library) or real.is_relative_to(_OURS)
-    )
+from caulk.user_code import is_project_file
 
 
 class _Loader(importlib.machinery.SourceFileLoader):

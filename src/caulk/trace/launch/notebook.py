@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,7 +13,8 @@ from caulk.errors import InputError, require
 from caulk.sources import Cell, display_path, read_notebook
 from caulk.trace.flow.session import StopRun
 from caulk.trace.launch.cells import Cells, lines_before
-from caulk.trace.launch.script import CellError, fresh_main, set_first_path, without_our_frames
+from caulk.trace.launch.ending import CellError, without_our_frames
+from caulk.trace.launch.script import fresh_main, set_first_path
 
 
 def _shell() -> Any:
@@ -49,9 +52,6 @@ def _shell() -> Any:
 
 
 def _check_syntax(shell: Any, name: str, cells: Sequence[Cell]) -> None:
-    import ast
-    import warnings
-
     for cell in cells:
         try:
             with warnings.catch_warnings(action="ignore"):

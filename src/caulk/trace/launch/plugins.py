@@ -13,7 +13,8 @@ from caulk.errors import InputError
 
 def load_plugins(names: Iterable[str]) -> None:
     for name in names:
-        sys.path.append(os.getcwd())
+        folder = os.getcwd()
+        sys.path.append(folder)
         try:
             if name.endswith(".py"):
                 runpy.run_path(name)
@@ -24,4 +25,5 @@ def load_plugins(names: Iterable[str]) -> None:
                 f"the plugin {name} did not load: {type(error).__name__}: {error}"
             ) from error
         finally:
-            sys.path.pop()
+            # The plugin may have added folders of its own.
+            sys.path[:] = [each for each in sys.path if each is not folder]

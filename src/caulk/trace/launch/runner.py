@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caulk.errors import InputError
-from caulk.trace.launch import process, script, tracing
+from caulk.trace.launch import ending, process, script, tracing
 from caulk.trace.verdicts.conclusion import conclude
 from caulk.trace.verdicts.report import RunReport
 
@@ -38,14 +38,14 @@ def run_here(
     """
     surroundings, started_in = process.Surroundings(output_to_stderr), os.getpid()
 
-    def finish(outcome: script.Outcome) -> int:
+    def finish(outcome: ending.Outcome) -> int:
         tracing.stop()
         with surroundings.ours():
             return deliver(conclude(target, outcome.exit_code, outcome.incomplete))
 
     def finish_at_once(status: int) -> int:
         try:
-            return finish(script.outcome_of(SystemExit(status)))
+            return finish(ending.outcome_of(SystemExit(status)))
         except InputError as error:
             print(f"error: {error}", file=sys.stderr, flush=True)
             raise
@@ -55,7 +55,7 @@ def run_here(
         try:
             run = _prepare(target, arguments, module)
             surroundings.unload_shadowed()
-            outcome = script.execute(run)
+            outcome = ending.execute(run)
         except BaseException:
             tracing.stop()
             with surroundings.ours():

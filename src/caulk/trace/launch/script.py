@@ -1,36 +1,25 @@
-"""Run a script or a module as `__main__`, as `python` does."""
+"""Start a script or a module as `__main__`, as `python` does."""
 
 from __future__ import annotations
 
-import atexit
 import builtins
-import contextlib
 import importlib.machinery
 import importlib.util
 import os
 import runpy
 import sys
-import threading
 import types
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from caulk.errors import InputError, did_you_mean
 from caulk.sources import display_path
-from caulk.trace.flow.session import StopRun
 from caulk.trace.instrument.compiler import compile_traced, quietly
 from caulk.trace.instrument.expressions import HOOK
 from caulk.trace.instrument.hooks import HOOKS
+from caulk.trace.launch.ending import LaunchError
 from caulk.trace.launch.process import hide_our_depth
-
-_OURS = str(Path(__file__).parents[2]) + os.sep
-_FRONT_ENDS = tuple(f"{_OURS}{name}{os.sep}" for name in ("trace", "cli"))
-
-
-class Outcome(NamedTuple):
-    exit_code: int | None
-    incomplete: str | None = None
 
 
 def syntax_error(name: str, error: SyntaxError | ValueError) -> InputError:
@@ -64,6 +53,13 @@ def compile_script(path: str, shown: str) -> types.CodeType:
     return compile_traced(source, path, shown)[0]
 
 
+def _nearest_script(path: str) -> str | None:
+    folder, name = os.path.split(path)
+    beside = os.listdir(folder) if os.path.isdir(folder) else ()
+    scripts = [each for each in beside if each.endswith((".py", ".ipynb"))]
+    return did_you_mean(name, scripts) if scripts else None
+
+
 def prepare_script(script: str, arguments: Sequence[str]) -> Callable[[], None]:
     path = os.path.join(os.getcwd(), script)
     if os.path.isdir(path) and os.path.isfile(os.path.join(path, "__main__.py")):
@@ -71,16 +67,7 @@ def prepare_script(script: str, arguments: Sequence[str]) -> Callable[[], None]:
     try:
         code = compile_script(path, display_path(path))
     except FileNotFoundError as error:
-        folder = os.path.dirname(path)
-        near = (
-            [n for n in os.listdir(folder) if n.endswith((".py", ".ipynb"))]
-            if os.path.isdir(folder)
-            else []
-        )
-        raise InputError(
-            f"{script} does not exist",
-            did_you_mean(os.path.basename(script), near) if near else None,
-        ) from error
+        raise InputError(f"{script} does not exist", _nearest_script(path)) from error
     except OSError as error:
         raise InputError(f"cannot read {script}: {error.strerror}") from error
     except (SyntaxError, ValueError) as error:
@@ -137,104 +124,3 @@ def prepare_module(name: str, arguments: Sequence[str]) -> Callable[[], None]:
         runpy._run_module_as_main(name)  # type: ignore[attr-defined]
 
     return run
-
-
-class CellError(SystemExit):
-    """A notebook's cell raised, and IPython has shown the traceback."""
-
-    def __init__(self, cell: int, error: BaseException) -> None:
-        super().__init__(1)
-        self.reason = f"cell {cell} raised {type(error).__name__}"
-
-
-class LaunchError(InputError):
-    """Bad input of ours, as opposed to an `InputError` that the script itself raises."""
-
-
-def _file_of(entry: types.TracebackType) -> str:
-    return entry.tb_frame.f_code.co_filename
-
-
-def without_our_frames(error: BaseException | None, seen: set[int] | None = None) -> None:
-    seen = seen or set()
-    if error is None or id(error) in seen:
-        return
-    seen.add(id(error))
-    kept, entry = [], error.__traceback__
-    while entry is not None:
-        if not _file_of(entry).startswith(_FRONT_ENDS):
-            kept.append(entry)
-        elif _file_of(entry).endswith("importer.py"):
-            # Python hides its import machinery, but not when a loader of ours ends the traceback.
-            while kept and _file_of(kept[-1]).startswith("<frozen importlib._bootstrap"):
-                kept.pop()
-        entry = entry.tb_next
-    trimmed = None
-    for entry in reversed(kept):
-        trimmed = types.TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
-    error.__traceback__ = trimmed
-    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    for other in (error.__cause__, error.__context__, *members):
-        without_our_frames(other, seen)
-
-
-def outcome_of(error: BaseException | None) -> Outcome:
-    if error is None:
-        return Outcome(0)
-    if isinstance(error, StopRun):
-        return Outcome(None, "--strict stopped the script at the first leak")
-    if isinstance(error, KeyboardInterrupt):
-        return Outcome(None, "the script was interrupted")
-    if not isinstance(error, SystemExit):
-        return Outcome(1, f"the script raised {type(error).__name__}")
-    if isinstance(error, CellError):
-        return Outcome(1, error.reason)
-    code = int(error.code) if isinstance(error.code, int) else int(error.code is not None)
-    return Outcome(code, f"the script exited with code {code}" if code else None)
-
-
-def _attempt(run: Callable[[], None]) -> BaseException | None:
-    try:
-        run()
-    except LaunchError:
-        raise
-    except BaseException as error:
-        return error
-    return None
-
-
-def _show(error: BaseException) -> BaseException:
-    """Print the traceback as Python does. Returns what ends the script."""
-    failure = _attempt(lambda: sys.excepthook(type(error), error, error.__traceback__))
-    if isinstance(failure, SystemExit) and failure.code:
-        return failure
-    if failure is not None and not isinstance(failure, SystemExit):
-        without_our_frames(failure)
-        with contextlib.suppress(Exception):
-            for title, each in (
-                ("Error in sys.excepthook:", failure),
-                ("\nOriginal exception was:", error),
-            ):
-                print(title, file=sys.stderr)
-                sys.__excepthook__(type(each), each, each.__traceback__)
-    return error
-
-
-def execute(run: Callable[[], None]) -> Outcome:
-    """Run the user's code to its very end: its traceback, its threads and its exit handlers."""
-    error = _attempt(run)
-    if isinstance(error, SystemExit):
-        if not isinstance(error.code, int | None):
-            with contextlib.suppress(Exception):
-                print(error.code, file=sys.stderr)
-    elif error is not None and not isinstance(error, StopRun):
-        without_our_frames(error)
-        sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
-        if sys.version_info >= (3, 12):
-            sys.last_exc = error
-        error = _show(error)
-    late = None
-    if not isinstance(error, KeyboardInterrupt | StopRun):
-        late = _attempt(threading._shutdown)  # type: ignore[attr-defined]
-    _attempt(atexit._run_exitfuncs)
-    return outcome_of(late or error)

@@ -24,10 +24,10 @@ from caulk.trace.instrument.expressions import HOOK
 from caulk.trace.instrument.hooks import HOOKS
 from caulk.trace.instrument.scopes import Scope
 from caulk.trace.launch import tracing
-from caulk.trace.launch.importer import is_project_file
 from caulk.trace.model.sites import HOT
 from caulk.trace.verdicts.conclusion import conclude
 from caulk.trace.verdicts.report import RunReport
+from caulk.user_code import is_project_file
 
 Prepare = Callable[[ast.Module, bytes, types.ModuleType], None]
 
