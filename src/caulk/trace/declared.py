@@ -8,14 +8,13 @@ a `listener` to tell of branches and selections, and to ask for its report.
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from caulk import declared as shared
-from caulk.report import SEVERITIES, Finding, Location, Report
+from caulk.report import Location
 from caulk.trace.flow import containers, dispatch, output, sources
 from caulk.trace.flow.kinds import is_a, is_scalar, shape_of
 from caulk.trace.flow.operation import Op, handler
@@ -30,9 +29,6 @@ from caulk.trace.model.rows import RowSet
 from caulk.trace.model.scores import Score
 from caulk.trace.model.sites import FLIGHT, Site, Unit
 
-if TYPE_CHECKING:
-    from caulk.trace.verdicts.report import RunReport
-
 _COMPARING = frozenset({"all", "any", "bool", "max", "min", "sorted", "sort"})
 _ASSERT = re.compile(r"\s*assert\b")
 
@@ -46,7 +42,7 @@ class Link:
         self.asserts_report = asserts_report
         """In a test, to assert on a score is to report it."""
         self._rows: dict[Any, RowSet] = {}
-        self._causes: dict[Any, set[Any]] = {}
+        self.causes: dict[Any, set[Any]] = {}
         """For the line of a fit, the lines whose statistics brought held-out rows into it."""
 
     @property
@@ -54,7 +50,7 @@ class Link:
         return bool(self._rows)
 
     @contextlib.contextmanager
-    def _looking(self) -> Iterator[Op | None]:
+    def looking(self) -> Iterator[Op | None]:
         """Gives the user's pending call. An error of ours becomes a gap in the report."""
         was_busy, S.thread.busy = S.thread.busy, True
         try:
@@ -76,7 +72,7 @@ class Link:
 
     def marked(self, data: Any, alias: Any, mark: Any) -> bool:
         """`alias` is `data`, declared held out. False if its rows cannot be followed."""
-        with self._looking() as op:
+        with self.looking() as op:
             site = op.site if op else Site(Unit("<test>", None, ()), 1)
             lineage = op.rows(data) if op else sources.adopted(data, lookup(data), site)
             if lineage is not None and lineage.rows is not None:
@@ -90,16 +86,19 @@ class Link:
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Call a library for the user, as if their own line had."""
         op = None
-        with self._looking() as outer:
+        with self.looking() as outer:
             if outer is not None and not outer.is_user:
                 inputs = [outer.lineage(value) for value in args]
                 named = {name: outer.lineage(value) for name, value in kwargs.items()}
                 op = dispatch.describe(outer.site, function, args, kwargs, inputs, named)
                 operations.prepared(op)
         result = op.run() if op and op.run else function(*args, **kwargs)
-        with self._looking():
+        with self.looking():
             result = operations.finish(op, result) if op else result
         return result
+
+    def rows_of(self, marks: Sequence[Any]) -> RowSet:
+        return RowSet.union(self._rows[mark] for mark in marks)
 
     def _within(self, rows: RowSet) -> list[Any]:
         """The marks whose rows these are, if all of them are held out."""
@@ -131,12 +130,12 @@ class Link:
             ):
                 found += marks
                 if site is not None:
-                    self._causes.setdefault(site.key, set()).add(influence.place.site.key)
+                    self.causes.setdefault(site.key, set()).add(influence.place.site.key)
         return found
 
     def marks(self, value: Any) -> list[Any]:
         """The marks that an argument of the pending call descends from."""
-        with self._looking() as op:
+        with self.looking() as op:
             if self._rows:
                 return self.marks_of(
                     op.data(value) if op else lookup(value), op.site if op else None
@@ -145,7 +144,7 @@ class Link:
 
     def held_rows(self, value: Any, mark: Any) -> Any:
         """Which rows of `value` are those of `mark`, whatever has been done to them."""
-        with self._looking() as op:
+        with self.looking() as op:
             lineage = op.data(value) if op else lookup(value)
             held = self._rows.get(mark)
             if held and lineage and lineage.rows is not None and lineage.rows.set & held:
@@ -154,7 +153,7 @@ class Link:
 
     def final(self, value: Any, plain: Any) -> Any:
         """`plain` is `value` as a reported figure. Our own rules still follow its scores."""
-        with self._looking() as op:
+        with self.looking() as op:
             if op is not None:
                 lineage = op.lineage(value)
                 output.show([(value, lineage)], op.site)
@@ -232,7 +231,7 @@ def finished(op: Op, result: Any) -> Any:
     if not (selects or compares or is_metric):
         return result
     marks: list[Any] = []
-    with link._looking():
+    with link.looking():
         pairs = op.returns if compares and op.kwargs.get("key") else op.gathered()
         marks = [m for _, lineage in pairs or () for m in link.marks_of(lineage)]
         if is_metric and marks:
@@ -255,7 +254,7 @@ def _keep_marked(op: Op, result: Any, link: Link, marks: Sequence[Any]) -> Any:
     """A declared metric's result descends from its arguments, however it was computed."""
     lineage = lookup(result, (FLIGHT, op.site.index))
     if not link.marks_of(lineage):
-        rows = RowSet.union(link._rows[mark] for mark in marks)
+        rows = link.rows_of(marks)
         lineage = decided(lineage, {Influence("statistic", op.place, f"{op.name}()", rows): None})
         assert lineage is not None
         if is_scalar(result):
@@ -264,58 +263,3 @@ def _keep_marked(op: Op, result: Any, link: Link, marks: Sequence[Any]) -> Any:
             put(result, lineage)
         operations.hand_on(op.site, result, lineage)
     return result
-
-
-def _key(location: Location) -> tuple[str, int, int | None]:
-    return location.file, location.cell or 0, location.line
-
-
-def _same_leak(ours: Finding, theirs: Finding, link: Link) -> bool:
-    if ours.severity == "note" or not ours.locations or "kind" not in theirs.evidence:
-        return False
-    line, cause = _key(theirs.locations[0]), _key(ours.locations[0])
-    if ours.rule not in ("test-in-train", "fit-on-test", "tuned-on-test"):
-        return False
-    fits = {_key(at) for at in ours.locations if at.role == "fit" and ours.rule == theirs.rule}
-    return line == cause or line in fits or cause in link._causes.get(line, ())
-
-
-def _joined(ours: Finding, theirs: Finding) -> Finding:
-    """Ours names the score and the line to change; the guard's says which rule was declared."""
-    evidence = {key: theirs.evidence[key] for key in ("kind", "cause", "marks")}
-    same_line = _key(ours.locations[0]) == _key(theirs.locations[0])
-    rule = theirs.rule if same_line else ours.rule
-    said = ours if rule == ours.rule else theirs
-    return dataclasses.replace(
-        ours,
-        rule=rule,
-        severity="error",
-        message=said.message,
-        help=said.help,
-        count=max(ours.count, theirs.count),
-        evidence={**ours.evidence, **evidence},
-    )
-
-
-def fold_in(report: RunReport) -> RunReport:
-    """`report` with what the script's guards saw. A leak that both found is one finding."""
-    link = S.link
-    if link is None or link.listener is None:
-        return report
-    guard: Report = link.listener.report()
-    waived = [waiver.finding for waiver in guard.waived if waiver.finding]
-    left, findings = list(guard.findings), []
-    for ours in report.findings:
-        twins = [theirs for theirs in guard.findings if _same_leak(ours, theirs, link)]
-        if twins:
-            findings.append(_joined(ours, twins[0]))
-            left = [theirs for theirs in left if not any(theirs is twin for twin in twins)]
-        elif not any(_same_leak(ours, theirs, link) for theirs in waived):
-            findings.append(ours)
-    return report.replace(
-        findings=sorted([*findings, *left], key=lambda f: SEVERITIES.index(f.severity)),
-        checked=list(dict.fromkeys([*report.checked, *guard.checked])),
-        skipped=[*report.skipped, *guard.skipped],
-        waived=[*report.waived, *guard.waived],
-        holdout=guard,
-    )

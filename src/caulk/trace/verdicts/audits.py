@@ -21,6 +21,10 @@ from caulk.trace.verdicts.judge import Case
 
 _HANDFUL = 5
 _LEAST_SHARE = 0.02
+_UNREADABLE = {
+    "shared-group": "cannot be compared ({}); give each row one number or text",
+    "train-on-future": "holds neither numbers nor ISO dates ({}); parse it as you load it",
+}
 
 
 class Audit:
@@ -35,7 +39,10 @@ class Audit:
             for each in case.tally.evaluations
             if each.fits
         ]
-        self.fit: Influence | None = self.folds[-1][0].fits[-1] if self.folds else None
+
+    @property
+    def fit(self) -> Influence:
+        return self.folds[-1][0].fits[-1]
 
     def each_fold(self, measure: Callable[..., Any], *details: Any) -> list[Any]:
         """`measure(ledger, train, test, ...)` for each fold. Many scores share their split."""
@@ -47,6 +54,19 @@ class Audit:
             found.append(self._memo[key])
         return [each for each in found if each is not None]
 
+    def by_column(self, rule: str, measure: Callable[..., Any], name: str) -> list[Any]:
+        """`each_fold` for the user's column `name`. What stands in the way is listed as a gap."""
+        try:
+            found = self.each_fold(measure, name)
+        except (TypeError, ValueError) as error:
+            first_sentence = str(error).partition(". ")[0]
+            self.ledger.gap(rule, f"{name!r} {_UNREADABLE[rule].format(first_sentence)}")
+            return []
+        if not found:
+            site = self.case.score.place.site
+            self.ledger.gap(rule, f"the rows scored at {site} have no column {name!r}")
+        return found
+
     def charge(
         self,
         rule: str,
@@ -57,7 +77,6 @@ class Audit:
         also: Location | None = None,
         **evidence: Any,
     ) -> Charge:
-        assert self.fit is not None
         if self.fit.approximate and rule != "label-in-features":
             severity = "warning"
         self.case.audit_failed = True
@@ -79,40 +98,36 @@ def _lines_up(evaluation: Evaluation) -> bool:
 
 
 def label_in_features(audit: Audit) -> Iterator[Charge]:
-    for evaluation, _ in audit.folds[:1]:
-        truth, guess = evaluation.part.truth, evaluation.part.guess
-        label = truth.trait.column if truth else None
-        if (
-            guess is None
-            or truth is None
-            or label not in guess.features
-            or not _lines_up(evaluation)
-        ):
-            return
-        # Generated data often computes its label from its one feature, and an autoencoder
-        # is meant to give back what it was given.
-        assert label is not None
-        if len(guess.features.keys() - {SELECTION}) == 1 or (
-            not label.loaded and truth.trait.site is None and label.name is None
-        ):
-            return
-        name = f" {label.name!r}" if isinstance(label.name, str) else ""
-        count, cause = audit.case.rows.size, guess.features[label]
-        if cause is truth.trait.site:
-            # That line only made the label; the mistake is to leave it among the features.
-            cause = guess.features.get(SELECTION)
-        yield audit.charge(
-            "label-in-features",
-            "error",
-            cause or (audit.fit.place.site if audit.fit else None),
-            f"the label{name} reaches the features of {of_scored(count, audit.case)}",
-            "drop the label, and whatever was computed from it, from the features",
-            rows=count,
-            used_labels=True,
-        )
+    evaluation = audit.folds[0][0]
+    truth, guess = evaluation.part.truth, evaluation.part.guess
+    if truth is None or guess is None:
+        return
+    label = truth.trait.column
+    if label is None or label not in guess.features or not _lines_up(evaluation):
+        return
+    # Generated data often computes its label from its one feature, and an autoencoder
+    # is meant to give back what it was given.
+    if len(guess.features.keys() - {SELECTION}) == 1 or (
+        not label.loaded and truth.trait.site is None and label.name is None
+    ):
+        return
+    name = f" {label.name!r}" if isinstance(label.name, str) else ""
+    count, cause = audit.case.rows.size, guess.features[label]
+    if cause is truth.trait.site:
+        # That line only made the label; the mistake is to leave it among the features.
+        cause = guess.features.get(SELECTION)
+    yield audit.charge(
+        "label-in-features",
+        "error",
+        cause or audit.fit.place.site,
+        f"the label{name} reaches the features of {of_scored(count, audit.case)}",
+        "drop the label, and whatever was computed from it, from the features",
+        rows=count,
+        used_labels=True,
+    )
 
 
-def _overlapping(ledger: Ledger, train: RowSet, test: RowSet, window: Window, ahead: int) -> int:
+def _overlapping(_: Ledger, train: RowSet, test: RowSet, window: Window, ahead: int) -> int:
     """Scored windows that share samples with a training window that ends as late or later."""
     trained, scored = window.timeline.positions(train), window.timeline.positions(test)
     following = np.searchsorted(trained, scored)
@@ -138,7 +153,7 @@ def _windows_of(evaluation: Evaluation) -> Iterator[tuple[Window, int, bool]]:
 
 
 def overlapping_windows(audit: Audit) -> Iterator[Charge]:
-    windows = list(_windows_of(audit.folds[0][0])) if audit.folds else []
+    windows = list(_windows_of(audit.folds[0][0]))
     counts = [sum(audit.each_fold(_overlapping, window, ahead)) for window, ahead, _ in windows]
     if count := min(sum(counts), audit.case.rows.size):
         window, _, is_cut = windows[counts.index(max(counts))]
@@ -213,22 +228,22 @@ def _declared(ledger: Ledger, rows: RowSet, name: str) -> Any:
     return values[[each is not None and str(each) not in ("nan", "<NA>", "NaT") for each in values]]
 
 
+def _names(values: Any) -> Any:
+    # In other units, equal times would come out as a number here and as a date there.
+    return (values.astype("datetime64[us]") if values.dtype.kind == "M" else values).tolist()
+
+
 def _shared(ledger: Ledger, train: RowSet, test: RowSet, name: str) -> tuple[int, list[Any]] | None:
     trained, scored = _declared(ledger, train, name), _declared(ledger, test, name)
     if trained is None or scored is None:
         return None
-    seen = set(trained.tolist())
-    shared = [value for value in scored.tolist() if value in seen]
+    seen = set(_names(trained))
+    shared = [value for value in _names(scored) if value in seen]
     return len(shared), sorted(set(shared), key=str)
 
 
 def shared_groups(audit: Audit, name: str) -> Iterator[Charge]:
-    found = audit.each_fold(_shared, name)
-    if not found:
-        audit.ledger.gap(
-            "shared-group",
-            f"the rows scored at {audit.case.score.place.site} have no column {name!r}",
-        )
+    found = audit.by_column("shared-group", _shared, name)
     if count := min(sum(each[0] for each in found), audit.case.rows.size):
         groups = list(dict.fromkeys(group for each in found for group in each[1]))
         yield audit.charge(
@@ -259,21 +274,11 @@ def _earlier(ledger: Ledger, train: RowSet, test: RowSet, name: str) -> int | No
     trained, scored = _declared(ledger, train, name), _declared(ledger, test, name)
     if trained is None or scored is None or not len(trained):
         return None
-    try:
-        return int((_instants(scored) < _instants(trained).max()).sum())
-    except (TypeError, ValueError) as error:
-        reason = f"{name!r} holds neither numbers nor ISO dates ({error}); parse it as you load it"
-        ledger.gap("train-on-future", reason)
-        return 0
+    return int((_instants(scored) < _instants(trained).max()).sum())
 
 
 def trained_on_future(audit: Audit, name: str) -> Iterator[Charge]:
-    found = audit.each_fold(_earlier, name)
-    if not found:
-        audit.ledger.gap(
-            "train-on-future",
-            f"the rows scored at {audit.case.score.place.site} have no column {name!r}",
-        )
+    found = audit.by_column("train-on-future", _earlier, name)
     if count := min(sum(found), audit.case.rows.size):
         yield audit.charge(
             "train-on-future",

@@ -8,10 +8,9 @@ from collections.abc import Iterator, Sequence
 from caulk.errors import did_you_mean
 from caulk.libraries.events import POSSIBLE_STOP
 from caulk.report import Skipped
-from caulk.trace import declared
 from caulk.trace.flow.session import S
 from caulk.trace.model.ledger import Ledger
-from caulk.trace.verdicts import findings
+from caulk.trace.verdicts import findings, guarded
 from caulk.trace.verdicts.audits import audits
 from caulk.trace.verdicts.findings import Charge
 from caulk.trace.verdicts.judge import Case, judge
@@ -112,22 +111,21 @@ def conclude(script: str, exit_code: int | None = None, incomplete: str | None =
     charges = [*audits(ledger, cases, S.group, S.time), *findings.charges(cases)]
     scores = _score_lines(ledger, cases, charges)
     extra = itertools.chain(findings.named_best(ledger, cases), findings.no_held_out_score(cases))
-    unjudged = _why_incomplete(cases)
-    checked = [*_CHECKS, *_declared_checks(ledger)]
-    if not unjudged and len(checked) < len(_CHECKS) + bool(S.group) + bool(S.time):
-        unjudged = "a column that was asked for is in no source"
+    unjudged, by_column = _why_incomplete(cases), list(_declared_checks(ledger))
+    lacks_column = len(by_column) < bool(S.group) + bool(S.time)
+    unmet = "a column that was asked for is in no source" if lacks_column else None
     skipped = [Skipped(check, reason) for check, reason in ledger.gaps]
     skipped += [
         Skipped(f"the score at {s.where}", s.reason) for s in scores if s.verdict == "unchecked"
     ]
     report = RunReport(
         findings=findings.grouped([*charges, *extra]),
-        checked=[] if _why_incomplete(cases) else checked,
+        checked=[] if unjudged else [*_CHECKS, *by_column],
         skipped=skipped,
-        incomplete=incomplete or unjudged,
+        incomplete=incomplete or unjudged or unmet,
         script=script,
         exit_code=exit_code,
         scores=scores,
         notes=list(ledger.notes),
     )
-    return declared.fold_in(report)
+    return guarded.fold_in(report)

@@ -72,14 +72,12 @@ def _trained_on(case: Case) -> Charge:
     elif fit.picked is not None:
         cause = fit.picked
     if case.score.untouched_value is not None and case.score.value is not None:
-        evidence["value"], evidence["value_on_untouched_rows"] = (
-            case.score.value,
-            case.score.untouched_value,
-        )
+        evidence["value"] = case.score.value
+        evidence["value_on_untouched_rows"] = case.score.untouched_value
         untouched = plural((tally.untouched - tally.trained).size, "untouched row")
         note = f"the score is {case.score.value:.4g}; on the {untouched} alone it is "
         note += f"{case.score.untouched_value:.4g}"
-        evidence["notes"] = [*evidence.get("notes", ()), note]
+        evidence["notes"] = [note]
     found = locations(cause, case, fit.place.site)
     severity: Severity = "warning" if fit.approximate else "error"
     return Charge(
