@@ -7,6 +7,7 @@ import shlex
 import sys
 from typing import Any
 
+from caulk.cli.run import command as run_command
 from caulk.config import load_config
 from caulk.errors import InputError
 from caulk.plaintext import finding_lines, printable
@@ -24,33 +25,46 @@ _SUPERSEDE = "if this is a validation score, a later score on untouched rows wil
 _loaded: list[_Extension] = []
 
 
-def _listed(value: Any) -> tuple[str, ...]:
-    return tuple(map(str, value if isinstance(value, list) else [value] if value else []))
-
-
 def _usage_error(message: str) -> Exception:
     """IPython shows one of these in a line, without a traceback."""
     error: Exception = sys.modules["IPython.core.error"].UsageError(message)
     return error
 
 
+def _parsed(line: str) -> tuple[bool, list[str]]:
+    """The arguments of `%caulk`: whether to return the report, and the files to write it to."""
+    returns, names = False, []
+    words = iter(shlex.split(line, comments=True))
+    for word in words:
+        if word == "-o":
+            returns = True
+        elif word.partition("=")[0] == "--report":
+            names.append(word.partition("=")[2] or next(words, ""))
+        else:
+            raise InputError(f"%caulk does not know {word!r}", hint=f"usage: {_USAGE}")
+    if not all(names):
+        raise InputError("--report needs a file name", hint=f"usage: {_USAGE}")
+    return returns, names
+
+
 class _Extension:
     def __init__(self, shell: Any) -> None:
         self.shell = shell
         self.config = load_config()
+        # Its defaults from the configuration, checked as the command checks them.
+        self.options = options = run_command.make_context("run", [live.NAME]).params
         self.running: Any = None
         self.number: int = shell.execution_count
         """The `n` of the next `In [n]`. Versions of IPython differ in when they count up."""
         self.live: live.Live | None = None
         # Under `caulk run`, the notebook is being traced already.
         if not S.active:
-            options = self.config.defaults("run")
-            load_plugins(_listed(options.get("plugin")))
+            load_plugins(options["plugin"])
             self.live = live.Live(
                 shell,
-                group=_listed(options.get("group")),
-                time=options.get("time"),
-                keep_parallel=bool(options.get("keep-parallel")),
+                group=options["group"],
+                time=options["time"],
+                keep_parallel=options["keep_parallel"],
             )
             shell.events.register("pre_run_cell", self.before_cell)
             shell.events.register("post_run_cell", self.after_cell)
@@ -65,7 +79,7 @@ class _Extension:
 
     def settled(self, report: RunReport) -> RunReport:
         report = self.config.apply(apply_waivers(report))
-        return report.replace(fail_on=self.config.defaults("run").get("fail-on", "error"))
+        return report.replace(fail_on=self.options["fail_on"])
 
     def deleted_cells(self) -> list[str]:
         """JupyterLab sends their ids along with the next cell that it runs."""
@@ -116,18 +130,8 @@ class _Extension:
         from caulk.files import check_output, write_text
         from caulk.render import format_of, render
 
-        returns, names = False, []
         try:
-            words = iter(shlex.split(line, comments=True))
-            for word in words:
-                if word == "-o":
-                    returns = True
-                elif word.partition("=")[0] == "--report":
-                    names.append(word.partition("=")[2] or next(words, ""))
-                else:
-                    raise InputError(f"%caulk does not know {word!r}", hint=f"usage: {_USAGE}")
-            if not all(names):
-                raise InputError("--report needs a file name", hint=f"usage: {_USAGE}")
+            returns, names = _parsed(line)
             files = {check_output(n, S.ledger.files_read): format_of(n) for n in names}
             with live.looking():
                 report = self.settled(self.live.report() if self.live else conclude(live.NAME))

@@ -199,6 +199,19 @@ def test_a_waiver_silences_the_finding(kernel):
     assert [waiver["reason"] for waiver in kernel.report()["waived"]] == ["only centred"]
 
 
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("fail-on = 'errors'", "fail-on"), ("grup = 'patient'", "did you mean 'group'")],
+)
+def test_a_slip_in_the_configuration_is_refused_on_loading(started, setting, message):
+    file = started.folder / "pyproject.toml"
+    file.write_text(f"[tool.caulk.run]\n{setting}")
+    try:
+        assert message in started.run("%load_ext caulk", fails=True).stderr
+    finally:
+        file.unlink()
+
+
 def test_unloading_stops_the_trace_and_leaves_functions_working(kernel):
     kernel.run("def double(values):\n    return [value * 2 for value in values]")
     kernel.run(LEAKY)
