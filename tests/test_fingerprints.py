@@ -142,8 +142,9 @@ def test_version_1_never_changes_and_needs_only_numpy():
 def test_stored_fingerprints_round_trip_and_foreign_ones_are_refused():
     prints = row_fingerprints(NUMBERS)
     assert from_text(as_text(prints)).tolist() == prints.tolist()
-    with pytest.raises(InputError, match="not a version 1"):
-        from_text(["ab" * 32])
+    for foreign in ("ab" * 32, "v1--" + "1" * 15, "v1-0x" + "1" * 14):
+        with pytest.raises(InputError, match="not a version 1"):
+            from_text([foreign])
 
 
 @pytest.mark.parametrize("data", [[object()], iter([1]), "text", 3, pl.LazyFrame({"a": [1]})])
