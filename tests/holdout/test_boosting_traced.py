@@ -1,6 +1,8 @@
 """The boosting summaries, as `caulk run` reads them."""
 
-import json
+from tests.trace import harness
+
+harness.preload("xgboost", "lightgbm", "catboost")
 
 SCRIPT = """
 import catboost, lightgbm, xgboost
@@ -49,11 +51,10 @@ print(loaded.score(B, b))  # clean
 """
 
 
-def test_each_score_gets_its_verdict(caulk_command, tmp_path):
-    (tmp_path / "script.py").write_text(SCRIPT)
-    done = caulk_command("run", "--debug", "--report", "-", "script.py")
-    scores = json.loads(done.stdout)["figures"]["scores"]
-    lines = enumerate(SCRIPT.splitlines(), 1)
+def test_each_score_gets_its_verdict(tmp_path):
+    done = harness.trace(tmp_path, SCRIPT)
+    scores = done.report["figures"]["scores"]
+    lines = enumerate(done.source.splitlines(), 1)
     expected = {number: line.split("# ")[1] for number, line in lines if "# " in line}
     found = {score["line"]: score["verdict"] for score in scores if score["verdict"] != "training"}
     assert found == expected, done.stderr

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from caulk.cli.common import Output
+from caulk.cli.output import Output
 from caulk.config import Config
 from caulk.holdout import HoldoutReport
 from caulk.plaintext import printable

@@ -41,6 +41,16 @@ def test_the_first_violation_raises_before_the_fit(d):
     assert pickle.loads(pickle.dumps(caught.value)).report.status == "fail"
 
 
+def test_each_error_of_one_line_names_its_own_cause(d):
+    rules = []
+    with guard():
+        for model in (StandardScaler(), LogisticRegression()):
+            with pytest.raises(LeakError) as caught:
+                model.fit(d.X_te, d.y_te)
+            rules.append(caught.value.violation.rule)
+    assert rules == ["fit-on-test", "test-in-train"]
+
+
 def test_a_selection_among_listed_scores_raises(d):
     with pytest.raises(LeakError, match="SELECT_ON_EVAL"), guard():
         np.argmax([d.X_te.mean(), d.X_te.std()])
@@ -177,7 +187,7 @@ def test_results_are_bit_identical(d, form):
     assert g.status == "pass"
 
 
-def test_late_imports_late_classes_and_worker_processes(tmp_path):
+def test_late_imports_and_late_classes(tmp_path):
     code = """
     import sys
     import numpy as np
@@ -189,7 +199,6 @@ def test_late_imports_late_classes_and_worker_processes(tmp_path):
         print([name for name in ("sklearn", "pandas", "scipy") if name in sys.modules])
         from sklearn.base import BaseEstimator, ClassifierMixin
         from sklearn.metrics import max_error
-        from sklearn.model_selection import cross_val_score
         from sklearn.svm import SVC
 
         class Mine(ClassifierMixin, BaseEstimator):
@@ -203,10 +212,46 @@ def test_late_imports_late_classes_and_worker_processes(tmp_path):
         SVC().fit(X, y)
         Mine().fit(test, y[40:])
         print(fg.is_tainted(max_error(y[40:], Mine().predict(test))))
-        print(np.isfinite(cross_val_score(Mine(), X[:40], y[:40], n_jobs=2, cv=2)).all())
     print([v.message.split()[0] for v in g.violations], hasattr(SVC.fit.__wrapped__, "__wrapped__"))
     """
-    assert python(code, tmp_path).splitlines() == ["[]", "True", "True", "['SVC', 'Mine'] False"]
+    assert python(code, tmp_path).splitlines() == ["[]", "True", "['SVC', 'Mine'] False"]
+
+
+def test_a_watched_method_of_the_users_can_be_sent_to_another_process():
+    from joblib.externals.loky.backend.reduction import dumps
+
+    with guard():
+
+        class Mine(BaseEstimator):
+            def fit(self, X):
+                return len(X)
+
+        assert hasattr(Mine.fit, "__wrapped__")
+        sent = bytes(dumps(Mine.fit))
+    code = "import pickle, sys\nprint(pickle.load(sys.stdin.buffer)(None, [1, 2]))"
+    done = subprocess.run([sys.executable, "-c", code], input=sent, capture_output=True)
+    assert done.stdout.strip() == b"2", done.stderr
+
+
+@pytest.mark.heavy
+def test_the_users_estimator_is_cross_validated_in_worker_processes(tmp_path):
+    code = """
+    import numpy as np
+    from sklearn.base import BaseEstimator
+    from sklearn.model_selection import cross_val_score
+    from caulk.holdout import guard
+
+    class Mine(BaseEstimator):
+        def fit(self, X, y):
+            self.rows_ = len(X)
+
+        def score(self, X, y):
+            return self.rows_
+
+    with guard():
+        print(cross_val_score(Mine(), np.eye(6), np.ones(6), n_jobs=2, cv=2))
+    """
+    assert python(code, tmp_path) == "[3 3]\n"
 
 
 def test_an_installed_package_that_marks_data_is_the_users_code(tmp_path):

@@ -97,6 +97,12 @@ def pytest_runtest_logreport(report):
             print(json.dumps(entry), file=log)
 """
 
+UNRELATED = ["-pno:anyio", "-pno:hypothesispytest", "-pno:cacheprovider"]
+WORKERS = [
+    pytest.param([], id="serial"),
+    pytest.param(["-n", "2"], id="xdist", marks=pytest.mark.heavy),
+]
+
 
 def run_pytest(folder, files, *arguments, **environment):
     for name, text in {"conftest.py": CONFTEST, **files}.items():
@@ -104,7 +110,7 @@ def run_pytest(folder, files, *arguments, **environment):
         (folder / name).write_text(inspect.cleandoc(text) + "\n")
     plain = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "--strict-markers", *arguments],
+        [sys.executable, "-m", "pytest", "-q", "--strict-markers", *UNRELATED, *arguments],
         cwd=folder,
         env={**plain, **environment},
         capture_output=True,
@@ -115,7 +121,7 @@ def run_pytest(folder, files, *arguments, **environment):
     return done.stdout, {name: (outcome, report) for name, outcome, report in entries}
 
 
-@pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["serial", "xdist"])
+@pytest.mark.parametrize("workers", WORKERS)
 def test_marked_tests_fail_with_their_findings(tmp_path, workers):
     files = {"test_it.py": TESTS, "tiny.py": "def fit(X): pass"}
     job = {"GITHUB_ACTIONS": "true", "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}

@@ -1,12 +1,13 @@
 """Declared marks under `caulk run` and `pytest --caulk`."""
 
 import inspect
-import json
 import re
 
 import pytest
 
-from tests.holdout.test_plugin import run_pytest
+from tests.holdout.test_plugin import WORKERS, run_pytest
+from tests.trace import harness
+from tests.trace.processes import notebook
 
 START = """
 import math, pickle
@@ -95,17 +96,12 @@ with fg.guard() as g:
 """
 
 
-def run(caulk_command, tmp_path, body):
-    (tmp_path / "script.py").write_text(START + body)
-    done = caulk_command("run", "--debug", "--report", "-", "script.py")
-    return done, json.loads(done.stdout)
-
-
-def test_each_leak_is_one_finding_wherever_the_mark_was_lost(caulk_command, tmp_path):
-    done, report = run(caulk_command, tmp_path, LEAKY)
+def test_each_leak_is_one_finding_wherever_the_mark_was_lost(tmp_path):
+    done = harness.trace(tmp_path, START, LEAKY)
+    report = done.report
     expected = [
         (number, *match.groups())
-        for number, line in enumerate((START + LEAKY).splitlines(), 1)
+        for number, line in enumerate(done.source.splitlines(), 1)
         if (match := re.search(r"# (\S+) (\w+)$", line))
     ]
     found = [
@@ -113,36 +109,34 @@ def test_each_leak_is_one_finding_wherever_the_mark_was_lost(caulk_command, tmp_
         for f in report["findings"]
     ]
     assert sorted(found) == expected, done.stderr
-    assert (done.returncode, report["figures"]["exit_code"]) == (1, 0)
+    assert (done.code, report["figures"]["exit_code"]) == (1, 0)
 
 
-def test_honest_use_passes_with_its_waivers_listed(caulk_command, tmp_path):
-    done, report = run(caulk_command, tmp_path, HONEST)
-    assert (done.returncode, report["findings"]) == (0, []), done.stderr
+def test_honest_use_passes_with_its_waivers_listed(tmp_path):
+    done = harness.trace(tmp_path, START, HONEST)
+    report = done.report
+    assert (done.code, report["findings"]) == (0, []), done.stderr
     reasons = {waiver["reason"] for waiver in report["waived"]}
     assert reasons == {"declared metric: top_share", "a known choice"}
     assert report["figures"]["holdout"]["reported"][0]["name"] == "accuracy"
     assert report["figures"]["scores"][0]["verdict"] == "clean"
 
 
-def test_a_raising_guard_still_stops_the_script(caulk_command, tmp_path):
+def test_a_raising_guard_still_stops_the_script(tmp_path):
     body = "with fg.guard():\n    if p.mean() > 0:\n        print('went on')\n"
-    done, report = run(caulk_command, tmp_path, body)
-    assert (done.returncode, len(report["findings"])) == (1, 1)
+    done = harness.trace(tmp_path, START, body)
+    assert (done.code, len(done.report["findings"])) == (1, 1)
     assert "LeakError" in done.stderr
-    assert "went on" not in done.stderr
+    assert "went on" not in done.stdout
 
 
-def test_a_notebooks_violation_names_its_cell(caulk_command, tmp_path):
-    import nbformat
-
+def test_a_notebooks_violation_names_its_cell(tmp_path):
     sources = [
         "import numpy\nfrom caulk.holdout import taint\nx = taint(numpy.arange(9.0))",
         "\n\nif x.mean() > 0:\n    pass",
     ]
-    book = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(each) for each in sources])
-    nbformat.write(book, tmp_path / "n.ipynb")
-    (finding,) = json.loads(caulk_command("run", "--report", "-", "n.ipynb").stdout)["findings"]
+    (tmp_path / "n.ipynb").write_text(notebook(*sources))
+    (finding,) = harness.run_in(tmp_path, "n.ipynb")[-1]["findings"]
     assert finding["locations"][0] == {"role": "cause", "file": "n.ipynb", "cell": 2, "line": 3}
 
 
@@ -221,9 +215,7 @@ def test_fails_on_its_own():
 """
 
 
-@pytest.mark.parametrize(
-    "workers", [[], pytest.param(["-n", "2"], marks=pytest.mark.heavy)], ids=["serial", "xdist"]
-)
+@pytest.mark.parametrize("workers", WORKERS)
 def test_pytest_traces_marked_tests(tmp_path, workers):
     files = {"project.py": PROJECT, "test_it.py": TESTS}
     output, results = run_pytest(tmp_path, files, "--caulk", *workers)

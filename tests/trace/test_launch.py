@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.trace import harness
 from tests.trace.processes import (
     CAULK,
     ENVIRONMENT,
@@ -146,7 +147,7 @@ def test_ctrl_c_writes_what_is_known(tmp_path, source, code):
 
 
 @pytest.mark.parametrize("register", ["handler", "before"])
-def test_a_fault_inside_a_hook_leaves_the_run_whole_and_the_score_unchecked(run, register):
+def test_a_fault_inside_a_hook_leaves_the_run_whole_and_the_score_unchecked(tmp_path, register):
     plugin = f"""
         from caulk.trace.flow.operation import {register}
 
@@ -158,13 +159,21 @@ def test_a_fault_inside_a_hook_leaves_the_run_whole_and_the_score_unchecked(run,
 from sklearn.linear_model import Ridge
 print(Ridge().fit(X[:40], y[:40]).score(X[40:], y[40:]))
 """
-    done = run({"train.py": source, "bug.py": plugin}, "--plugin", "bug.py", "train.py")
+    write(tmp_path, {"bug.py": plugin})
+    done = harness.trace(tmp_path, source, options=["--plugin", "bug.py"])
     assert done.report["figures"]["exit_code"] == 0
     assert float(done.stdout) > 0
     assert {"check": "tracer fault", "reason": "train.py:5: RuntimeError: a bug"} in done.report[
         "skipped"
     ]
     assert (done.code, done.verdicts) == (3, ["unchecked"])
+
+
+def test_a_fault_inside_a_hook_shows_no_traceback_without_debug(run):
+    plugin = "from caulk.trace.flow.operation import handler\n"
+    plugin += "handler('numpy.tanh')(lambda op: 1 / 0)"
+    done = run({"a.py": f"{LOAD}np.tanh(X)", "bug.py": plugin}, "--plugin", "bug.py", "a.py")
+    assert "tracer fault" in done.stderr
     assert "Traceback" not in done.stderr
 
 

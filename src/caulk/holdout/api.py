@@ -20,6 +20,7 @@ from caulk.holdout.guards import Action, Guard, join_tracer
 from caulk.holdout.ledger import Permit
 from caulk.holdout.marks import Mark, Tag, merge
 from caulk.libraries.calls import is_instance
+from caulk.strict_json import to_json
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -190,8 +191,6 @@ def _released(value: Any) -> Any:
 
 def _kept(value: Any) -> Any:
     """A figure as plain data. A report holds none of the user's frames."""
-    from caulk.strict_json import to_json
-
     size = getattr(value, "size", None)
     if isinstance(size, int) and size > 1000:
         return f"{type(value).__name__} of shape {value.shape}"

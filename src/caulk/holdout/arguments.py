@@ -46,6 +46,11 @@ class Found(NamedTuple):
     marks: Sequence[Mark]
     rows: Mask | None = None
 
+    @property
+    def is_whole(self) -> bool:
+        """Every row was matched."""
+        return self.rows is not None and bool(self.rows.all())
+
 
 def _joint(results: Sequence[tuple[Mark, Mask | None]]) -> Found | None:
     hits = {mark: rows for mark, rows in results if rows is not None}
@@ -119,7 +124,7 @@ class Arguments:
         # Labels alone say too little, unless they are all the held-out labels and no others.
         if found is None and any(m.length == length_of(labels) for m in self.candidates):
             found = self.match(labels)
-            return found if found and found.rows is not None and found.rows.all() else None
+            return found if found and found.is_whole else None
         return found
 
     def wholly_held_out(self, data: Any) -> Tag:
@@ -130,6 +135,4 @@ class Arguments:
         if length and all(length > (mark.length or 0) for mark in self.candidates):
             return UNMARKED
         found = self.match(data)
-        return (
-            Tag(found.marks) if found and found.rows is not None and found.rows.all() else UNMARKED
-        )
+        return Tag(found.marks) if found and found.is_whole else UNMARKED

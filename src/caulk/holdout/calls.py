@@ -22,6 +22,7 @@ from caulk.libraries import SUMMARIES, Call, Event
 from caulk.libraries.calls import Callee
 from caulk.libraries.events import POSSIBLE_STOP
 from caulk.libraries.sklearn import structure
+from caulk.plaintext import plural
 
 _running: list[None] = []
 
@@ -131,11 +132,12 @@ class _Watched:
         self._flagged.update(found.marks)
         source, total = named(found.marks), length_of(data)
         if found.rows is None:
-            of = f"{total:,} rows of data" if total else "data"
+            of = f"{plural(total, 'row')} of data" if total else "data"
             watch.violate(cause, f"{subject} {of} from {source}", found.marks, rows=None, of=total)
         else:
             rows, total = int(found.rows.sum()), len(found.rows)
-            message = f"{subject} {total:,} rows, of which {rows:,} are rows of {source}"
+            are = "is a row" if rows == 1 else "are rows"
+            message = f"{subject} {plural(total, 'row')}, of which {rows:,} {are} of {source}"
             watch.violate(cause, message, found.marks, rows=rows, of=total)
 
     def _before(self) -> None:
@@ -176,11 +178,8 @@ class _Watched:
         self._arguments.sample(event.on, needed=True)
         if kind == "vocabulary":
             # Codes are learned on all rows as a matter of course, and carry no more than names.
-            found = (
-                Found(tag.live())
-                if (tag := self._arguments.marked(event.on)) and not tag.plain
-                else None
-            )
+            tag = self._arguments.marked(event.on)
+            found = Found(tag.live()) if tag and not tag.plain else None
         else:
             found = self._arguments.find(
                 event.on, event.labels, [*getattr(event, "using", ()), *_settings(event.model)]
@@ -236,7 +235,7 @@ class _Watched:
         counts = event.kind in ("predictor", "transformer", "calibrator") and not event.slight
         sample = self._arguments.sample(event.on) if counts else None
         if sample is not None and event.rows is not None:
-            sample = sample._replace(prints=sample.prints[event.rows])
+            sample = sample.take(event.rows)
         what = event.what or _name(event.model, self._call)
         lesson = history.Lesson(what, _cause(event), sample) if sample else None
         history.lessons.set(event.model, lesson)
@@ -247,7 +246,7 @@ class _Watched:
             return tag
         sample = self._arguments.sample(event.data)
         if sample is not None and event.rows is not None:
-            sample = sample._replace(prints=sample.prints[values.plain(event.rows)])
+            sample = sample.take(values.plain(event.rows))
             # The rows taken from a stack are judged by their content.
             tag = UNMARKED if tag.plain else tag
         held.set(event.into, sample)

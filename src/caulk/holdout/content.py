@@ -61,6 +61,9 @@ class Sample(NamedTuple):
         columns = tuple(data.columns) if is_frame(data) else None
         return cls(row_fingerprints(data), width_of(data), columns, _is_single(data))
 
+    def take(self, rows: Any) -> Sample:
+        return self._replace(prints=self.prints[rows])
+
 
 def among(prints: Words, others: Words) -> Mask:
     """`np.isin`, but quicker: the top bits of a fingerprint rule most rows out unsorted."""

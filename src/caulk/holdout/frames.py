@@ -69,15 +69,10 @@ class MarkedPandas(values.Marked):
     def __finalize__(self, other: Any, method: Any = None, **kwargs: Any) -> Any:
         twin = self._caulk_parts()[0]
         twin.__finalize__(other, method, **kwargs)
-        parts = (
-            getattr(other, "input_objs", None) or vars(other).get("objs")
-            if method == "concat"
-            else None
-        )
-        if parts:
-            self._caulk_retag(
-                values.stacked("concat", [list(parts)], twin, values.tag_of(list(parts)))
-            )
+        if method == "concat":
+            parts = list(getattr(other, "input_objs", None) or vars(other).get("objs") or ())
+            if parts:
+                self._caulk_retag(values.stacked("concat", [parts], twin, values.tag_of(parts)))
         return self
 
 
@@ -103,8 +98,7 @@ def _chooses(name: str, data: Any, args: Sequence[Any], kwargs: dict[str, Any], 
     axis = kwargs.get("axis", args[0] if args and name.startswith("idx") else 0)
     if is_frame(data) and axis in (1, "columns"):
         return False
-    watch.selected(tag, f"{name}()")
-    return bool(watch.watchers) and watch.metric.get() is None and watch.permit.get() is None
+    return watch.selected(tag, f"{name}()")
 
 
 def _result(name: str, result: Any, tag: Tag) -> Any:

@@ -13,6 +13,7 @@ from caulk.holdout import marks, places, watch
 from caulk.holdout.content import Sample, among, copies
 from caulk.holdout.marks import Mark, SideTable
 from caulk.holdout.violations import Cause
+from caulk.plaintext import plural
 
 _MOST_STEPS = 64
 
@@ -55,8 +56,8 @@ class Lesson:
         self._reported.add(mark.serial)
         rows, total = int(found.sum()), len(found)
         message = (
-            f"{self.what} was fitted on {rows:,} rows, of {total:,}, "
-            f"that were later marked as {mark.name}"
+            f"{self.what} was fitted on {plural(rows, 'row')}, of {total:,}, "
+            f"that {'was' if rows == 1 else 'were'} later marked as {mark.name}"
         )
         # The waiver that counts is the one that stood around the fit.
         token = watch.permit.set(self.permit or watch.permit.get())
@@ -85,10 +86,9 @@ def forget() -> None:
 
 
 def forget_fold(scope: Any) -> None:
-    for step in list(_steps):
-        if step.scope is not scope:
-            _steps.append(step)
-        _steps.popleft()
+    kept = [step for step in list(_steps) if step.scope is not scope]
+    _steps.clear()
+    _steps.extend(kept)
 
 
 def transformed(model: Any, before: Sample, after: Sample) -> None:

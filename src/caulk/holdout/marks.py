@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import contextvars
 import itertools
 import weakref
@@ -154,18 +155,15 @@ class SideTable:
     def __init__(self) -> None:
         self._entries: dict[int, tuple[weakref.ref[Any], Any]] = {}
 
-    def get(self, holder: object, default: Any = None) -> Any:
+    def get(self, holder: object) -> Any:
         entry = self._entries.get(id(holder))
-        return default if entry is None else entry[1]
+        return None if entry is None else entry[1]
 
-    def set(self, holder: object, value: Any) -> bool:
-        """False if `holder` is of a type that cannot be referred to weakly."""
+    def set(self, holder: object, value: Any) -> None:
+        """Does nothing if `holder` is of a type that cannot be referred to weakly."""
         key, entries = id(holder), self._entries
-        try:
+        with contextlib.suppress(TypeError):
             entries[key] = weakref.ref(holder, lambda _: entries.pop(key, None)), value
-        except TypeError:
-            return False
-        return True
 
     def clear(self) -> None:
         self._entries.clear()

@@ -53,9 +53,7 @@ def chooses(name: str, args: Sequence[Any], kwargs: dict[str, Any], tag: Tag) ->
     shape = np.shape(args[0] if args else kwargs.get("a", ()))
     if name != "lexsort" and within_rows(shape, axis, tag):
         return False
-    watch.selected(tag, f"{name}()")
-    # What follows from a reported choice is the same leak, so its result is left plain.
-    return watch.metric.get() is None and watch.permit.get() is None
+    return watch.selected(tag, f"{name}()")
 
 
 def array_function(self: Any, func: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import threading
+import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from caulk.holdout import hooks, marks, numeric, places, violations, watch
+from caulk.holdout import hooks, marks, numeric, places, watch
 from caulk.holdout.frames import PANDAS_SELECTIONS
-from caulk.holdout.ledger import Ledger, named
+from caulk.holdout.ledger import Ledger
 from caulk.holdout.marks import Mark, Tag
 from caulk.holdout.reports import HoldoutReport
 
@@ -47,14 +48,13 @@ class Listener:
 
     @staticmethod
     def is_metric(function: Any) -> bool:
-        return type(function) is type(join) and "_caulk_metric" in vars(function)
+        return type(function) is types.FunctionType and "_caulk_metric" in vars(function)
 
     @staticmethod
     def branched(found: Sequence[Mark]) -> None:
         __tracebackhide__ = True
         if found and watch.metric.get() is None:
-            message = f"the code branched on a value from {named(found)}"
-            watch.violate(violations.BRANCH, message, found)
+            watch.report_branch(found)
 
     @staticmethod
     def selected(

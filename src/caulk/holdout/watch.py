@@ -13,6 +13,7 @@ from caulk.holdout import places, violations
 from caulk.holdout.ledger import Incident, Ledger, Permit, named
 from caulk.holdout.marks import Mark, Tag
 from caulk.holdout.violations import Cause, Violation
+from caulk.plaintext import finding_lines, printable
 from caulk.report import Skipped
 
 
@@ -72,9 +73,12 @@ def gap(what: str, reason: str) -> None:
 
 
 def error_for(violation: Violation, ledger: Ledger) -> LeakError:
-    from caulk.plaintext import finding_lines, printable
-
-    current = next(v for v in ledger.violations() if v.locations == violation.locations)
+    # The ledger's copy has the count. One line may have several causes, each with its own help.
+    current = next(
+        each
+        for each in ledger.violations()
+        if (each.locations, each.help) == (violation.locations, violation.help)
+    )
     lines = ("".join(text for _, text in line) for line in finding_lines(current))
     error = LeakError("\n".join(map(printable, lines)), ledger.report())
     error.violation = current  # type: ignore[attr-defined]
@@ -121,26 +125,30 @@ def branched(tag: Tag) -> None:
     """A marked value was tested for truth. Libraries do that to check input, and choose nothing."""
     __tracebackhide__ = True
     if not _excused(tag) and places.called_by_user():
-        marks = tag.live()
-        violate(violations.BRANCH, f"the code branched on a value from {named(marks)}", marks)
+        report_branch(tag.live())
 
 
-def selected(tag: Tag, how: str) -> None:
+def report_branch(marks: Sequence[Mark]) -> None:
     __tracebackhide__ = True
-    if not _excused(tag):
-        marks = tag.live()
-        violate(violations.SELECTION, f"{how} chose among values from {named(marks)}", marks)
+    violate(violations.BRANCH, f"the code branched on a value from {named(marks)}", marks)
+
+
+def selected(tag: Tag, how: str) -> bool:
+    """Whether it was reported. What follows from it is then the same leak, and is left plain."""
+    __tracebackhide__ = True
+    if _excused(tag):
+        return False
+    marks = tag.live()
+    violate(violations.SELECTION, f"{how} chose among values from {named(marks)}", marks)
+    return permit.get() is None
 
 
 def dropped(tag: Tag, how: str) -> None:
     if _excused(tag) or thread.depth or permit.get():
         return
     # pytest shows the operands of a failed assertion, which is not the user's doing.
-    if (
-        not places.caller()
-        .f_globals.get("__name__", "")
-        .startswith(("_pytest.", "reprlib", "caulk."))
-    ):
+    module = places.caller().f_globals.get("__name__", "")
+    if not module.startswith(("_pytest.", "reprlib", "caulk.")):
         marks = tag.live()
         saw(marks)
         note(f"{how} dropped the mark of {named(marks)}", marks)
