@@ -448,3 +448,10 @@ def test_the_plot_shows_severity_where_it_is_with_a_readable_row_for_each_record
     severity = ax.images[0].get_array().filled(0)[0]
     assert severity.tolist() == [0] * 250 + [0.5] * 500 + [0] * 750
     pyplot.close(ax.figure)
+
+
+@pytest.mark.parametrize(("step", "ok"), [(999, False), (1000, True)])
+def test_large_whole_bounds_stay_exact_when_stored_as_objects(step, ok):
+    start = 1_700_000_000_000_000_000
+    ranges = np.array([(start, start + 1000), (start + step, start + step + 1000)], dtype=object)
+    assert A([0], [1], sample_range=ranges).ok == ok

@@ -75,6 +75,7 @@ def test_columns_are_named_by_option_and_a_near_miss_is_pointed_out(caulk):
         (LEAKY.replace("2.25", "NaN"), [], "manifest.csv, row 3"),
         (LEAKY.replace("007,0,", "007,#DIV/0!,"), [], "in column 'start' is not a number"),
         (LEAKY, ["--gap", "soon"], "not a length of time"),
+        (LEAKY, ["--gap=-1"], "not a length of time"),
         (LEAKY, ["--gap", "5s"], "plain numbers"),
         (LEAKY, ["--plot", "plot.txt"], "format of the plot"),
         ("", [], "manifest.csv"),
@@ -91,7 +92,9 @@ def test_a_manifest_with_nothing_to_compare_is_incomplete(caulk, content):
     assert caulk("split", content, "--plot", "plot.png")[0] == 3
 
 
-@pytest.mark.parametrize(("gap", "code"), [("60", 0), ("1min", 0), ("61s", 1), ("0.5h", 1)])
+@pytest.mark.parametrize(
+    ("gap", "code"), [("60", 0), ("1min", 0), ("61s", 1), ("0.5h", 1), ("2 Minutes", 1)]
+)
 def test_a_gap_between_datetimes(caulk, gap, code):
     content = (
         "split,start,end\ntrain,2024-01-01T10:00+01:00,2024-01-01T10:01+01:00\n"

@@ -103,6 +103,11 @@ def test_what_is_not_a_date_is_named(bad):
         column("2024-01-01", bad).instants("x")
 
 
+def test_a_bad_first_cell_among_numbers_is_not_blamed_for_being_no_date():
+    with pytest.raises(InputError, match="row 0: '#DIV/0!' in column 'x' is not a number"):
+        column("#DIV/0!", "1", "2").times("x")
+
+
 def test_durations_are_seconds_and_stored_zones_become_utc():
     assert column("00:01:30.5", "1 day, 0:00:00").times("x").tolist() == [90.5, 86400]
     frame = pd.DataFrame({"x": pd.to_datetime(["2024-01-01 10:00"]).tz_localize("Asia/Tokyo")})

@@ -7,6 +7,7 @@ simulation runs. The plot is in `caulk.splits.plot`.
 from caulk.errors import LeakError as LeakageError
 from caulk.report import Finding as Violation
 from caulk.splits._appendix import experiment_report, experiment_report_dict
+from caulk.splits._arguments import PARADIGMS as VALID_PARADIGMS
 from caulk.splits._audit import audit_split
 from caulk.splits._build import WindowedKFold, WindowedPartition, split_windowed
 from caulk.splits._capacity import (
@@ -15,7 +16,6 @@ from caulk.splits._capacity import (
     independent_capacity,
 )
 from caulk.splits._clock import ClockReport, audit_temporal_split
-from caulk.splits._columns import PARADIGMS as VALID_PARADIGMS
 from caulk.splits._cv import CVReport, audit_cv
 from caulk.splits._duplicates import check_duplicates, fingerprint_rows
 from caulk.splits._guard import guard_fit, guarded, is_guarded, unguard

@@ -7,8 +7,9 @@ from typing import Any
 
 from caulk.errors import InputError
 from caulk.plaintext import printable
-from caulk.splits._columns import check_paradigm
-from caulk.splits._report import AuditReport, percent
+from caulk.splits._arguments import check_paradigm
+from caulk.splits._report import AuditReport
+from caulk.splits._wording import percent
 from caulk.strict_json import to_json
 
 ByRecording = Mapping[Any, Mapping[str, Any]]

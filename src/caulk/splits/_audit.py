@@ -12,8 +12,8 @@ from caulk.errors import InputError
 from caulk.intervals import Array
 from caulk.plaintext import plural
 from caulk.report import Finding, Skipped
+from caulk.splits._arguments import check_paradigm
 from caulk.splits._checks import Demands, Outcome, Pair, Side
-from caulk.splits._columns import check_paradigm
 from caulk.splits._report import AuditReport
 from caulk.splits._rows import Rows
 

@@ -16,11 +16,11 @@ from caulk.errors import InputError, require
 from caulk.fingerprints import VERSION, row_fingerprints
 from caulk.intervals import Array
 from caulk.report import Finding
+from caulk.splits._arguments import check_paradigm, generator, needed_ids, whole_number
 from caulk.splits._audit import check_demands, id_doubts
 from caulk.splits._balance import nearest_groups
 from caulk.splits._checks import Demands
-from caulk.splits._columns import check_paradigm, generator, whole_number
-from caulk.splits._cv import row_count
+from caulk.splits._columns import row_count
 from caulk.splits._rows import Rows
 
 
@@ -184,9 +184,9 @@ def _read(subject: Any, session: Any, ranges: Any, recording: Any, paradigm: str
         raise InputError("the within-session paradigm needs windows", hint="pass sample_range")
     if not data.length:
         raise InputError("there are no rows to split")
-    needed = {"cross-subject": [data.subject], "cross-session": [data.subject, data.session]}
+    needed = [getattr(data, name) for name in needed_ids(paradigm)]
     clocks = [data.subject, data.session] if data.recording is None else [data.recording]
-    for ids in (*needed.get(paradigm, ()), *(clocks if data.windows else ())):
+    for ids in (*needed, *(clocks if data.windows else ())):
         if ids is not None and ids.has_missing:
             raise InputError(
                 f"row {int(ids.codes.argmin())} has no {ids.name} id, so no side is safe for it",

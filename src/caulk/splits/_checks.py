@@ -12,11 +12,11 @@ import numpy as np
 from caulk.intervals import Array, Spans
 from caulk.plaintext import plural
 from caulk.report import Finding, Severity, Skipped, Waiver
-from caulk.splits._columns import listing, share
-from caulk.splits._ids import Ids, row_evidence
-from caulk.splits._report import Comparison, Culprits, percent
+from caulk.splits._ids import Ids
+from caulk.splits._report import Comparison, Culprits
 from caulk.splits._rows import Rows, among, distinct
 from caulk.splits._stats import GroupOverlapStats, TemporalOverlapStats
+from caulk.splits._wording import listing, percent, row_evidence, share
 from caulk.strict_json import EVIDENCE_CAP, capped
 
 

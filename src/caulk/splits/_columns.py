@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
-import numbers
 import sys
 from array import array as packed
 from collections.abc import Iterable, Mapping, Sequence, Set
@@ -14,35 +12,13 @@ import numpy as np
 
 from caulk.errors import InputError
 from caulk.intervals import Array
-from caulk.strict_json import to_json
-
-PARADIGMS = ("within-session", "cross-session", "cross-subject")
 
 
-def check_paradigm(paradigm: object, *, optional: bool = True) -> None:
-    known = isinstance(paradigm, str) and paradigm in PARADIGMS
-    if not (known or (paradigm is None and optional)):
-        choices = ", ".join(map(repr, PARADIGMS)) + (" or None" if optional else "")
-        raise InputError(f"unknown paradigm {paradigm!r}", hint=f"choose from {choices}")
-
-
-def whole_number(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return int(value)
-
-
-def positive_number(value: Any, name: str) -> float:
-    if not (isinstance(value, numbers.Real) and 0 < float(value) < np.inf):
-        raise InputError(f"{name} must be a positive number, not {value!r}")
-    return float(value)
-
-
-def generator(seed: Any) -> np.random.Generator:
+def row_count(X: Any) -> int:
     try:
-        return np.random.default_rng(seed)
-    except (TypeError, ValueError):
-        raise InputError(f"seed must be None or a whole number from 0, not {seed!r}") from None
+        return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+    except (TypeError, IndexError):
+        raise InputError(f"cannot count the rows of a {type(X).__name__}") from None
 
 
 def is_missing(value: Any) -> bool:
@@ -51,23 +27,6 @@ def is_missing(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(map(is_missing, value))
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
-
-
-def listing(items: Iterable[object], total: int) -> str:
-    """`'a', 'b' and 3 more`, for a message."""
-
-    def show(item: object) -> str:
-        if isinstance(item, tuple):
-            return f"({', '.join(map(show, item))})"
-        text = repr(to_json(item))
-        return text if len(text) <= 60 else text[:57] + "..."
-
-    shown = [show(item) for item in itertools.islice(items, 5)]
-    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
-
-
-def share(count: int, total: int, nouns: str) -> str:
-    return f"{count:,} of the {total:,} {nouns}"
 
 
 def objects(items: Iterable[object]) -> Array:

@@ -17,11 +17,13 @@ from caulk.errors import InputError, require
 from caulk.intervals import Array
 from caulk.plaintext import plural
 from caulk.report import Finding, Section
+from caulk.splits._arguments import check_paradigm, whole_number
 from caulk.splits._audit import audit, check_demands, id_doubts
 from caulk.splits._checks import Demands
-from caulk.splits._columns import check_paradigm, group_levels, listing, whole_number
+from caulk.splits._columns import group_levels, row_count
 from caulk.splits._report import AuditReport, SplitReport, comparison_table
 from caulk.splits._rows import Rows
+from caulk.splits._wording import listing
 from caulk.strict_json import capped, to_json
 
 _FOLDS_SHOWN = 20
@@ -131,13 +133,6 @@ def audit_cv(
     if strict:
         report.raise_if_failed()
     return report
-
-
-def row_count(X: Any) -> int:
-    try:
-        return int(X.shape[0]) if hasattr(X, "shape") else len(X)
-    except (TypeError, IndexError):
-        raise InputError(f"cannot count the rows of a {type(X).__name__}") from None
 
 
 def _deal(cv: Any, X: Any, y: Any, groups: Any) -> list[Any]:

@@ -11,9 +11,8 @@ from caulk.fingerprints import as_text, first_copies, row_fingerprints
 from caulk.intervals import Array
 from caulk.plaintext import plural
 from caulk.report import Finding
-from caulk.splits._columns import listing, share
-from caulk.splits._ids import row_evidence
 from caulk.splits._rows import Rows
+from caulk.splits._wording import listing, row_evidence, share
 from caulk.strict_json import EVIDENCE_CAP, capped
 
 

@@ -18,9 +18,9 @@ import numpy as np
 from caulk.errors import InputError, LeakError
 from caulk.fingerprints import from_text, row_fingerprints
 from caulk.report import Finding, Location
-from caulk.splits._columns import share, whole_number
-from caulk.splits._cv import row_count
-from caulk.splits._ids import row_evidence
+from caulk.splits._arguments import whole_number
+from caulk.splits._columns import row_count
+from caulk.splits._wording import row_evidence, share
 
 T = TypeVar("T")
 

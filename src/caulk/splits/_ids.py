@@ -15,11 +15,14 @@ from caulk.errors import InputError
 from caulk.intervals import Array
 from caulk.plaintext import plural
 from caulk.report import Finding
-from caulk.splits._columns import as_array, is_missing, listing, objects, share
+from caulk.splits._columns import as_array, is_missing, objects
+from caulk.splits._wording import listing, row_evidence, share
 from caulk.strict_json import capped
+from caulk.tables.cells import MISSING_WORDS
 
 _CHUNK = 1 << 18
-_PLACEHOLDERS = frozenset(["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"])
+# Nat is a name, and a dash may be a group of its own.
+_PLACEHOLDERS = sorted(MISSING_WORDS - {"", "nat", "-", "–", "—"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +97,9 @@ class Ids:
         spellings: dict[object, list[Any]] = {}
         for label in self.named(self.present(used)):
             spellings.setdefault(_folded(label), []).append(label)
-        if words := [label for word in sorted(_PLACEHOLDERS) for label in spellings.get(word, ())]:
-            count = int(
-                np.isin(self.labels, objects(words))[self.codes[self.known_mask(used)]].sum()
-            )
+        if words := [label for word in _PLACEHOLDERS for label in spellings.get(word, ())]:
+            codes = self.codes[used & (self.codes >= 0)]
+            count = int(np.isin(self.labels, objects(words))[codes].sum())
             yield Finding(
                 "missing-id",
                 "warning",
@@ -118,13 +120,6 @@ class Ids:
                 count=len(alike),
                 evidence={"level": self.name, **capped("ids", alike)},
             )
-
-    def known_mask(self, used: Array) -> Array:
-        return used & (self.codes >= 0)
-
-
-def row_evidence(rows: Array, name: str = "rows") -> dict[str, Any]:
-    return capped(name, rows[:100].tolist(), total=len(rows))
 
 
 def _folded(label: object) -> object:

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import dataclasses
 import datetime
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, did_you_mean
+from caulk.errors import InputError, closest
 from caulk.intervals import Array
 from caulk.plaintext import plural
 from caulk.report import Finding, Location
+from caulk.splits._arguments import needed_ids
 from caulk.splits._audit import audit, check_demands, id_doubts
-from caulk.splits._cells import SIDES, column_times, side_codes
 from caulk.splits._checks import Demands
-from caulk.splits._columns import listing
 from caulk.splits._report import AuditReport
 from caulk.splits._rows import Rows
+from caulk.splits._sides import SIDES, side_codes
+from caulk.splits._wording import listing
 from caulk.tables import Table
+from caulk.tables.lengths import parse_length
 
 ROLES = ("split", "subject", "session", "recording", "start", "end")
-
-_UNITS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86400}
-_GAP = re.compile(r"\s*(.*?)\s*(ms|s|min|h|d)?\s*")
 
 
 def audit_manifest(
@@ -39,10 +37,7 @@ def audit_manifest(
     ignored: Sequence[str],
 ) -> AuditReport:
     """`columns` has the roles whose column the user named; those must be in the table."""
-    needed = {"split", *columns}
-    needed |= {"cross-subject": {"subject"}, "cross-session": {"subject", "session"}}.get(
-        paradigm or "", set()
-    )
+    needed = {"split", *columns, *needed_ids(paradigm)}
     has_windows = any(role in columns or table.get(role) for role in ("start", "end"))
     if has_windows or ((gap is not None or time_order) and "time" not in columns):
         needed |= {"start", "end"}
@@ -101,31 +96,27 @@ def _find(table: Table, name: str, role: str) -> str:
 
 
 def _times(table: Table, column: str) -> Array:
-    times = column_times(table, column)
+    times = table.times(column)
     # The rounding to forgive is that of the type in which the file stored them.
     narrow = str(getattr(table.cells[column], "dtype", "")) == "Float32"
     return times.astype(np.float32) if narrow else times
 
 
 def _gap(text: str, *, dated: bool) -> Any:
-    match = _GAP.fullmatch(text)
-    try:
-        size = float(match[1] if match else text)
-        if not match or not 0 <= size < np.inf:
-            raise ValueError
-        if dated:
-            return datetime.timedelta(seconds=size * _UNITS[match[2] or "s"])
-    except (ValueError, OverflowError):
+    gap = parse_length(text)
+    if dated and isinstance(gap, int | float):
+        gap = parse_length(f"{text}s")
+    if gap is None or text.lstrip().startswith("-"):
         raise InputError(
             f"--gap {text!r} is not a length of time",
-            hint="give a number from 0; with datetimes it may end in ms, s, min, h or d",
-        ) from None
-    if match[2]:
+            hint="give a number from 0; with datetimes it may end in ms, s, min, h, d or w",
+        )
+    if isinstance(gap, datetime.timedelta) and not dated:
         raise InputError(
             f"--gap {text!r} has a unit, and the times are plain numbers",
             hint="give a number in the same unit as they are",
         )
-    return int(size) if size.is_integer() else size
+    return int(gap) if isinstance(gap, float) and gap.is_integer() else gap
 
 
 def _near_misses(table: Table, found: Mapping[str, str | None], groups: Sequence[str]) -> list[str]:
@@ -133,12 +124,9 @@ def _near_misses(table: Table, found: Mapping[str, str | None], groups: Sequence
     unused = [name for name in table.columns if name not in {*found.values(), *groups}]
     notes = []
     for role in ROLES:
-        if not found[role] and unused:
-            alike = [name for name in unused if role in name.casefold()]
-            hint = did_you_mean(role, alike or unused)
-            if alike or hint.startswith("did you mean"):
-                named = repr(alike[0]) if alike else hint.removeprefix("did you mean ")[:-1]
-                notes.append(f"There is no {role} column; if it is {named}, name it with --{role}.")
+        alike = (name for name in unused if role in name.casefold())
+        if not found[role] and (likely := next(alike, None) or closest(role, unused)):
+            notes.append(f"There is no {role} column; if it is {likely!r}, name it with --{role}.")
     return notes
 
 

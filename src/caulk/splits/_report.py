@@ -12,11 +12,12 @@ from caulk.errors import InputError
 from caulk.intervals import Array, Spans
 from caulk.plaintext import plural
 from caulk.report import Finding, Report, Section
-from caulk.splits._columns import whole_number
+from caulk.splits._arguments import whole_number
 from caulk.splits._rows import among
 from caulk.splits._stats import GroupOverlapStats, TemporalOverlapStats
 from caulk.splits._timeline import window_timeline
 from caulk.splits._windows import Kind
+from caulk.splits._wording import percent
 from caulk.strict_json import to_json
 
 Culprits = Callable[[], Array]
@@ -185,11 +186,3 @@ def comparison_table(
         [label, *(row.get(n, "-") for n in names)] for label, row in zip(labels, cells, strict=True)
     ]
     return [heading, *names], rows
-
-
-def percent(value: float) -> str:
-    """A share, which never rounds to none or all unless it is."""
-    text = f"{value:.1%}"
-    if text == "0.0%" and value > 0:
-        return "<0.1%"
-    return ">99.9%" if text == "100.0%" and value < 1 else text

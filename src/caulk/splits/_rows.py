@@ -13,7 +13,8 @@ from caulk.errors import InputError
 from caulk.fingerprints import row_fingerprints
 from caulk.intervals import Array, Spans
 from caulk.report import Finding
-from caulk.splits._columns import as_array, check_paradigm, group_levels, whole_number
+from caulk.splits._arguments import check_paradigm, needed_ids, whole_number
+from caulk.splits._columns import as_array, group_levels
 from caulk.splits._ids import Ids
 from caulk.splits._windows import Where, Windows
 
@@ -94,8 +95,7 @@ class Rows:
 
     def require(self, paradigm: str | None) -> None:
         check_paradigm(paradigm)
-        needs = {"cross-subject": ["subject"], "cross-session": ["subject", "session"]}
-        for name in needs.get(paradigm or "", ()):
+        for name in needed_ids(paradigm):
             if getattr(self, name) is None:
                 raise InputError(
                     f"the {paradigm} paradigm needs {name}s",

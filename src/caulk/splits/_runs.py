@@ -14,9 +14,9 @@ import numpy as np
 
 from caulk.errors import InputError
 from caulk.intervals import Array
-from caulk.splits._cells import column_times, side_codes
 from caulk.splits._columns import frame_columns, is_missing
 from caulk.splits._ids import Ids
+from caulk.splits._sides import side_codes
 from caulk.splits._windows import read_times
 from caulk.tables import Table, as_text, read_table
 
@@ -162,7 +162,7 @@ def _seconds(table: Table, column: str, field: str) -> Array:
     if isinstance(cells, list) and set(map(type, cells)) <= {int, float, np.float64, type(None)}:
         seconds = np.array(cells, np.float64)
     else:
-        seconds = column_times(table, column, allow_missing=True)
+        seconds = table.times(column, allow_missing=True)
         if seconds.dtype.kind == "M":
             raise table.bad_cell(column, 0, "is a date", "give simulated time in seconds")
         seconds = seconds.astype(np.float64)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from caulk.intervals import Array, Spans
-from caulk.splits._columns import whole_number
+from caulk.splits._arguments import whole_number
 from caulk.splits._rows import among
 from caulk.strict_json import to_json
 
-Pair = tuple[int, int, float]
+WindowPair = tuple[int, int, float]
 
 
 def _ordered(items: Iterable[Any]) -> list[Any]:
@@ -80,7 +80,7 @@ class TemporalOverlapStats:
         return self.n_overlapping / self.n_test
 
     @functools.cached_property
-    def pairs(self) -> tuple[Pair, ...]:
+    def pairs(self) -> tuple[WindowPair, ...]:
         """Every `(train row, test row, overlap over the shorter window)`, in order of rows."""
         return self._pairs(None)
 
@@ -121,7 +121,7 @@ class TemporalOverlapStats:
         shares = _snapped(spans.coverage(self._train), self._rounding)
         return np.where(spans.meets(self._train, -self._rounding), shares, 0.0)
 
-    def _pairs(self, limit: int | None) -> tuple[Pair, ...]:
+    def _pairs(self, limit: int | None) -> tuple[WindowPair, ...]:
         if not self.n_pairs or limit == 0:
             return ()
         i, j = self._train.pairs(self._test, -self._rounding, limit=limit)

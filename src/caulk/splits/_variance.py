@@ -8,7 +8,7 @@ import numpy as np
 
 from caulk.errors import InputError, did_you_mean
 from caulk.intervals import Array
-from caulk.splits._columns import positive_number
+from caulk.splits._arguments import positive_number
 from caulk.splits._rows import Rows
 
 

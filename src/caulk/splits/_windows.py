@@ -173,7 +173,7 @@ def _too_far(place: str) -> InputError:
 
 
 def _from_objects(items: list[Any], where: Where) -> tuple[Array, Kind, bool]:
-    if set(map(type, items)) <= {int, float}:
+    if set(map(type, items)) in ({float}, {int, float}):
         return np.array(items, np.float64), "number", False
     values: list[Any] = []
     clock: tuple[Kind, bool] | None = None

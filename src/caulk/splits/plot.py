@@ -11,10 +11,11 @@ from caulk.errors import InputError, require
 from caulk.files import replacing
 from caulk.intervals import Array, Spans
 from caulk.plaintext import printable
+from caulk.splits._arguments import positive_number
 from caulk.splits._audit import audit_split
-from caulk.splits._columns import positive_number
-from caulk.splits._report import AuditReport, percent
+from caulk.splits._report import AuditReport
 from caulk.splits._windows import NANOSECONDS
+from caulk.splits._wording import percent
 
 __all__ = ["plot_temporal_leakage"]
 

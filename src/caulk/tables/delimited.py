@@ -10,6 +10,7 @@ from collections.abc import Collection, Generator, Iterator, Sequence
 from operator import itemgetter
 
 from caulk.errors import InputError
+from caulk.plaintext import plural
 from caulk.tables.dialect import (
     NO_DELIMITER,
     SAMPLE_ROWS,
@@ -178,7 +179,7 @@ class DelimitedStream(TableStream):
         return kept, rows
 
     def _ragged(self, record: list[str], row: int) -> InputError:
-        cells = f"{len(record)} cell{'s' * (len(record) != 1)}"
+        cells = plural(len(record), "cell")
         if len(record) > len(self.columns):
             hint = f"put quotes around cells that hold {self.delimiter!r}, or set --delimiter"
         else:

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from typing import IO
 
-from caulk.errors import InputError, require
+from caulk.errors import InputError, closest, require
 from caulk.tables.options import MAX_FIELD
 
 BLOCK = 1 << 18
@@ -277,11 +277,9 @@ def _spool(path: str, resources: contextlib.ExitStack) -> str:
 
 
 def _nearest_file(path: str) -> str | None:
-    import difflib
-
     folder, name = os.path.split(path)
     try:
-        nearest = difflib.get_close_matches(name, os.listdir(folder or ".")[:10_000], n=1)
+        nearest = closest(name, os.listdir(folder or ".")[:10_000])
     except OSError:
         return None
-    return f"did you mean {os.path.join(folder, nearest[0])!r}?" if nearest else None
+    return f"did you mean {os.path.join(folder, nearest)!r}?" if nearest else None

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from caulk.errors import InputError
+from caulk.plaintext import shortened
 from caulk.tables.cells import as_text
 from caulk.tables.header import Columns
 from caulk.tables.options import TableOptions
@@ -119,8 +120,7 @@ class Table(Columns):
                 yield [cell.strip() for cell in cells[:10_000] if type(cell) is str]
 
     def bad_cell(self, column: str, position: int, problem: str, hint: str) -> InputError:
-        value = self.text(column)[position]
-        shown = value if len(value) <= 60 else value[:57] + "..."
+        shown = shortened(self.text(column)[position])
         return InputError(f"{self.where(position)}: {shown!r} in column {column!r} {problem}", hint)
 
     def _complete(self, array: NDArray[Any], column: str, allow_missing: bool) -> NDArray[Any]:
