@@ -130,6 +130,27 @@ def test_a_clock_that_cannot_be_read_is_refused(cells, message):
         lookahead.truncate(pd.DataFrame({"t": cells}), "t", "2024-01-01")
 
 
+@pytest.mark.parametrize("word", ["NA", "#N/A", "<NA>", "\\N", "-"])
+def test_a_missing_time_may_be_spelled_as_in_a_file(word):
+    frame = pd.DataFrame({"t": [word, "2024-01-31"]})
+    assert list(lookahead.delay(frame, "t", "1d").t) == [word, "2024-02-01"]
+
+
+@pytest.mark.parametrize("by", ["500ms", ".5 s", "0.5 Seconds", "5e2 milliseconds"])
+def test_by_is_spelled_as_the_gap_of_a_split_is(sales, by):
+    assert lookahead.delay(sales, "ts", by).ts[0] == pd.Timestamp("2024-01-01 00:00:00.5")
+
+
+@pytest.mark.parametrize("first", ["2024-01-01", "", "NA"])
+def test_an_event_time_in_text_is_aimed_at_even_if_its_first_cell_is_missing(sales, first):
+    happened = sales.ts.mask(sales.index == 60, sales.ts - 5 * DAY).dt.strftime("%Y-%m-%d")
+    frame = sales[["ts", "price"]].assign(happened=happened.mask(sales.index == 0, first))
+    report = lookahead.check(
+        lambda s: s["s"].set_index("ts").price.shift(1), {"s": frame}, {"s": "ts"}, row_time="index"
+    )
+    assert "a late-published row in s.happened" in [cut["aim"] for cut in report.cuts]
+
+
 def test_a_clock_in_the_index_keeps_its_frequency(sales):
     frame = sales.set_index(pd.date_range("2024-01-01", periods=120, name="when"))
     assert lookahead.delay(frame, "when", DAY).index.freq == "D"

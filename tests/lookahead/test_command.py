@@ -111,6 +111,20 @@ def test_a_polars_pipeline_gets_polars_frames_with_typed_dates(run):
     assert "`x` reads `a.price` up to 2 days ahead" in out
 
 
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d-%b-%y", "%d/%m/%y", "%B %d, %Y"])
+def test_other_dates_are_typed_however_they_were_written(run, sales, form):
+    due = sales.ts.dt.strftime(form).mask(sales.index == 0, "NA")
+    sales.assign(due=due).to_csv("sales.csv", index=False)
+    assert run("in_polars.py:build", A, "--row-time=ts", "--key=shop", "--frames=polars")[0] == 1
+
+
+def test_other_dates_that_stay_text_for_their_order_are_named(run, sales):
+    sales.assign(due="01/02/2024").to_csv("sales.csv", index=False)
+    out = run("features.py:honest", A, CUTOFF)[1]
+    assert "'due' was handed over as text" in out
+    assert "--date-order" in out
+
+
 def test_times_can_stay_text(run, tmp_path):
     (tmp_path / "text.py").write_text("def f(s):\n    return s['a'].assign(y=s['a'].ts.str[:4])\n")
     assert run("text.py:f", A, "--row-time=ts", "--frames=pandas")[0] == 3

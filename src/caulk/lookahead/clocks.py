@@ -8,7 +8,6 @@ import datetime as dt
 import functools
 import math
 import numbers
-import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -30,13 +29,14 @@ from caulk.lookahead.columns import (
     to_micros,
 )
 from caulk.lookahead.frames import Frame
-from caulk.lookahead.text_times import BLANKS, TextTimes, read_text_times
+from caulk.lookahead.text_times import TextTimes, read_text_times
+from caulk.tables.cells import is_missing_word
+from caulk.tables.lengths import parse_length
 
 Axis = Literal["time", "duration", "number"]
 AXIS_WORDS = {"time": "dates or times", "duration": "durations", "number": "numbers"}
 
 _UNITS = {"day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND, "millisecond": 1000}
-_SPELLINGS = {"w": 7 * DAY, "week": 7 * DAY, "d": DAY, "h": HOUR, "min": MINUTE, "s": SECOND}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,12 @@ class Clock:
         """The distinct times, in order."""
         ordered = np.sort(self.values[self.known])
         return ordered[np.r_[True, ordered[1:] != ordered[:-1]]] if len(ordered) else ordered
+
+    @property
+    def usual_step(self) -> Any:
+        """The median distance between two ticks, which is one that occurs. It needs two ticks."""
+        steps = np.sort(np.diff(self.ticks))
+        return steps[len(steps) // 2]
 
     def after(self, moment: float) -> Array:
         return self.known & (self.values > moment)
@@ -138,7 +144,7 @@ def read_moment(value: Any, clock: Clock, what: str, where: str) -> float:
         value = value.astype(f"{value.dtype.kind}8[us]").item()
     elif hasattr(value, "end_time"):
         value = value.end_time
-    elif isinstance(value, str) and value.strip().lower() not in BLANKS:
+    elif isinstance(value, str) and not is_missing_word(value):
         if clock.axis == "time":
             value = _read_like(value, clock, what)
         else:
@@ -177,13 +183,8 @@ def read_length(by: Any) -> Any:
     """`by` as a number, a timedelta or a pandas offset."""
     if isinstance(by, np.timedelta64):
         by = by.astype("m8[us]").item()
-    elif isinstance(by, str):
-        match = re.fullmatch(r"\s*(-?\d+(\.\d+)?)\s*([a-z]*)\s*", by.lower())
-        units = _SPELLINGS | _UNITS
-        if match and not match[3]:
-            return float(match[1]) if match[2] else int(match[1])
-        if match and (size := units.get(match[3]) or units.get(match[3].removesuffix("s"))):
-            return float(match[1]) * size * MICROSECOND
+    elif isinstance(by, str) and (length := parse_length(by)) is not None:
+        return length
     if by == by and (isinstance(by, dt.timedelta | numbers.Real) or hasattr(by, "rollforward")):
         return by
     raise InputError(f"by is {by!r}", hint="give a timedelta, a text such as '30d', or a number")

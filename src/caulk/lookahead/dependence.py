@@ -10,8 +10,6 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from caulk.errors import InputError
 from caulk.lookahead.clocks import Clock, read_length, shift
 from caulk.lookahead.columns import MICROSECOND, codes_in, positions
@@ -209,5 +207,4 @@ def _distance(clock: Clock, by: Any, is_default: bool) -> Any:
     if len(ticks) < 2:
         return 1 if clock.axis == "number" else DEFAULT_BY
     # A whole number of steps keeps a regular series on its grid, so that rows still line up.
-    steps = np.diff(ticks)
-    return clock.length(np.sort(steps)[len(steps) // 2] * max(len(ticks) // 8, 1))
+    return clock.length(clock.usual_step * max(len(ticks) // 8, 1))

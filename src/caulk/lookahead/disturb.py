@@ -65,7 +65,7 @@ class Disturber:
             elif column.kind == "bool" and column.distinct == 1 and not column.coded:
                 changes[name] = frame.overwritten(name, everywhere, 1 - column.values)
             elif column.distinct == rows:
-                changes[name] = frame.gathered(name, np.roll(order, 1)[np.argsort(order)])
+                changes[name] = frame.gathered(name, _cycle(order))
             else:
                 # Were every flag flipped, a filter on it would leave no row to compare.
                 changes[name] = frame.gathered(name, _redrawn(column, order % 4 != 3, random))
@@ -271,17 +271,20 @@ def _redrawn(column: Column, where: Array, random: np.random.Generator) -> Array
     return result
 
 
+def _cycle(order: Array) -> Array:
+    """For each position, its neighbour in the ring `order`, so that none keeps its own place."""
+    return np.roll(order, 1)[np.argsort(order)]
+
+
 def _renamed(column: Column, random: np.random.Generator) -> Array:
     """Rows to copy from, so that each key takes the place of another and none is lost."""
     codes, first = column.groups
-    order = random.permutation(len(first))
-    successor = np.roll(order, 1)[np.argsort(order)]
+    successor = _cycle(random.permutation(len(first)))
     return np.where(codes < 0, np.arange(len(codes)), first[successor[codes]])
 
 
 def _a_step(clock: Clock) -> float:
-    steps = np.diff(clock.ticks)
-    step: float = np.sort(steps)[len(steps) // 2] * 3 if len(steps) else 1
+    step: float = clock.usual_step * 3 if len(clock.ticks) > 1 else 1
     return step if clock.axis == "number" else max(step, clock.resolution)
 
 

@@ -16,7 +16,7 @@ from caulk.lookahead.rows import RowChange
 from caulk.lookahead.runner import Compute
 from caulk.lookahead.sources import Source
 from caulk.lookahead.timeline import Timeline
-from caulk.plaintext import plural
+from caulk.plaintext import plural, shortened
 from caulk.report import Location
 from caulk.sources import display_path
 
@@ -28,7 +28,6 @@ _PAST_TENSE = {
     "delay": "its clock was delayed",
     "advance": "its clock was advanced",
 }
-_VALUE_WIDTH = 60
 
 
 class Writer:
@@ -37,7 +36,12 @@ class Writer:
         self._code = _Code(compute)
 
     def future(
-        self, feature: Hashable, source: Source, hits: Sequence[Hit], why: Explanation, ok: bool
+        self,
+        feature: Hashable,
+        source: Source,
+        hits: Sequence[Hit],
+        why: Explanation,
+        declared: bool,
     ) -> Finding:
         hit, axis = hits[0], self._timeline.axis
         what = _columns(source, why.columns) or f"rows of `{source.name}`"
@@ -49,7 +53,7 @@ class Writer:
         at = axis.show(hit.probe.cut.at)
         verb = "removed" if hit.probe.kind == "truncate" else "given other values"
         cause = f"the rows of `{source.name}` known after {at} were {verb}"
-        evidence = self._evidence(feature, source, ok, hit.change, hit.compared, cause)
+        evidence = self._evidence(feature, source, declared, hit.change, hit.compared, cause)
         evidence |= {
             "probe": hit.probe.kind,
             "probes": sorted({other.probe.kind for other in hits}),
@@ -79,11 +83,11 @@ class Writer:
         advice = f"stop reading `{source.name}`, or declare it if its rows are known in time"
         return Finding(LEAK, "error", message, advice, 1, self._code.find(feature), evidence)
 
-    def bypass(self, feature: Hashable, source: Source, probed: bool) -> Finding:
+    def bypass(self, feature: Hashable, source: Source, reads_future: bool) -> Finding:
         clock = f"{source.name}.{source.clock_name}"
         message = f"`{feature}` may read `{source.name}`, yet did not move when `{clock}` did"
         advice = f"filter `{source.name}` on its clock, or drop it from the declaration"
-        if not probed:
+        if not reads_future:
             advice += "; a cutoff or row_time within the data settles whether the future is read"
         evidence = {
             "feature": feature,
@@ -156,8 +160,7 @@ def _columns(source: Source, columns: Sequence[Hashable]) -> str:
 def _show(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
-    text = "missing" if value is None else str(value)
-    return text if len(text) <= _VALUE_WIDTH else text[: _VALUE_WIDTH - 3] + "..."
+    return "missing" if value is None else shortened(str(value))
 
 
 class _Code:

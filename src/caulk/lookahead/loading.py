@@ -22,10 +22,12 @@ from caulk.lookahead.frames import materialise
 from caulk.lookahead.runner import Compute, describe_error
 from caulk.sources import display_path, read_source
 from caulk.tables import Table, TableOptions, read_table
+from caulk.tables.instants import AmbiguousDate
+from caulk.tables.plain import content_of
 
 T = TypeVar("T")
 
-_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
+_LIKE_A_LABEL = re.compile(r"\d{4}-\d\d$|\d{8}")
 
 
 class PipelineError(Exception):
@@ -70,6 +72,7 @@ def split_sources(texts: Sequence[str]) -> list[SourceSpec]:
 class Tables:
     def __init__(self, specs: Sequence[SourceSpec], options: TableOptions, as_text: bool) -> None:
         self._as_text = as_text
+        self._doubts: dict[str, None] = {}
         self._tables: dict[str, Table] = {}
         self.clocks: dict[str, str | None] = {}
         for spec in specs:
@@ -79,7 +82,7 @@ class Tables:
 
     @property
     def notes(self) -> list[str]:
-        return [note for table in self._tables.values() for note in table.notes]
+        return [*(note for table in self._tables.values() for note in table.notes), *self._doubts]
 
     def frames(self, library: str) -> dict[str, Any]:
         return {
@@ -91,15 +94,23 @@ class Tables:
         """The clock, and the other columns of a text file that hold nothing but dates."""
         if self._as_text:
             return []
-        times = [clock] if clock else []
-        for name, cells in table.cells.items():
-            if name != clock and isinstance(cells, list):
-                first = next((cell for cell in cells if cell), None)
-                if isinstance(first, str) and _DATE.match(first.strip()):
-                    with contextlib.suppress(InputError):
-                        table.instants(name, allow_missing=True)
-                        times.append(name)
-        return times
+        others = [name for name in table.columns if name != clock and self._is_dated(table, name)]
+        return [clock, *others] if clock else others
+
+    def _is_dated(self, table: Table, name: str) -> bool:
+        content = content_of(table, name) if isinstance(table.cells[name], list) else None
+        if content is None or content.kinds != {"dates"}:
+            return False
+        # 2024-01 and 20240131_02 are as likely to be labels to join or group on.
+        if _LIKE_A_LABEL.match(table.text(name)[content.example].strip()):
+            return False
+        try:
+            table.instants(name, allow_missing=True)
+        except InputError as error:
+            if isinstance(error, AmbiguousDate):
+                self._doubts[f"{name!r} was handed over as text. {error}"] = None
+            return False
+        return True
 
 
 def read_declared(path: str) -> Any:

@@ -16,7 +16,7 @@ from caulk.lookahead.compare import Baseline, Comparison
 from caulk.lookahead.frames import Frame, materialise, wrap
 from caulk.lookahead.outputs import OUTPUT
 from caulk.lookahead.sources import Source
-from caulk.plaintext import printable
+from caulk.plaintext import printable, shortened
 from caulk.report import Skipped
 
 Compute = Callable[[dict[str, Any]], Any]
@@ -115,4 +115,4 @@ class Runner:
 
 def describe_error(error: BaseException) -> str:
     text = " ".join(f"{type(error).__name__}: {error}".removesuffix(": ").split())
-    return text if len(text) <= _ERROR_WIDTH else text[: _ERROR_WIDTH - 3] + "..."
+    return shortened(text, _ERROR_WIDTH)

@@ -17,6 +17,7 @@ from caulk.errors import InputError, did_you_mean
 from caulk.lookahead.clocks import Clock, read_clock
 from caulk.lookahead.columns import Column, codes_in, identifies
 from caulk.lookahead.frames import Frame, wrap
+from caulk.tables.cells import is_missing_word
 
 _ID = re.compile(r"(?i:(^|[_ .])(id|key|uuid|sku))$|[a-z](Id|ID)$|(?i:^id_)")
 _DATE = re.compile(r"\s*\d{1,4}[-/.]\d\d?[-/.]\d")
@@ -53,7 +54,7 @@ class Source:
         found = {}
         for name in self.payload:
             column = self.frame.column(name)
-            text = column.labels[0] if column.labels else None
+            text = next((it for it in column.labels if not is_missing_word(str(it))), None)
             if column.kind == "time" or (isinstance(text, str) and _DATE.match(text)):
                 with contextlib.suppress(InputError):
                     found[name] = read_clock(column, str(name))

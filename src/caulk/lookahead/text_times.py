@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from caulk.errors import InputError
 from caulk.lookahead.columns import DAY, HOUR, MINUTE, SECOND
+from caulk.tables.cells import is_missing_word
 
 MONTH = 30 * DAY
-BLANKS = frozenset({"", "nat", "nan", "none", "null", "na", "n/a"})
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d(?::\d\d(?::\d\d)?)?)?")
 _ISO_RESOLUTIONS = {10: DAY, 13: HOUR, 16: MINUTE, 19: SECOND}
@@ -68,7 +68,7 @@ class TextTimes:
 
 def _parse(text: str, form: str | None) -> dt.datetime | None:
     text = text.strip()
-    if len(text) < 5 and text.lower() in BLANKS:
+    if is_missing_word(text):
         return None
     if form is not None:
         return dt.datetime.strptime(text, form)
@@ -88,7 +88,7 @@ def _fits(text: str, form: str | None) -> bool:
 
 def read_text_times(texts: Sequence[str], what: str) -> TextTimes:
     """Read distinct texts that share one form. Day and month are never guessed."""
-    sample = next((text for text in texts if text.strip().lower() not in BLANKS), "")
+    sample = next((text for text in texts if not is_missing_word(text)), "")
     forms = [None] if _fits(sample, None) else [form for form in _FORMATS if _fits(sample, form)]
     readings = []
     for form in forms:
