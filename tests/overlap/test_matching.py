@@ -258,6 +258,9 @@ def test_bad_arguments_are_refused(options, message):
 
 
 @pytest.mark.parametrize(
+    "kernel", ["c", pytest.param("python", marks=pytest.mark.heavy)], indirect=True
+)
+@pytest.mark.parametrize(
     ("train", "test", "column", "counts"),
     [
         ("banking77/train.csv", "banking77/test.csv", "text", (25, 151)),

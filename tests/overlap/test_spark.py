@@ -90,6 +90,14 @@ def test_spark_frames_give_the_same_report_and_training_rows_avoid_the_driver(sp
     assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3
 
 
+def test_whole_rows_of_a_spark_frame_give_the_same_report(spark):
+    train = TRAIN[:300]
+    report = check_overlap(distributed(spark, train), TEST, id="id")
+    assert report.to_dict() == check_overlap(train, TEST, id="id").to_dict()
+    with pytest.raises(InputError, match=r"holds numbers \(train, row 0: '45323'\) but dates"):
+        check_overlap(distributed(spark, pd.DataFrame({"d": [45323]})), {"d": ["2024-02-01"]})
+
+
 def test_one_spark_frame_can_hold_every_split(spark):
     both = pd.concat([TEST.assign(part="Test"), TRAIN.assign(part="train")])
     report = check_overlap(distributed(spark, both), split="part", **OPTIONS)

@@ -15,13 +15,33 @@ def run(tmp_path, monkeypatch):
     return lambda name: runpy.run_path(str(EXAMPLES / name))
 
 
-def test_shuffling_inflates_the_watch_score_and_the_audit_says_why(shared_data, tmp_path, capsys):
-    main = runpy.run_path(str(EXAMPLES / "watch.py"))["main"]
-    inflated, honest = main(shared_data / "windows" / "seglearn_watch.npz", tmp_path / "plot.png")
-    assert inflated > 0.98 > 0.9 > honest > 0.7
+@pytest.fixture
+def watch(shared_data):
+    return shared_data / "windows" / "seglearn_watch.npz"
+
+
+def test_the_audit_says_why_shuffling_inflates_the_watch_score(run, watch, tmp_path, capsys):
+    data = dict(np.load(watch))
+    kept = np.flatnonzero(data["y"] < 3)[::5]
+    signals = [np.split(data["signal"], data["offsets"][1:-1])[at] for at in kept]
+    np.savez(
+        tmp_path / "few.npz",
+        signal=np.concatenate(signals),
+        offsets=np.cumsum([0, *map(len, signals)]),
+        subject=data["subject"][kept],
+        y=data["y"][kept],
+    )
+    inflated, honest = run("watch.py")["main"](tmp_path / "few.npz", tmp_path / "plot.png")
+    assert inflated > 0.98 > 0.9 > honest
     shown = capsys.readouterr().out
     assert all(f"[{r}]" in shown for r in ("shared-group", "window-overlap", "constant-label"))
     assert (tmp_path / "plot.png").stat().st_size
+
+
+@pytest.mark.heavy
+def test_the_whole_watch_data_gives_the_documented_scores(run, watch, tmp_path):
+    scores = run("watch.py")["main"](watch, tmp_path / "plot.png")
+    assert scores == pytest.approx((0.992, 0.810), abs=0.01)
 
 
 @pytest.mark.heavy
