@@ -92,11 +92,10 @@ def test_every_module_and_data_file_is_installed(installed, repository):
     ],
     ids=["html", "semantic", "parquet"],
 )
-def test_a_missing_extra_gives_one_error_line_and_its_help(installed, arguments, package):
+def test_a_missing_extra_gives_one_line_with_the_install_command(installed, arguments, package):
     (installed.work / "train.parquet").write_bytes(b"PAR1" + bytes(8) + b"PAR1")
     done = installed.caulk(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
-    error, hint = done.stderr.splitlines()
+    (error,) = done.stderr.splitlines()
     assert error.startswith("error: ")
-    assert error.endswith(f" needs {package}")
-    assert hint == f"  help: run: pip install {package}"
+    assert error.endswith(f" needs {package}; run: pip install {package}")

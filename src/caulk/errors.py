@@ -59,4 +59,4 @@ def require(module: str, purpose: str, *, package: str | None = None) -> Any:
         if (error.name or root).partition(".")[0] != root:
             raise
         name = package or root
-        raise InputError(f"{purpose} needs {name}", hint=f"run: pip install {name}") from None
+        raise InputError(f"{purpose} needs {name}; run: pip install {name}") from None

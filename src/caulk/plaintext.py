@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from caulk.report import SEVERITIES, Finding, Report, Section
+from caulk.report import SEVERITIES, Finding, Location, Report, Section
 
 Span = tuple[str, str]
 """A style name (a severity, a status, `strong`, `quiet`, or empty) and its text."""
@@ -25,7 +25,7 @@ CELL_STYLES = {
     "unchecked": "warning",
     "bypass": "warning",
 }
-ROLE_NOTES = {
+_ROLE_NOTES = {
     "split": "those rows were held out at",
     "score": "the score is computed at",
     "caller": "called from",
@@ -48,6 +48,25 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
 def shortened(text: str, width: int = 60) -> str:
     """`text` in at most `width` characters, ending in `...` if it was cut."""
     return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def unstyled(lines: Iterable[Line]) -> str:
+    return "\n".join("".join(text for _, text in line) for line in lines)
+
+
+def role_note(place: Location) -> str:
+    """What one of a finding's further locations has to do with it."""
+    return f"{_ROLE_NOTES.get(place.role, f'{place.role} at')} {place}"
+
+
+def notes_of(finding: Finding) -> list[str]:
+    """What every format for people lists between a finding's first location and its help."""
+    return [*map(role_note, finding.locations[1:]), *map(str, finding.evidence.get("notes", ()))]
+
+
+def code_at(place: Location, width: int) -> str:
+    """The line's text, cut to `width`; empty for a place in data."""
+    return shortened(printable(place.code or "").strip(), width)
 
 
 def layout(report: Report) -> list[Line]:
@@ -84,17 +103,10 @@ def finding_lines(finding: Finding) -> Iterator[Line]:
         (finding.severity, f"{finding.severity}[{finding.rule}]"),
         ("strong", f": {finding.message}"),
     ]
-    for position, location in enumerate(finding.locations):
-        code = (location.code or "").strip()
-        if len(code) > _CODE_WIDTH:
-            code = code[: _CODE_WIDTH - 3] + "..."
-        if position == 0:
-            yield [("quiet", "  --> "), ("", f"{location}   {code}".rstrip())]
-        else:
-            note = ROLE_NOTES.get(location.role, f"{location.role} at")
-            yield [("quiet", "  note: "), ("", f"{note} {location}")]
-    for note in finding.evidence.get("notes", ()):
-        yield [("quiet", "  note: "), ("", str(note))]
+    for first in finding.locations[:1]:
+        yield [("quiet", "  --> "), ("", f"{first}   {code_at(first, _CODE_WIDTH)}".rstrip())]
+    for note in notes_of(finding):
+        yield [("quiet", "  note: "), ("", note)]
     if finding.help:
         yield [("quiet", "  help: "), ("", finding.help)]
 

@@ -151,7 +151,12 @@ class Report:
     def status(self) -> Status:
         if any(finding.severity in _FAILING[self.fail_on] for finding in self.findings):
             return "fail"
-        return "incomplete" if self.incomplete or not self.checked else "pass"
+        return "pass" if self.is_complete else "incomplete"
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the check came to its end and checked something, whatever it found."""
+        return bool(self.checked) and not self.incomplete
 
     @property
     def ok(self) -> bool:
@@ -179,9 +184,9 @@ class Report:
 
     def summary(self) -> str:
         """The report as plain text."""
-        from caulk.plaintext import layout
+        from caulk.plaintext import layout, unstyled
 
-        return "\n".join("".join(text for _, text in line) for line in layout(self))
+        return unstyled(layout(self))
 
     def __str__(self) -> str:
         return self.summary()

@@ -1,4 +1,7 @@
 import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -89,6 +92,19 @@ def test_a_timeout_stops_a_check_and_a_leak_elsewhere_still_fails(project):
     assert "stopped after 0.5 s" in project.err
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs process groups")
+def test_a_check_with_a_timeout_leaves_no_worker_behind(project):
+    project.write("train.py", "import os; os.system('echo started; sleep 120; echo survived')")
+    project.write("pyproject.toml", '[[tool.caulk.checks]]\ncommand = "run train.py"\ntimeout = 90')
+    command = [sys.executable, "-m", "caulk", "check"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert "started\n" in process.stderr
+        # This takes the same path as the timeout, without a race against the worker's start.
+        process.send_signal(signal.SIGTERM)
+        assert "survived" not in process.stderr.read()
+    assert process.returncode == 128 + signal.SIGTERM
+
+
 def test_bad_input_in_one_check_gives_2_after_the_others(project):
     project.lists("overlap train.csv gone.csv", COPIES)
     code, report = project.check("--baseline", "known.json")
@@ -101,8 +117,8 @@ def test_bad_input_in_one_check_gives_2_after_the_others(project):
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
-        ('"overlap train.csv test.csv --txet a"', "check 2: No such option"),
-        ('"overlap"', "check 2: Missing argument"),
+        ('"overlap train.csv test.csv --txet a"', "check 2: caulk overlap has no option --txet"),
+        ('"overlap"', "check 2: missing argument"),
         ('"train.py"', "write: run train.py"),
         ('"overlpa a b"', "did you mean 'overlap'?"),
         ('"check"', "'check' is not a check"),
@@ -110,7 +126,7 @@ def test_bad_input_in_one_check_gives_2_after_the_others(project):
         ('"run \'a.py"', "a quote is not closed"),
         ("3", "not 3"),
         ('"run --report r.json a.py"', "--report cannot go in a listed check"),
-        ('"run --help"', "check 2: No such option"),
+        ('"run --help"', "check 2: caulk run has no option --help"),
         ('{command = "run a.py", tiemout = 3}', "did you mean 'timeout'?"),
         ('{command = "run a.py", timeout = "1h"}', "number of seconds"),
         ('{command = "run a.py", name = "run first.py"}', "another check is named"),

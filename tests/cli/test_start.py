@@ -15,9 +15,10 @@ def test_the_demo_finds_its_leak_with_numpy_alone(project, monkeypatch, tmp_path
     monkeypatch.setenv("PYTHONPATH", str(absent))
     project.write("pyproject.toml", '[tool.caulk.rules]\nfit-on-test = "off"')
     before = set(os.listdir())
-    assert project.caulk("demo", "--report", "demo.html") == 0
+    assert project.caulk("demo", "--report", "demo.html", "--fail-on", "never") == 0
     leaky, repaired = project.out.split("$ caulk run repaired.py")
     assert "error[fit-on-test]" in leaky
+    assert "pass: 1 error" in leaky
     assert "pass: no findings" in repaired
     assert set(os.listdir()) - before == {"demo.html"}
     assert "is-cause" in Path("demo.html").read_text(encoding="utf-8").split("</style>")[-1]

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from caulk import Report
+
 COPIES = ("overlap", "train.csv", "test.csv")
 
 
@@ -47,6 +49,19 @@ def test_a_rules_severity(severity, found, waived, project):
     assert project.caulk(*COPIES, "--report", "-") == 0
     report = json.loads(project.out)
     assert (len(report["findings"]), len(report["waived"])) == (found, waived)
+
+
+@pytest.mark.parametrize(("toml", "model"), [("true", True), ("false", None), ("'mine'", "mine")])
+def test_an_option_with_an_optional_value_is_also_a_flag(toml, model, project, monkeypatch):
+    asked = []
+
+    def check_overlap(*splits, semantic=None, **options):
+        asked.append(semantic)
+        return Report(check="overlap", checked=["exact-copy"])
+
+    monkeypatch.setattr("caulk.overlap.check_overlap", check_overlap)
+    project.write("pyproject.toml", f"[tool.caulk.overlap]\nsemantic = {toml}")
+    assert (project.caulk(*COPIES), asked) == (0, [model])
 
 
 def test_the_nearest_table_in_the_repository_counts(project, monkeypatch):

@@ -78,6 +78,13 @@ def test_a_run_has_its_lines_marked_and_its_path_drawn(sample):
     assert path[0].role == "source"
 
 
+@pytest.mark.parametrize("role", ["cause", "caller", "split", "windows", "fit", "score", "report"])
+def test_a_line_is_marked_whatever_its_part_in_the_finding(role):
+    place = Location(role, "gone.py", 2, code="cut(X)")
+    finding = Finding("test-in-train", "error", "m", locations=[place])
+    assert marked(Report(check="run", findings=[finding])) == {2: [role]}
+
+
 def test_a_file_that_has_changed_or_gone_shows_only_the_recorded_line(tmp_path):
     (tmp_path / "changed.py").write_text("import a\nimport b\nimport c\n")
     for name in ("changed.py", "gone.py"):

@@ -1,3 +1,4 @@
+import functools
 import re
 
 import pytest
@@ -17,6 +18,12 @@ CALLED = [
 ]
 
 
+@functools.cache
+def executed(name, side):
+    """One run gives both the printed score and the report, unless the check must download."""
+    return execute(EXAMPLES[name], side, checked=not EXAMPLES[name].needs)
+
+
 def test_every_rule_has_an_example_and_two_scores():
     assert set(all_rules()) == set(EXAMPLES) == set(stored_scores())
 
@@ -29,7 +36,7 @@ def test_the_manual_is_current():
 @pytest.mark.parametrize("side", SIDES)
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_score_shown_is_the_one_printed(name, side):
-    printed, shown = execute(EXAMPLES[name], side)[0], stored_scores()[name][side]
+    printed, shown = executed(name, side)[0], stored_scores()[name][side]
     (words, value), (shown_words, shown_value) = (it.rsplit(" ", 1) for it in (printed, shown))
     assert words == shown_words
     # Other versions of scikit-learn may break a tie the other way.
@@ -38,7 +45,11 @@ def test_the_score_shown_is_the_one_printed(name, side):
 
 @pytest.mark.parametrize("name", CALLED)
 def test_the_wrong_side_breaks_the_rule_and_the_right_side_passes(name):
-    wrong, right = (execute(EXAMPLES[name], side, checked=True)[1] for side in SIDES)
+    example = EXAMPLES[name]
+    wrong, right = (
+        (execute(example, side, checked=True) if example.needs else executed(name, side))[1]
+        for side in SIDES
+    )
     assert name in [finding.rule for finding in wrong.findings], wrong
     assert (right.status, right.findings) == ("pass", []), right
 
@@ -64,6 +75,21 @@ def test_explain_gives_the_mistake_the_repair_both_scores_and_the_blind_spots(na
 def test_explain_alone_lists_every_rule(capsys):
     assert invoke(["explain"]) == 0
     assert set(re.findall(r"^  (\S+)", capsys.readouterr().out, re.M)) == set(all_rules())
+
+
+def test_explain_lists_the_rules_of_one_check(capsys):
+    assert invoke(["explain", "lookahead"]) == 0
+    listed = re.findall(r"^  (\S+)", capsys.readouterr().out, re.M)
+    assert listed == ["reads-future", "undeclared-source", "clock-bypassed"]
+
+
+@pytest.mark.parametrize("name", [[], ["fit-on-test"]])
+def test_explain_in_colour_has_the_same_text(name, capsys):
+    assert invoke(["explain", *name]) == 0
+    plain = capsys.readouterr().out
+    assert invoke(["explain", "--color", "always", *name]) == 0
+    coloured = capsys.readouterr().out
+    assert re.sub(r"\x1b\[[\d;]+m", "", coloured) == plain != coloured
 
 
 @pytest.mark.parametrize("typed", ["error[fit-on-test]:", "FIT_ON_TEST", " fit-on-test"])

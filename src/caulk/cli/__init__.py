@@ -13,6 +13,7 @@ from typing import NoReturn
 import click
 
 from caulk import __version__
+from caulk.cli import usage
 from caulk.errors import InputError
 
 COMMANDS = ("run", "split", "clock", "overlap", "lookahead", "check", "explain", "demo")
@@ -30,11 +31,19 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            raise usage.unknown_command(args[0], COMMANDS)
+        return super().resolve_command(ctx, args)
+
 
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 incomplete.",
+    epilog="Start with caulk demo. For a command's options: caulk COMMAND --help.\n\n"
+    "Exit codes: 0 pass, 1 fail, 2 bad usage or input, 3 incomplete.",
 )
 @click.version_option(__version__, prog_name="caulk", message="%(prog)s %(version)s")
 def cli() -> None:
@@ -55,11 +64,12 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
     try:
         code = cli.main(arguments, prog_name="caulk", standalone_mode=False, obj=state)
     except click.ClickException as error:
-        ctx = getattr(error, "ctx", None)
+        # click has had this class only since 8.2.
         if type(error).__name__ == "NoArgsIsHelpError":
             error.show()
         else:
-            _complain(error.format_message(), ctx and f"see {ctx.command_path} --help")
+            slip = usage.reworded(error, cli)
+            _complain(slip.message, slip.hint)
         return BAD_INPUT
     except click.Abort:
         _complain("interrupted before the check had finished", None)

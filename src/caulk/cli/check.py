@@ -10,14 +10,20 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from caulk.cli import BAD_INPUT
-from caulk.cli.common import CheckCommand, Output
+from caulk.cli import BAD_INPUT, cli, usage
+from caulk.cli.common import CheckCommand
+from caulk.cli.output import Output
 from caulk.errors import InputError
 
 if TYPE_CHECKING:
     from caulk.config import Config
     from caulk.project.listing import Listed
     from caulk.project.report import Part
+
+_NOT_LISTED = {
+    "report": "the checks give one report together: caulk check --report FILE",
+    "discover": "save the map with caulk lookahead --discover, and list the check with --declared",
+}
 
 
 @click.command("check", cls=CheckCommand)
@@ -27,7 +33,9 @@ if TYPE_CHECKING:
     help="Fail only on findings that are not in FILE. If it does not exist, it is made from "
     "today's findings.",
 )
-@click.option("--update-baseline", is_flag=True, help="Replace its findings with today's.")
+@click.option(
+    "--update-baseline", is_flag=True, help="Replace the baseline's findings with today's."
+)
 @click.pass_context
 def command(ctx: click.Context, output: Output, baseline: str | None, update_baseline: bool) -> int:
     """Run all the checks that pyproject.toml lists.
@@ -77,8 +85,6 @@ def _named(ctx: click.Context, config: Config, listed: list[Listed]) -> dict[str
 
     A check is named after its files, so that a new option does not part it from its baseline.
     """
-    from caulk.cli import cli
-
     named: dict[str, Listed] = {}
     for number, check in enumerate(listed, 1):
         kind, *arguments = check.words
@@ -87,14 +93,11 @@ def _named(ctx: click.Context, config: Config, listed: list[Listed]) -> dict[str
         try:
             parsed = subcommand.make_context(kind, arguments, help_option_names=[])
         except click.UsageError as error:
-            hint = f"see caulk {kind} --help"
-            raise config.error(f"check {number}: {error.format_message()}", hint) from error
-        for option in ("report", "discover"):
+            slip = usage.reworded(error, cli)
+            raise config.error(f"check {number}: {slip.message}", slip.hint) from error
+        for option, hint in _NOT_LISTED.items():
             if parsed.get_parameter_source(option) == ParameterSource.COMMANDLINE:
-                raise config.error(
-                    f"check {number}: --{option} cannot go in a listed check",
-                    hint="the checks give one report together: caulk check --report FILE",
-                )
+                raise config.error(f"check {number}: --{option} cannot go in a listed check", hint)
         files = [
             word
             for param in subcommand.params

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from caulk.cli.common import CheckCommand, Output
+from caulk.cli.common import CheckCommand
+from caulk.cli.output import Output
 from caulk.cli.table_options import table_options
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 def _column(name: str, meaning: str, *short: str) -> click.Option:
     flags = ["--" + name.replace("_", "-"), *short, name]
-    return click.Option(flags, metavar="COLUMN", help=f"{meaning}  [default: {name}]")
+    return click.Option(flags, metavar="COL", help=f"{meaning}  [default: {name}]")
 
 
 @click.command(
@@ -40,7 +41,7 @@ def command(
     output: Output,
     **named: str | None,
 ) -> int:
-    """Do test runs follow training runs in simulated time?
+    """Check that test runs follow training runs in simulated time.
 
     MANIFEST gives each run's side. Its times are in the same table, or in METADATA.
     """

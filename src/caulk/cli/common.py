@@ -1,115 +1,20 @@
-"""What every command shares: its options, the configuration, and how a report is delivered."""
+"""What every command shares: its options, and their defaults from the configuration."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from caulk.cli import cli
+from caulk.cli.output import Output
+from caulk.cli.table_options import TABLE_OPTIONS
+from caulk.cli.usage import long_flags
 from caulk.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from caulk.config import Config
-    from caulk.report import FailOn, Report
-
-EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 3}
-
-
-class Output:
-    """Where one command's report goes. Paths are resolved before the check starts."""
-
-    hand_over: Path | None = None
-    """Where to leave the report for `caulk check`, instead of showing it."""
-
-    def __init__(
-        self, config: Config, reports: Iterable[str], fail_on: FailOn, color: str, debug: bool
-    ) -> None:
-        from caulk.files import check_output
-        from caulk.render import format_of
-
-        self.config = config
-        self.fail_on = fail_on
-        self.color = color
-        self.debug = debug
-        self.folder = Path.cwd()
-        self.inputs: list[str] = []
-        names = list(reports)
-        self.json_on_stdout = "-" in names
-        self.files = {check_output(name): format_of(name) for name in names if name != "-"}
-
-    def protect(self, inputs: Iterable[str | os.PathLike[str]]) -> None:
-        """Refuse to go on if a report would be written over one of `inputs`."""
-        from caulk.files import check_output
-
-        paths = [os.path.abspath(path) for path in inputs]
-        self.inputs += paths
-        for file in self.files:
-            check_output(file, paths)
-
-    def settle(self, report: Report) -> Report:
-        """The report after waivers, configured severities and `--fail-on`."""
-        from caulk.waivers import apply_waivers
-
-        settled = self.config.apply(apply_waivers(self._placed(report)))
-        return settled.replace(fail_on=self.fail_on)
-
-    def _placed(self, report: Report) -> Report:
-        """Code scanning refuses a finding that is in no file, so it gets the first input."""
-        import dataclasses
-
-        from caulk.report import Location
-        from caulk.sources import display_path
-
-        places = [Location("data", display_path(path, self.folder)) for path in self.inputs[:1]]
-        findings = [
-            finding if finding.locations else dataclasses.replace(finding, locations=places)
-            for finding in report.findings
-        ]
-        return report.replace(findings=findings)
-
-    def finish(self, report: Report, stream: TextIO | None = None) -> int:
-        """Settle, show and write the report, and return the exit code."""
-        return self.deliver(self.settle(report), stream)
-
-    def deliver(self, report: Report, stream: TextIO | None = None) -> int:
-        from caulk.render import github, terminal
-
-        if self.hand_over:
-            from caulk.project.process import hand_over
-
-            hand_over(self.hand_over, report, self.inputs)
-            return EXIT_CODES[report.status]
-        stream = stream or (sys.stderr if self.json_on_stdout else sys.stdout)
-        with _reader_may_leave(stream), github.publishing(report, stream, self.folder):
-            terminal.show(report, stream, self.color)
-        self.write(report)
-        return EXIT_CODES[report.status]
-
-    def write(self, report: Report) -> None:
-        from caulk.files import write_text
-        from caulk.render import render
-
-        for file, format in self.files.items():
-            write_text(file, render(report, format))
-        if self.json_on_stdout:
-            with _reader_may_leave(sys.stdout):
-                click.echo(render(report, "json"), nl=False)
-
-
-@contextlib.contextmanager
-def _reader_may_leave(stream: TextIO) -> Iterator[None]:
-    """`caulk ... | head` must still write its files, and end with the report's exit code."""
-    try:
-        yield
-    except BrokenPipeError:
-        # Python flushes the stream once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
 
 _SHARED: dict[str, dict[str, Any]] = {
     "report": {
@@ -128,7 +33,7 @@ _SHARED: dict[str, dict[str, Any]] = {
         "type": click.Choice(["auto", "always", "never"]),
         "default": "auto",
         "show_default": True,
-        "help": "When to colour the summary.",
+        "help": "When to use colour.",
     },
     "debug": {"is_flag": True, "help": "Show the traceback of caulk's errors."},
     # `caulk check` gives this to the processes that it starts.
@@ -138,6 +43,29 @@ _SHARED: dict[str, dict[str, Any]] = {
 
 def shared_options(*names: str) -> list[click.Parameter]:
     return [click.Option([f"--{name}"], **_SHARED[name]) for name in names]
+
+
+class OptionalValue(click.Option):
+    """An option whose value may be left out. In `[tool.caulk]` it also takes true or false."""
+
+
+def _heading(name: str) -> str:
+    if name in TABLE_OPTIONS:
+        return "Reading files (worked out unless given)"
+    return "For every check" if name.replace("_", "-") in _SHARED or "help" in name else "Options"
+
+
+def _as_typed(config: Config, key: str, option: click.Option, value: Any) -> Any:
+    """A value of the configuration, as it would come from the command line."""
+    values = value if option.multiple and isinstance(value, list) else [value]
+    if any(isinstance(item, list | dict) for item in values):
+        raise config.error(f"{key} takes a single value, not {value!r}")
+    values = [item if isinstance(item, bool) else str(item) for item in values]
+    if key in ("report", "baseline") and config.path:
+        if any(isinstance(name, bool) for name in values):
+            raise config.error(f"{key} must name a file, not {value!r}")
+        values = [name if name == "-" else str(config.path.parent / name) for name in values]
+    return values if option.multiple else values[0]
 
 
 class CheckCommand(click.Command):
@@ -161,45 +89,41 @@ class CheckCommand(click.Command):
         ctx.default_map = self._defaults(config, ctx)
         return super().parse_args(ctx, args)
 
-    def check_keys(self, config: Config) -> dict[str, click.Parameter]:
-        """The options by their keys in `[tool.caulk]`, once every key there is known to be one."""
-        options = {
-            flag.removeprefix("--"): param
-            for param in self.params
-            for flag in param.opts
-            if flag.startswith("--") and flag != "--hand-over"
-        }
-        for key in config.defaults(str(self.name)):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                sections.setdefault(_heading(str(param.name)), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+    def configured(self, config: Config) -> list[tuple[str, click.Option, Any]]:
+        """Each key that `[tool.caulk]` has for this command, with its option and its value."""
+        options = {flag.removeprefix("--"): option for flag, option in long_flags(self).items()}
+        values = config.defaults(str(self.name))
+        for key in values:
             if key not in options:
                 hint = did_you_mean(key, options)
                 raise config.error(f"unknown key {key!r} in [tool.caulk.{self.name}]", hint)
-        return options
+        return [(key, options[key], value) for key, value in values.items()]
 
     def _defaults(self, config: Config, ctx: click.Context) -> dict[str, Any]:
-        from caulk.cli import cli
-
         # A slip in another command's table is an error today, not on the day that it is used.
         for name in config.table:
             if isinstance(other := cli.get_command(ctx, name), CheckCommand):
-                other.check_keys(config)
-        options, defaults = self.check_keys(config), {}
-        for key, value in config.defaults(str(self.name)).items():
-            option = options[key]
-            values = value if option.multiple and isinstance(value, list) else [value]
-            if any(isinstance(item, list | dict) for item in values):
-                raise config.error(f"{key} takes a single value, not {value!r}")
-            values = [item if isinstance(item, bool) else str(item) for item in values]
-            if key in ("report", "baseline") and config.path:
-                if any(isinstance(name, bool) for name in values):
-                    raise config.error(f"{key} must name a file, not {value!r}")
-                folder: Path = config.path.parent
-                values = [name if name == "-" else str(folder / str(name)) for name in values]
-            setting = values if option.multiple else values[0]
+                other.configured(config)
+        defaults = {}
+        for key, option, value in self.configured(config):
+            if isinstance(value, bool) and isinstance(option, OptionalValue):
+                if not value:
+                    continue
+                value = option.flag_value
+            setting = defaults[str(option.name)] = _as_typed(config, key, option, value)
             try:
                 option.type_cast_value(ctx, setting)
             except click.BadParameter as error:
                 raise config.error(f"bad value for {key}: {error.message}") from error
-            defaults[str(option.name)] = setting
         return defaults
 
     def invoke(self, ctx: click.Context) -> Any:

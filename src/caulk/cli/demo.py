@@ -5,10 +5,15 @@ from __future__ import annotations
 import contextlib
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from caulk.cli.common import Output, shared_options
+from caulk.cli.common import shared_options
+from caulk.cli.output import Output
+
+if TYPE_CHECKING:
+    from caulk.report import FailOn, Report
 
 _DATA = """\
 import numpy as np
@@ -42,13 +47,16 @@ _SCRIPTS = {
 }
 
 
-@click.command("demo", params=shared_options("report", "color", "debug"))
+@click.command("demo", params=shared_options("report", "fail-on", "color", "debug"))
 @click.pass_context
-def command(ctx: click.Context, report: tuple[str, ...], color: str, debug: bool) -> int:
+def command(
+    ctx: click.Context, report: tuple[str, ...], fail_on: FailOn, color: str, debug: bool
+) -> int:
     """See a leak found, and then repaired.
 
     It runs two small numpy scripts in a temporary folder, and downloads nothing. --report writes
-    the leaky script's report. The exit code is 0 if both verdicts are the right ones.
+    the leaky script's report, and --fail-on applies to both. The exit code is 0 if both
+    verdicts are the right ones.
     """
     import tempfile
 
@@ -57,11 +65,17 @@ def command(ctx: click.Context, report: tuple[str, ...], color: str, debug: bool
     from caulk.render import terminal
 
     ctx.ensure_object(dict)["debug"] = debug
-    output = Output(Config(), report, "error", color, debug)
+    output = Output(Config(), report, fail_on, color, debug)
     stream = sys.stderr if output.json_on_stdout else sys.stdout
 
     def say(text: str) -> None:
         click.echo(text, stream)
+
+    def run(script: str) -> Report:
+        say(f"\n$ caulk run {script}")
+        judged = run_check(["run", "--fail-on", fail_on, script], Path.cwd(), debug=debug).report
+        terminal.show(judged, stream, color)
+        return judged
 
     with tempfile.TemporaryDirectory(prefix="caulk-demo-") as scratch, contextlib.chdir(scratch):
         # An empty table keeps any other project's settings out.
@@ -71,13 +85,9 @@ def command(ctx: click.Context, report: tuple[str, ...], color: str, debug: bool
         say("This script finds a pattern in pure noise:\n")
         for number, line in enumerate(_SCRIPTS["leaky.py"].splitlines(), 1):
             say(f"{number:>4}  {line}".rstrip())
-        say("\n$ caulk run leaky.py")
-        leaky = run_check(["run", "leaky.py"], Path(scratch), debug=debug).report
-        terminal.show(leaky, stream, color)
+        leaky = run("leaky.py")
         say("\nNow the genes are chosen after the split, from the training rows only.")
-        say("\n$ caulk run repaired.py")
-        repaired = run_check(["run", "repaired.py"], Path(scratch), debug=debug).report
-        terminal.show(repaired, stream, color)
+        repaired = run("repaired.py")
         output.write(leaky)
     if not (leaky.errors and repaired.ok):
         raise RuntimeError("the demo's scripts were misjudged")

@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+import re
+import sys
+
 import click
 
-from caulk.errors import InputError, did_you_mean
+from caulk.cli.common import shared_options
+from caulk.errors import InputError, closest
 
 
-@click.command("explain")
+@click.command("explain", params=shared_options("color", "debug"))
 @click.argument("name", metavar="[RULE]", required=False)
-def command(name: str | None) -> int:
+@click.pass_context
+def command(ctx: click.Context, name: str | None, color: str, debug: bool) -> int:
     """Explain a rule, with a wrong and a right example.
 
-    RULE is the name in a finding's brackets, such as fit-on-test. Without it, all are listed.
+    RULE is the name in a finding's brackets, such as fit-on-test. Without it, all the rules are
+    listed; with a check's name, such as overlap, that check's.
     """
-    import re
-
-    from caulk.render import rule_page
+    from caulk.render import rule_page, terminal
     from caulk.rules import all_rules
 
+    ctx.ensure_object(dict)["debug"] = debug
     rules = all_rules()
-    if name is None:
-        click.echo(rule_page.index_as_text())
-        return 0
     # People paste the whole of `error[fit-on-test]:`.
-    wanted = re.sub(r".*\[|\].*", "", name).strip().lower().replace("_", "-")
-    if wanted not in rules:
-        raise InputError(f"there is no rule named {name!r}", did_you_mean(wanted, rules))
-    click.echo(rule_page.as_text(rules[wanted]))
+    wanted = re.sub(r".*\[|\].*", "", name or "").strip().lower().replace("_", "-")
+    if name is None or wanted in rule_page.CHECKS:
+        lines = rule_page.index_as_lines(wanted)
+    elif wanted in rules:
+        lines = rule_page.as_lines(rules[wanted])
+    else:
+        near = closest(wanted, rules)
+        hint = f"did you mean {near!r}?" if near else "for the list, run: caulk explain"
+        raise InputError(f"there is no rule named {name!r}", hint)
+    terminal.write(lines, sys.stdout, color)
     return 0

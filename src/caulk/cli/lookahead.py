@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from caulk.cli.common import CheckCommand, Output
+from caulk.cli.common import CheckCommand
+from caulk.cli.output import Output
 from caulk.cli.table_options import table_options
 from caulk.errors import InputError
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from caulk.tables import TableOptions
 
 
-@click.command("lookahead", cls=CheckCommand, short_help="Does a feature pipeline read the future?")
+@click.command("lookahead", cls=CheckCommand, short_help="Find features that read the future.")
 @click.argument("target", metavar="FILE.py:FUNCTION")
 @click.option(
     "--source",
@@ -24,15 +25,16 @@ if TYPE_CHECKING:
     multiple=True,
     required=True,
     metavar="NAME=PATH[:CLOCK]",
-    help="A table, and the column that says when each row became known. May be repeated.",
+    help="A table, and the column that says when each row became known, as in "
+    "orders=orders.csv:created_at. May be repeated.",
 )
 @click.option("--cutoff", metavar="TIME", help="The moment that the features are built as of.")
-@click.option("--row-time", metavar="COLUMN", help="The output column, or index, of a row's time.")
+@click.option("--row-time", metavar="COL", help="The output column, or index, of a row's time.")
 @click.option(
     "--key",
     "keys",
     multiple=True,
-    metavar="COLUMN",
+    metavar="COL",
     help="An output column that identifies a row. May be repeated.",
 )
 @click.option(
@@ -47,14 +49,29 @@ if TYPE_CHECKING:
     help="The kind of frame that FUNCTION takes.  [default: the one that it runs on]",
 )
 @click.option("--text-times", is_flag=True, help="Hand over times in text files as text.")
-@click.option("--by", metavar="LENGTH", help="How far to delay each clock.  [default: 30d]")
+@click.option(
+    "--by",
+    "--delay",
+    "by",
+    metavar="LENGTH",
+    help="How far to delay each clock, such as 12h.  [default: 30d, or an eighth of short data]",
+)
 @click.option(
     "--tolerance",
     type=click.FloatRange(min=0),
+    metavar="CHANGE",
     help="The largest change to ignore; 0 is exact.  [default: rounding]",
 )
-@click.option("--cuts", type=click.IntRange(min=1), help="The least number of cut points.")
-@click.option("--seed", type=click.IntRange(min=0), default=0, help="Chooses values and cuts.")
+@click.option(
+    "--cuts", type=click.IntRange(min=1), metavar="N", help="The least number of cut points."
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(min=0),
+    default=0,
+    metavar="N",
+    help="Chooses the made-up values and the cut points.",
+)
 @click.option("--explain/--no-explain", default=True, help="Find each leak's reach and columns.")
 @click.option(
     "--progress/--no-progress",

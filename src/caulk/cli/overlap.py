@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from caulk.cli.common import CheckCommand, Output
+from caulk.cli.common import CheckCommand, OptionalValue
+from caulk.cli.output import Output
 from caulk.cli.table_options import table_options
 from caulk.errors import InputError
 
@@ -73,6 +74,7 @@ _DEFAULT_MODEL = "default"
 )
 @click.option(
     "--semantic",
+    cls=OptionalValue,
     is_flag=False,
     flag_value=_DEFAULT_MODEL,
     metavar="[MODEL]",
@@ -85,13 +87,22 @@ _DEFAULT_MODEL = "default"
     help="The similarity from which --semantic reports a pair.",
 )
 @click.option("--matches", metavar="FILE", help="Write every matching pair, as .csv or .jsonl.")
-@click.option("--engine", type=click.Choice(["local", "spark"]), help="Where the matching runs.")
-@click.option("--master", metavar="URL", help="The Spark cluster; local[*] by default.")
 @click.option(
-    "--jobs", type=click.IntRange(min=1), metavar="N", help="Threads; one a core by default."
+    "--engine",
+    type=click.Choice(["local", "spark"]),
+    help="Where the matching runs.  [default: local]",
+)
+@click.option("--master", metavar="URL", help="The Spark cluster.  [default: local[*]]")
+@click.option(
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Threads.  [default: one a core]"
+)
+@click.option(
+    "--progress/--no-progress", default=None, help="Show a progress bar.  [default: in a terminal]"
 )
 @table_options
-def command(output: Output, splits: tuple[str, ...], no_near: bool, **options: Any) -> int:
+def command(
+    output: Output, splits: tuple[str, ...], no_near: bool, progress: bool | None, **options: Any
+) -> int:
     """Find texts, near-copies and groups that data files share.
 
     Every earlier split is compared with every later one. A split is a file, a folder or a quoted
@@ -125,14 +136,14 @@ def command(output: Output, splits: tuple[str, ...], no_near: bool, **options: A
     typed = click.core.ParameterSource.COMMANDLINE
     if no_near and (source("no_near") == typed or source("near") != typed):
         given["near"] = None
-    with _progress_bar() as progress:
-        report = check_overlap(*splits, progress=progress, **given)
+    with _progress_bar(sys.stderr.isatty() if progress is None else progress) as advance:
+        report = check_overlap(*splits, progress=advance, **given)
     return output.finish(report)
 
 
 @contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[str, float], None] | None]:
-    if not sys.stderr.isatty():
+def _progress_bar(is_wanted: bool) -> Iterator[Callable[[str, float], None] | None]:
+    if not is_wanted:
         yield None
         return
     from rich.console import Console
@@ -148,7 +159,8 @@ def _progress_bar() -> Iterator[Callable[[str, float], None] | None]:
 
     name = TextColumn("{task.description}", markup=False)
     columns = (name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=console.is_terminal) as bar:
         task = bar.add_task("indexing the test side", total=None)
         yield lambda split, share: bar.update(
             task, description=printable(split), total=1, completed=share

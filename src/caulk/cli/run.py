@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import re
 import sys
 from typing import TYPE_CHECKING
 
 import click
 
-from caulk.cli.common import CheckCommand, Output
+from caulk.cli.common import CheckCommand
+from caulk.cli.output import Output
+from caulk.cli.usage import long_flags
 from caulk.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +23,16 @@ class _RunCommand(CheckCommand):
         # Our options end at the script's name: what follows, even `--help`, is the script's.
         ctx.allow_interspersed_args = False
         return super().parse_args(ctx, args)
+
+
+def _misplaced(script: str, args: tuple[str, ...]) -> list[str]:
+    """Our options among the script's arguments, unless the script names them itself."""
+    from caulk.sources import read_source
+
+    given = dict.fromkeys(word.partition("=")[0] for word in args)
+    ours = [flag for flag in given if flag in long_flags(command)]
+    source = (read_source(script) or "") if ours and os.path.isfile(script) else ""
+    return [flag for flag in ours if flag not in source]
 
 
 @click.command(
@@ -66,16 +80,26 @@ def command(
     """Run SCRIPT, a .py file or a notebook, and judge every score that it reports.
 
     caulk follows each row from where it is loaded to where it is scored, and says which line let
-    the scored rows influence the model. ARGS go to the script. The summary goes to standard error.
+    the scored rows influence the model. The summary goes to standard error.
+
+    caulk's options go before SCRIPT. Whatever follows it goes to the script, as ARGS.
     """
     from caulk.trace.flow.session import S
     from caulk.trace.launch.plugins import load_plugins
     from caulk.trace.launch.runner import run_here
 
+    if re.fullmatch(r"python[\d.]*", script) and args and not (module or os.path.exists(script)):
+        raise InputError(
+            "caulk run takes the place of python", hint=f"write: caulk run {' '.join(args)}"
+        )
+    misplaced = _misplaced(script, args)
     output.protect([script])
     load_plugins(plugin)
 
     def deliver(report: Report) -> int:
+        if misplaced:
+            note = "went to the script; caulk's own options go before the script's name"
+            click.echo(f"note: {', '.join(misplaced)} {note}", err=True)
         try:
             output.protect(S.ledger.files_read)
         except InputError:

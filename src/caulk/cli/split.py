@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from caulk.cli.common import CheckCommand, Output
+from caulk.cli.common import CheckCommand
+from caulk.cli.output import Output
 from caulk.cli.table_options import table_options
 from caulk.errors import InputError, require
 
@@ -17,7 +18,7 @@ _PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def _column(name: str, meaning: str) -> click.Option:
-    return click.Option([f"--{name}"], metavar="COLUMN", help=f"{meaning}  [default: {name}]")
+    return click.Option([f"--{name}"], metavar="COL", help=f"{meaning}  [default: {name}]")
 
 
 @click.command(
@@ -45,11 +46,11 @@ def _column(name: str, meaning: str) -> click.Option:
     "in seconds, or as 500ms, 5min, 2h or 1d.",
 )
 @click.option(
-    "--group", multiple=True, metavar="COLUMN", help="Ids that no sides may share. May be repeated."
+    "--group", multiple=True, metavar="COL", help="Ids that no sides may share. May be repeated."
 )
-@click.option("--label", metavar="COLUMN", help="Warn if it is constant in a shared recording.")
+@click.option("--label", metavar="COL", help="Warn if it is constant in a shared recording.")
 @click.option("--time-order", is_flag=True, help="Demand train before test in each recording.")
-@click.option("--time", metavar="COLUMN", help="Demand train before test by this common clock.")
+@click.option("--time", metavar="COL", help="Demand train before test by this common clock.")
 @click.option(
     "--ignore-split",
     multiple=True,
@@ -70,7 +71,7 @@ def command(
     output: Output,
     **named: str | None,
 ) -> int:
-    """Do a split's sides share subjects, sessions or samples?
+    """Find subjects, sessions and samples that a split's sides share.
 
     MANIFEST is a table with a row for each window. Only the split column is required; the
     checks that need a missing column are listed as skipped.

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-_OPTIONS: dict[str, dict[str, Any]] = {
+TABLE_OPTIONS: dict[str, dict[str, Any]] = {
     "file_format": {
         "type": click.Choice(["csv", "tsv", "json", "jsonl", "parquet", "excel"]),
         "help": "The files' format, if their content and names mislead.",
@@ -28,7 +28,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "help": "The row that names the columns, from 1. With 0 they are named 1, 2, 3.",
     },
     "sheet": {"metavar": "NAME", "help": "The workbook's sheet, by name or from 1."},
-    "decimal": {"metavar": "point|comma", "help": "The decimal mark, which settles 1,234."},
+    "decimal": {"metavar": "[point|comma]", "help": "The decimal mark, which settles 1,234."},
     "date_order": {
         "type": click.Choice(["dmy", "mdy", "ymd"]),
         "help": "The order within a date, which settles 01/02/2024.",
@@ -44,10 +44,10 @@ def table_options(function: Callable[..., Any]) -> Callable[..., Any]:
     def command(*args: Any, **kwargs: Any) -> Any:
         from caulk.tables import TableOptions
 
-        options = TableOptions(**{name: kwargs.pop(name) for name in _OPTIONS})
+        options = TableOptions(**{name: kwargs.pop(name) for name in TABLE_OPTIONS})
         return function(*args, table_options=options, **kwargs)
 
     decorated: Callable[..., Any] = command
-    for name in reversed(_OPTIONS):
-        decorated = click.option("--" + name.replace("_", "-"), **_OPTIONS[name])(decorated)
+    for name in reversed(TABLE_OPTIONS):
+        decorated = click.option("--" + name.replace("_", "-"), **TABLE_OPTIONS[name])(decorated)
     return decorated

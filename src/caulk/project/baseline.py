@@ -87,7 +87,7 @@ def write(path: Path, entries: Sequence[Entry]) -> None:
 
 
 def _unfinished(parts: Sequence[Part]) -> set[str]:
-    return {part.name for part in parts if part.report.incomplete or not part.report.checked}
+    return {part.name for part in parts if not part.report.is_complete}
 
 
 def updated(old: Sequence[Entry], parts: Sequence[Part]) -> list[Entry]:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from caulk.files import write_text
 from caulk.project import stored
@@ -39,6 +43,38 @@ def hand_over(path: Path, report: Report, inputs: Iterable[str], *, refused: boo
     write_text(path, json.dumps(data))
 
 
+@contextlib.contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Signals to our process group miss a check that has its own, so we must live to stop it."""
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = (signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    caught = [number for number in fatal if signal.getsignal(number) == signal.SIG_DFL]
+    for number in caught:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _exit_code(command: Sequence[str], folder: Path, timeout: float | None) -> int:
+    streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": 2}
+    if timeout is None or sys.platform == "win32":
+        return subprocess.run(command, cwd=folder, timeout=timeout, **streams).returncode
+    # Workers that outlived a stopped script would keep its cores, and our output pipe open.
+    with (
+        _unwinding_on_signals(),
+        subprocess.Popen(command, cwd=folder, start_new_session=True, **streams) as process,
+    ):
+        try:
+            return process.wait(timeout)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+
+
 def run_check(
     words: Sequence[str], folder: Path, *, timeout: float | None = None, debug: bool = False
 ) -> Outcome:
@@ -50,13 +86,7 @@ def run_check(
         ours = ["--hand-over", os.fspath(result), *["--debug"] * debug]
         sys.stderr.flush()
         try:
-            code = subprocess.run(
-                [*start, name, *ours, *arguments],
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                stdout=2,
-                timeout=timeout,
-            ).returncode
+            code = _exit_code([*start, name, *ours, *arguments], folder, timeout)
             how = f"was killed by signal {-code}" if code < 0 else f"ended with code {code}"
         except subprocess.TimeoutExpired:
             how = f"was stopped after {timeout:g} s"

@@ -64,7 +64,7 @@ def _named(finding: Finding, name: str) -> Finding:
 
 def join(parts: Sequence[Part], notes: Sequence[str] = ()) -> ProjectReport:
     findings = [_named(finding, part.name) for part in parts for finding in part.report.findings]
-    unfinished = sum(bool(part.report.incomplete or not part.report.checked) for part in parts)
+    unfinished = sum(not part.report.is_complete for part in parts)
     return ProjectReport(
         findings=sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)),
         checked=list(dict.fromkeys(rule for part in parts for rule in part.report.checked)),

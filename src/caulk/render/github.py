@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TextIO
 
 from caulk.plaintext import headline, printable
+from caulk.render.terminal import encodable
 from caulk.report import SEVERITIES, Finding, Location, Report
 from caulk.sources import display_path
 
@@ -106,8 +107,7 @@ def publishing(report: Report, stream: TextIO, folder: Path) -> Iterator[None]:
         yield
     finally:
         stream.write(f"::{token}::\n")
-    encoding = getattr(stream, "encoding", None) or "utf-8"
     for line in (*annotate(report, folder), add_to_summary(markdown.render(report))):
         if line:
-            stream.write(line.encode(encoding, "backslashreplace").decode(encoding) + "\n")
+            stream.write(encodable(line, stream) + "\n")
     stream.flush()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from caulk.plaintext import ROLE_NOTES, headline, printable
+from caulk.plaintext import code_at, headline, notes_of, printable
 from caulk.report import Finding, Report, Section
 
 # Whatever can start markup inside a line. An underscore between letters cannot.
@@ -41,12 +41,10 @@ def _finding(finding: Finding) -> Iterator[str]:
     yield text(finding.message)
     for first in finding.locations[:1]:
         yield f"At {text(str(first))}"
-        if code := printable(first.code or "").strip():
-            code = code if len(code) <= _CODE_WIDTH else code[: _CODE_WIDTH - 3] + "..."
+        if code := code_at(first, _CODE_WIDTH):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
             yield f"{fence}python\n{code}\n{fence}"
-    notes = [f"{ROLE_NOTES.get(at.role, f'{at.role} at')} {at}" for at in finding.locations[1:]]
-    items = [f"- {text(str(note))}" for note in (*notes, *finding.evidence.get("notes", ()))]
+    items = [f"- {text(note)}" for note in notes_of(finding)]
     if finding.help:
         items.append(f"- **Help:** {text(finding.help)}")
     yield "\n".join(items)

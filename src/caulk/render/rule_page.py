@@ -5,11 +5,12 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
+from caulk.plaintext import Line
 from caulk.rules import Rule, all_rules
 from caulk.rules.example import SIDES, all_examples, stored_scores
 
 _WIDTH = 96
-_CHECKS = {
+CHECKS = {
     "run": "caulk run",
     "holdout": "The holdout guard",
     "split": "caulk split",
@@ -25,30 +26,33 @@ def _blocks(rule: Rule) -> Iterator[tuple[str, str]]:
     yield "prose", rule.mistake
     yield "heading", "Repair"
     yield "prose", rule.repair
-    if example := all_examples().get(rule.name):
-        scores = stored_scores()[rule.name]
-        yield "heading", "Example"
-        how = "" if example.check else " Save it with either one, and give the file to `caulk run`."
-        yield "prose", f"Both versions start with this.{how}"
-        yield "code", example.setup.strip()
-        for side in SIDES:
-            yield "heading", f"{side.capitalize()} ({scores[side]})"
-            code = example.code(side) + "\nprint(report)" * bool(example.check)
-            yield ("heavy code" if example.needs else "code"), code
-        yield "prose", example.remark
+    example = all_examples()[rule.name]
+    scores = stored_scores()[rule.name]
+    yield "heading", "Example"
+    how = "" if example.check else " Save it with either one, and give the file to `caulk run`."
+    yield "prose", f"Both versions start with this.{how}"
+    yield "code", example.setup.strip()
+    for side in SIDES:
+        yield "heading", f"{side.capitalize()} ({scores[side]})"
+        code = example.code(side) + "\nprint(report)" * bool(example.check)
+        yield ("heavy code" if example.needs else "code"), code
+    yield "prose", example.remark
     yield "heading", "What it cannot see"
     yield "prose", rule.blind_spots
 
 
-def as_text(rule: Rule) -> str:
-    def laid_out(kind: str, text: str) -> str:
+def as_lines(rule: Rule) -> list[Line]:
+    lines: list[Line] = []
+    for kind, text in _blocks(rule):
+        style = ""
         if kind.endswith("code"):
-            return textwrap.indent(text, "    ")
-        if kind == "prose":
-            return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
-        return f"{text}\n{('=' if kind == 'title' else '-') * len(text)}"
-
-    return "\n\n".join(laid_out(*block) for block in _blocks(rule))
+            text = textwrap.indent(text, "    ")
+        elif kind == "prose":
+            text = textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+        else:
+            style, text = "strong", f"{text}\n{('=' if kind == 'title' else '-') * len(text)}"
+        lines += [*([(style, line)] for line in text.split("\n")), []]
+    return lines[:-1]
 
 
 def as_markdown(rule: Rule) -> str:
@@ -62,24 +66,24 @@ def as_markdown(rule: Rule) -> str:
     return "\n\n".join(forms[kind].format(text) for kind, text in _blocks(rule)) + "\n"
 
 
-def _by_check() -> Iterator[tuple[str, list[Rule]]]:
-    commands = {name: example.command for name, example in all_examples().items()}
-    for command, title in _CHECKS.items():
-        yield title, [it for it in all_rules().values() if commands.get(it.name, "run") == command]
+def _rules_of(check: str) -> list[Rule]:
+    return [rule for rule in all_rules().values() if all_examples()[rule.name].command == check]
 
 
-def index_as_text() -> str:
+def index_as_lines(only: str = "") -> list[Line]:
+    """The rules of every check, or of `only` one."""
     width = max(map(len, all_rules())) + 4
-    lines = []
-    for title, rules in _by_check():
-        lines.append(title)
-        for rule in rules:
-            start = f"  {rule.name}".ljust(width)
-            lines += textwrap.wrap(
-                rule.mistake, _WIDTH, initial_indent=start, subsequent_indent=" " * width
-            )
-        lines.append("")
-    return "\n".join([*lines, "For the repair and an example: caulk explain RULE"])
+    lines: list[Line] = []
+    for check in [only] if only else CHECKS:
+        lines.append([("strong", CHECKS[check])])
+        for rule in _rules_of(check):
+            first, *rest = textwrap.wrap(rule.mistake, _WIDTH - width)
+            lines.append([("note", f"  {rule.name}".ljust(width)), ("", first)])
+            lines += [[("", " " * width + text)] for text in rest]
+        lines.append([])
+    if only:
+        lines.append([("", "It may also report rules that are listed under another check.")])
+    return [*lines, [("", "For the repair and an example: caulk explain RULE")]]
 
 
 def index_as_markdown() -> str:
@@ -91,10 +95,10 @@ def index_as_markdown() -> str:
         "To change a rule's severity or waive a finding, see [configuration](../configuration.md).",
     ]
     scores = stored_scores()
-    for title, rules in _by_check():
+    for check, title in CHECKS.items():
         lines += ["", f"## {title}", "", "| Rule | Mistake | Wrong | Right |", "|---|---|---|---|"]
-        for rule in rules:
+        for rule in _rules_of(check):
             cells = [f"[{rule.name}]({rule.name}.md)", rule.mistake]
-            cells += [scores.get(rule.name, {}).get(side, "") for side in SIDES]
+            cells += [scores[rule.name][side] for side in SIDES]
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from caulk import __version__
-from caulk.plaintext import ROLE_NOTES, headline, printable
+from caulk.plaintext import headline, printable, role_note
 from caulk.project.identity import identity
 from caulk.render.github import line_in_file
 from caulk.report import Finding, Location, Report, Waiver
@@ -40,8 +40,7 @@ def render(report: Report) -> str:
         results.append(
             {**result, "ruleIndex": rules.index(finding.rule), "partialFingerprints": prints}
         )
-    is_complete = bool(report.checked) and not report.incomplete
-    notices = [] if is_complete else [("error", f"incomplete: {headline(report)}")]
+    notices = [] if report.is_complete else [("error", f"incomplete: {headline(report)}")]
     notices += [("warning", f"skipped {skipped}") for skipped in report.skipped]
     run = {
         "tool": {
@@ -49,7 +48,7 @@ def render(report: Report) -> str:
         },
         "invocations": [
             {
-                "executionSuccessful": is_complete,
+                "executionSuccessful": report.is_complete,
                 "toolExecutionNotifications": [
                     {"level": level, "message": _message(text)} for level, text in notices
                 ],
@@ -106,7 +105,7 @@ def _result(finding: Finding, waiver: Waiver | None, root: Path) -> dict[str, An
             {
                 **_location(place, root),
                 "id": number,
-                "message": _message(f"{ROLE_NOTES.get(place.role, f'{place.role} at')} {place}"),
+                "message": _message(role_note(place)),
             }
             for number, place in enumerate(others, 1)
         ]

@@ -6,7 +6,7 @@ import io
 import os
 from typing import TextIO
 
-from caulk.plaintext import layout
+from caulk.plaintext import Line, layout, unstyled
 from caulk.report import Report
 
 _STYLES = {
@@ -30,16 +30,22 @@ def wants_color(flag: str, stream: TextIO) -> bool:
 
 
 def show(report: Report, stream: TextIO, color: str = "auto") -> None:
+    write(layout(report), stream, color)
+
+
+def write(lines: list[Line], stream: TextIO, color: str) -> None:
+    text = _coloured(lines) if wants_color(color, stream) else unstyled(lines) + "\n"
+    stream.write(encodable(text, stream))
+    stream.flush()
+
+
+def encodable(text: str, stream: TextIO) -> str:
+    """`text` with an escape for each character that the stream's encoding lacks."""
     encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
-    def encodable(text: str) -> str:
-        return text.encode(encoding, "backslashreplace").decode(encoding)
 
-    if not wants_color(color, stream):
-        stream.write(encodable(report.summary()) + "\n")
-        stream.flush()
-        return
-
+def _coloured(lines: list[Line]) -> str:
     from rich.console import Console
     from rich.text import Text
 
@@ -48,7 +54,6 @@ def show(report: Report, stream: TextIO, color: str = "auto") -> None:
     console = Console(
         file=drawn, force_terminal=True, color_system="standard", no_color=False, soft_wrap=True
     )
-    for line in layout(report):
-        console.print(Text.assemble(*((encodable(t), _STYLES.get(s, "")) for s, t in line)))
-    stream.write(drawn.getvalue())
-    stream.flush()
+    for line in lines:
+        console.print(Text.assemble(*((text, _STYLES.get(style, "")) for style, text in line)))
+    return drawn.getvalue()

@@ -10,7 +10,7 @@ from typing import Any
 
 from caulk import __version__
 from caulk.errors import require
-from caulk.plaintext import ROLE_NOTES, plural, printable
+from caulk.plaintext import code_at, notes_of, plural, printable
 from caulk.render.html.page import CELL_TONES, view
 from caulk.report import Report
 from caulk.rules import all_rules
@@ -33,7 +33,12 @@ def _environment() -> Any:
         lstrip_blocks=True,
     )
     environment.globals.update(
-        plural=plural, rules=all_rules(), roles=ROLE_NOTES, tones=CELL_TONES, version=__version__
+        plural=plural,
+        rules=all_rules(),
+        code_at=code_at,
+        notes_of=notes_of,
+        tones=CELL_TONES,
+        version=__version__,
     )
     return environment
 

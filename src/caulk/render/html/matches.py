@@ -50,7 +50,7 @@ class Histogram:
 class Comparison:
     train: str
     test: str
-    histogram: Histogram | None
+    histogram: Histogram
     groups: Sequence[Group]
 
 
@@ -72,9 +72,7 @@ def _pair(match: Mapping[str, Any]) -> Pair:
     return Pair(f"{similarity:.2f}", list(zip(rows, spans, strict=True)))
 
 
-def _histogram(bins: Sequence[Mapping[str, Any]]) -> Histogram | None:
-    if not bins:
-        return None
+def _histogram(bins: Sequence[Mapping[str, Any]]) -> Histogram:
     counts: dict[int, dict[str, int]] = {}
     for entry in bins:
         counts.setdefault(round(entry["similarity"] * 100), {})[entry["kind"]] = entry["pairs"]
@@ -104,6 +102,7 @@ def comparisons(figures: Mapping[str, Any]) -> list[Comparison]:
                 shown = matches[:: math.ceil(len(matches) / _MOST_PAIRS)]
                 rows = pair[kind] - (pair["exact"] if kind == "near" else 0)
                 groups.append(Group(title, rows, list(map(_pair, shown))))
-        if histogram := _histogram(pair["histogram"]):
+        if pair["histogram"]:
+            histogram = _histogram(pair["histogram"])
             found.append(Comparison(pair["train"], pair["test"], histogram, groups))
     return found

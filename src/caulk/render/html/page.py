@@ -48,7 +48,7 @@ def _verdict(report: Report) -> str:
     leaked, clean = _VERDICTS.get(report.check, _ANY)
     if report.errors:
         return leaked
-    if report.incomplete or not report.checked:
+    if not report.is_complete:
         return "The check could not be completed"
     if report.warnings:
         return "There may be a leak: read the warnings"

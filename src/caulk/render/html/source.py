@@ -16,7 +16,7 @@ _WHOLE = 120
 _CONTEXT = 4
 _WIDTH = 400
 _MOST_LISTINGS = 60
-_ROLES = ("cause", "caller", "split", "fit", "score", "source")
+_ROLES = ("cause", "caller", "split", "windows", "fit", "score", "report", "source")
 _STRING = r"Q{3}(?:\\.|[^\\])*?Q{3}|Q(?:\\.|[^Q\\\n])*Q"
 _TOKEN = re.compile(
     "(?P<string>{}|{})".format(*(_STRING.replace("Q", quote) for quote in "'\""))

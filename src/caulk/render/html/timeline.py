@@ -39,14 +39,14 @@ def _label(value: float, unit: str) -> str:
     return f"{value:,.10g}" + " s" * (unit == "seconds")
 
 
-def _shape(spans: Sequence[Sequence[float]], low: float, high: float, top: int, rows: int) -> str:
+def _shape(spans: Sequence[Sequence[float]], low: float, high: float, top: int) -> str:
     scale = _WIDTH / ((high - low) or 1)
     boxes = []
     for start, end in spans:
         # An overlap of one sample in a million must still be seen.
         width = max((end - start) * scale, _THINNEST)
         left = min((start - low) * scale, _WIDTH - width)
-        boxes.append(f"M{left:.1f} {top}h{width:.1f}v{rows}h-{width:.1f}z")
+        boxes.append(f"M{left:.1f} {top}h{width:.1f}v1h-{width:.1f}z")
     return "".join(dict.fromkeys(boxes))
 
 
@@ -59,8 +59,8 @@ def chart(timeline: Mapping[str, Any] | None) -> Chart | None:
     for lane in given:
         # The first lane of simulation runs holds them all.
         low, high = ((given[0] if is_common else lane)[edge] for edge in ("start", "end"))
-        shapes = {side: _shape(lane[side], low, high, row, 1) for row, side in enumerate(sides)}
-        shapes["overlap"] = _shape(lane["overlap"], low, high, len(sides), 1)
+        shapes = {side: _shape(lane[side], low, high, row) for row, side in enumerate(sides)}
+        shapes["overlap"] = _shape(lane["overlap"], low, high, len(sides))
         name = lane["name"]
         lanes.append(
             Lane(

@@ -1,0 +1,59 @@
+"""Slips on the command line, worded like caulk's other errors and with the way out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import click
+
+from caulk.errors import InputError, closest
+
+_SURPLUS = {
+    "split": "caulk split takes one table; caulk overlap compares files",
+    "check": "caulk check takes its files from checks in [tool.caulk]",
+}
+
+
+def long_flags(command: click.Command) -> dict[str, click.Option]:
+    """The options that people may give, by each of their `--names`."""
+    return {
+        flag: param
+        for param in command.params
+        if isinstance(param, click.Option) and not param.hidden
+        for flag in param.opts
+        if flag.startswith("--")
+    }
+
+
+def unknown_command(name: str, commands: Iterable[str]) -> InputError:
+    hint = "see caulk --help"
+    if name.endswith((".py", ".ipynb")):
+        hint = f"write: caulk run {name}"
+    elif near := closest(name, commands):
+        hint = f"did you mean {near!r}?"
+    return InputError(f"there is no command named {name!r}", hint)
+
+
+def reworded(error: click.ClickException, group: click.Group) -> InputError:
+    ctx: click.Context | None = getattr(error, "ctx", None)
+    name = ctx.command.name if ctx and ctx.command is not group else None
+    caller = f"caulk {name}" if name else "caulk"
+    hint = f"see {caller} --help"
+    if ctx and isinstance(error, click.NoSuchOption):
+        flag = error.option_name
+        owners = [
+            other
+            for other in group.list_commands(ctx)
+            if (command := group.get_command(ctx, other)) and flag in long_flags(command)
+        ]
+        if owners and not name:
+            hint = f"options go after the command, as in: caulk {owners[0]} {flag}"
+        elif owners:
+            hint = f"it is an option of {', '.join(owners)}; {hint}"
+        elif near := closest(flag.lstrip("-"), (it[2:] for it in long_flags(ctx.command))):
+            hint = f"did you mean '--{near}'?"
+        return InputError(f"{caller} has no option {flag}", hint)
+    message = error.format_message().removesuffix(".")
+    if message.startswith("Got unexpected extra"):
+        message, hint = message.removeprefix("Got "), _SURPLUS.get(str(name), hint)
+    return InputError(message[:1].lower() + message[1:], hint)
