@@ -1,12 +1,14 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import shlex
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from markdown_it import MarkdownIt
 
 from caulk import holdout
+from caulk.cli import invoke
 from tests.conftest import ROOT
 
 PAGES = [
@@ -83,6 +85,15 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
         assert guard.ok
     if page in PRINTS:
         assert PRINTS[page] in capsys.readouterr().out
+
+
+def test_each_command_that_the_readme_offers_finds_a_leak(monkeypatch, capsys):
+    (block,) = (it for it in PARSER.parse(text_of("README.md")) if it.content.startswith("cd "))
+    (_, folder), *commands = map(shlex.split, block.content.splitlines())
+    monkeypatch.chdir(ROOT / folder)
+    codes = {words[1]: invoke(words[1:]) for words in commands}
+    assert codes == dict.fromkeys(["split", "clock", "overlap", "lookahead"], 1)
+    assert "error[reads-future]: `mean_order`" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES)
