@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from caulk.cli import COMMANDS
+from caulk.cli import COMMANDS, lookahead
 from tests.render.samples import HONEST
 
 
@@ -60,3 +60,9 @@ def test_overlap_shows_progress_when_asked(project):
     for flags, is_shown in (([], False), (["--progress"], True)):
         assert project.caulk("overlap", "train.csv", "new.csv", *flags) == 0
         assert ("100%" in project.err) == is_shown
+
+
+@pytest.mark.parametrize("flag", ["--by", "--delay"])
+def test_the_delay_of_lookahead_has_two_names(flag):
+    words = ["f.py:build", "--source", "a=a.csv", flag, "12h"]
+    assert lookahead.command.make_context("lookahead", words).params["by"] == "12h"
