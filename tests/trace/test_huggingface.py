@@ -54,6 +54,10 @@ def column(rows, name):
 def regression(train):
     return LinearRegression().fit(column(train, "x"), column(train, "y"))
 
+class Stop(transformers.TrainerCallback):
+    def on_evaluate(self, args, state, control, metrics, **_):
+        control.should_training_stop = metrics["eval_loss"] > 0
+
 class Accuracy(evaluate.Metric):
     def _info(self):
         kinds = dict.fromkeys(["predictions", "references"], datasets.Value("int64"))
@@ -208,6 +212,33 @@ UNSEEN = {
         guesses = [int(each["label"][-1]) for each in classify(list(whole["text"]))]
         print(accuracy_score(whole["label"], guesses))  # score
         """,
+    "own_callback": """
+        train, valid, test = thirds(whole)
+        args = options(save_strategy="no")
+        trainer = Trainer(build(), args, None, train, test, callbacks=[Stop])
+        trainer.train()
+        print(trainer.evaluate(test))  # score
+        """,
+    "own_callback_that_keeps_a_checkpoint": """
+        class Keep(transformers.TrainerCallback):
+            def on_evaluate(self, args, state, control, metrics, **_):
+                control.should_save = state.epoch == 1 and metrics["eval_loss"] > 0
+        train, valid, test = thirds(whole)
+        args = options(save_strategy="no")
+        Trainer(build(), args, None, train, test, callbacks=[Keep]).train()
+        kept = Auto.from_pretrained(transformers.trainer_utils.get_last_checkpoint(args.output_dir))
+        print(Trainer(kept, args, None, train, test).evaluate())  # score
+        """,
+}
+
+HARMLESS = {
+    "own_callback_on_validation_rows": """
+        train, valid, test = thirds(whole)
+        args = options(save_strategy="no")
+        trainer = Trainer(build(), args, None, train, valid, callbacks=[Stop])
+        trainer.train()
+        print(trainer.evaluate(test))  # score
+        """,
 }
 
 MISSED = {
@@ -216,34 +247,18 @@ MISSED = {
         X, Z = (np.c_[column(rows, "x"), column(rows, "y")] for rows in (train, test))
         print(LinearRegression().fit(X, column(train, "y")).score(Z, column(test, "y")))  # score
         """,
-    "own_callback": """
-        class Stop(transformers.TrainerCallback):
-            def on_evaluate(self, args, state, control, metrics, **_):
-                control.should_training_stop = metrics["eval_loss"] > 0
-        train, valid, test = thirds(whole)
-        trainer = Trainer(build(), options(save_strategy="no"), None, train, test, callbacks=[Stop])
-        trainer.train()
-        print(trainer.evaluate(test))  # score
-        """,
 }
 
 
-@pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    picks = {f"picked_{name}": PICKING.format(code, name) for name, code in PICKS.items()}
-    every = scenes.pairs(PAIRS) | picks | UNSEEN | MISSED
-    sources = {name: START + source for name, source in every.items()}
-    return scenes.play(tmp_path_factory.mktemp("huggingface"), OPENING, sources)
+PICKED = {f"picked_{name}": PICKING.format(code, name) for name, code in PICKS.items()}
+
+played = scenes.fixture(OPENING, scenes.pairs(PAIRS) | PICKED | UNSEEN | HARMLESS | MISSED, START)
+test_the_leak_is_found_and_its_honest_twin_is_clean = scenes.pair_test(PAIRS)
+test_what_cannot_be_seen_is_unchecked = scenes.unchecked_test(UNSEEN)
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_the_leak_is_found_on_its_line(played, name):
-    played[f"{name}_leaky"].assert_leaks(PAIRS[name][0])
-
-
-@pytest.mark.parametrize("name", PAIRS)
-def test_the_honest_twin_is_silent_and_checked(played, name):
-    played[f"{name}_honest"].assert_honest()
+def test_a_callback_that_cannot_have_used_the_scored_rows_leaves_them_clean(played):
+    played["own_callback_on_validation_rows"].assert_honest()
 
 
 @pytest.mark.parametrize("name", PICKS)
@@ -252,11 +267,6 @@ def test_rows_agree_with_a_planted_id_column(played, name):
     planted = scene.run.stdout.partition(f"planted {name} ")[2].split()[:2]
     [finding] = scene.alarms
     assert [finding["evidence"]["rows"], finding["evidence"]["of"]] == list(map(int, planted))
-
-
-@pytest.mark.parametrize("name", UNSEEN)
-def test_what_cannot_be_seen_is_unchecked(played, name):
-    played[name].assert_unchecked()
 
 
 @pytest.mark.parametrize("name", MISSED)

@@ -15,8 +15,10 @@ from keras import callbacks, layers, ops
 from keras.src.legacy.preprocessing.image import ImageDataGenerator
 from keras.src.legacy.preprocessing.sequence import TimeseriesGenerator
 from keras.src.legacy.preprocessing.text import Tokenizer
+from scikeras.wrappers import KerasRegressor
 from sklearn.metrics import accuracy_score
-from sklearn.model_selection import KFold, train_test_split
+from sklearn.model_selection import GridSearchCV, KFold, train_test_split
+from sklearn.pipeline import make_pipeline
 from torch.utils.data import DataLoader, TensorDataset
 
 rng = np.random.default_rng(0)
@@ -34,6 +36,16 @@ def build(*first):
     model = keras.Sequential([*first, layers.Dense(1, activation="sigmoid")])
     model.compile("sgd", "binary_crossentropy", metrics=["accuracy"])
     return model
+
+def rebuilt(X=None, y=None):
+    return build(keras.Input((4,)))
+
+class Enough(callbacks.Callback):
+    def __init__(self, monitor):
+        super().__init__()
+        self.monitor = monitor
+    def on_epoch_end(self, epoch, logs):
+        self.model.stop_training = logs[self.monitor] < 0.1
 
 class Batches(keras.utils.PyDataset):
     def __init__(self, X, y, picked):
@@ -301,15 +313,52 @@ PAIRS = {
         print(loss(y[45:], model(X[45:])).item())  # score
         """,
     ),
+    "wrapper_in_a_search": (
+        "tuned-on-test",
+        """
+        search = GridSearchCV(keras.wrappers.SKLearnRegressor(rebuilt), {}, cv=2)
+        stop = callbacks.EarlyStopping()
+        search.fit(*train, validation_data=<<test|valid>>, callbacks=[stop], verbose=0)  # leak
+        print(search.best_estimator_.score(*test))  # score
+        """,
+    ),
+    "scikeras": (
+        "tuned-on-test",
+        """
+        stop = <<[callbacks.EarlyStopping()]|[]>>
+        model = KerasRegressor(lambda: rebuilt(), callbacks=stop, verbose=0)
+        model.fit(*train, validation_data=test)  # leak
+        print(model.score(*test))  # score
+        """,
+    ),
+    "scikeras_in_a_pipeline": (
+        "tuned-on-test",
+        """
+        options = dict(callbacks=[callbacks.EarlyStopping()], fit__validation_data=<<test|valid>>)
+        model = make_pipeline(KerasRegressor(lambda: rebuilt(), verbose=0, **options))
+        model.fit(*train)  # leak
+        print(model.score(*test))  # score
+        """,
+    ),
 }
 
 UNSEEN = {
     "own_callback": """
-        class Enough(callbacks.Callback):
-            def on_epoch_end(self, epoch, logs):
-                self.model.stop_training = logs["val_loss"] < 0.1
-        model.fit(*train, validation_data=test, callbacks=[Enough()], verbose=0)
+        model.fit(*train, validation_data=test, callbacks=[Enough("val_loss")], verbose=0)
         model.evaluate(*test)  # score
+        """,
+    "log_of_own_callback": """
+        model.fit(*train, validation_data=test, callbacks=[Enough("val_loss")])  # score
+        """,
+    "own_callback_that_holds_the_rows": """
+        def judge(epoch, logs):
+            model.stop_training = model.evaluate(*test, verbose=0)[0] < 0.1
+        model.fit(*train, callbacks=[callbacks.LambdaCallback(on_epoch_end=judge)], verbose=0)
+        model.evaluate(*test)  # score
+        """,
+    "callback_that_scikeras_makes": """
+        model = KerasRegressor(lambda: rebuilt(), callbacks=[callbacks.EarlyStopping], verbose=0)
+        print(model.fit(*train, validation_data=test).score(*test))  # score
         """,
     "generator": """
         model.fit((train for _ in range(4)), steps_per_epoch=1, verbose=0)
@@ -317,6 +366,16 @@ UNSEEN = {
         """,
 }
 
+HARMLESS = {
+    "own_callback_on_validation_rows": """
+        model.fit(*train, validation_data=valid, callbacks=[Enough("val_loss")], verbose=0)
+        model.evaluate(*test)  # score
+        """,
+    "own_callback_on_the_training_loss": """
+        model.fit(*train, validation_data=test, callbacks=[Enough("loss")], verbose=0)
+        model.evaluate(*test)  # score
+        """,
+}
 
 LOGS = {
     "steered_log_alone": """
@@ -328,20 +387,14 @@ LOGS = {
 }
 
 
-@pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    sources = {k: START + source for k, source in (scenes.pairs(PAIRS) | UNSEEN | LOGS).items()}
-    return scenes.play(tmp_path_factory.mktemp("keras"), OPENING, sources)
+played = scenes.fixture(OPENING, scenes.pairs(PAIRS) | UNSEEN | HARMLESS | LOGS, START)
+test_the_leak_is_found_and_its_honest_twin_is_clean = scenes.pair_test(PAIRS)
+test_what_cannot_be_seen_is_unchecked = scenes.unchecked_test(UNSEEN)
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_the_leak_is_found_on_its_line(played, name):
-    played[f"{name}_leaky"].assert_leaks(PAIRS[name][0])
-
-
-@pytest.mark.parametrize("name", PAIRS)
-def test_the_honest_twin_is_silent_and_checked(played, name):
-    played[f"{name}_honest"].assert_honest()
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_callback_that_cannot_have_used_the_scored_rows_leaves_them_clean(played, name):
+    played[name].assert_honest()
 
 
 def test_the_log_that_steered_training_is_not_offered_for_quoting(played):
@@ -352,8 +405,3 @@ def test_the_log_that_steered_training_is_not_offered_for_quoting(played):
 
 def test_the_log_of_a_set_that_is_only_watched_is_clean(played):
     assert set(played["watched_log_alone"].verdicts) == {"clean"}
-
-
-@pytest.mark.parametrize("name", UNSEEN)
-def test_what_cannot_be_seen_is_unchecked(played, name):
-    played[name].assert_unchecked()

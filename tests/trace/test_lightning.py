@@ -1,4 +1,4 @@
-"""Lightning, under both of its names."""
+"""Lightning, under both of its names, and Fabric."""
 
 import pytest
 
@@ -54,6 +54,16 @@ class Steps:
 
 class Net(Steps, L.LightningModule):
     pass
+
+class Stop(L.Callback):
+    def on_validation_end(self, trainer, module):
+        trainer.should_stop = bool(trainer.callback_metrics["watched"] > 0)
+
+def epoch(fabric, layer, optimiser, rows):
+    for x, labels in rows:
+        optimiser.zero_grad()
+        fabric.backward(torch.nn.functional.cross_entropy(layer(x), labels))
+        optimiser.step()
 """
 START = """
         X, y = data()
@@ -166,6 +176,33 @@ PAIRS = {
         trainer.test(model)  # score
         """,
     ),
+    "fabric": (
+        "fit-on-test",
+        """
+        X = X - <<X|X[:30]>>.mean(0)  # leak
+        fabric, layer = L.Fabric(accelerator="cpu"), torch.nn.Linear(4, 2)
+        layer, optimiser = fabric.setup(layer, torch.optim.SGD(layer.parameters(), 0.1))
+        epoch(fabric, layer, optimiser, fabric.setup_dataloaders(loaders(X, y)[0]))
+        x, labels = fabric.to_device((X[45:], y[45:]))
+        fabric.print(fabric.all_reduce((layer(x).argmax(1) == labels).float().mean()))  # score
+        """,
+    ),
+    "fabric_checkpoint": (
+        "tuned-on-test",
+        """
+        fabric, layer, best = L.Fabric(accelerator="cpu"), torch.nn.Linear(4, 2), -1
+        layer, optimiser = fabric.setup(layer, torch.optim.SGD(layer.parameters(), 0.1))
+        x, labels = <<test|valid>>.dataset.tensors
+        for _ in range(3):
+            epoch(fabric, layer, optimiser, train)
+            figure = accuracy_score(labels, layer(x).argmax(1))
+            if figure > best:  # leak
+                best = figure
+                fabric.save("fabric.ckpt", {"layer": layer})
+        fabric.load("fabric.ckpt", {"layer": layer})
+        print(accuracy_score(y[45:], layer(X[45:]).argmax(1)))  # score
+        """,
+    ),
 }
 
 UNSEEN = {
@@ -175,11 +212,58 @@ UNSEEN = {
         trainer.test(model, test)  # score
         """,
     "own_callback": """
-        class Stop(L.Callback):
-            def on_validation_end(self, trainer, module):
-                trainer.should_stop = bool(trainer.callback_metrics["watched"] > 0)
         trainer = Trainer(callbacks=[Stop()])
         trainer.fit(model, train, test)
+        trainer.test(model, test)  # score
+        """,
+    "own_callback_that_keeps_the_best_weights": """
+        class Keep(L.Callback):
+            lowest = 9
+            def on_validation_end(self, trainer, module):
+                if trainer.callback_metrics["watched"] < self.lowest:
+                    self.lowest = trainer.callback_metrics["watched"]
+                    self.best = {k: v.clone() for k, v in module.state_dict().items()}
+            def on_fit_end(self, trainer, module):
+                module.load_state_dict(self.best)
+        trainer = Trainer(callbacks=[Keep()])
+        trainer.fit(model, train, test)
+        trainer.test(model, test)  # score
+        """,
+    "hook_of_the_module": """
+        class Own(Net):
+            def on_validation_epoch_end(self):
+                self.trainer.should_stop = bool(self.trainer.callback_metrics["watched"] < 0)
+        model, trainer = Own(), Trainer()
+        trainer.fit(model, train, test)
+        trainer.test(model, test)  # score
+        """,
+}
+
+HARMLESS = {
+    "own_callback_on_validation_rows": """
+        trainer = Trainer(callbacks=[Stop()])
+        trainer.fit(model, train, valid)
+        trainer.test(model, test)  # score
+        """,
+    "own_callback_that_only_watches": """
+        class Watch(L.Callback):
+            def on_validation_end(self, trainer, module):
+                print(trainer.callback_metrics["watched"])
+        trainer = Trainer(callbacks=[Watch()])
+        trainer.fit(model, train, test)
+        trainer.test(model, test)  # score
+        """,
+}
+
+GAPS = {
+    "epoch_picked_from_a_record": """
+        figures = []
+        class Record(L.Callback):
+            def on_validation_end(self, trainer, module):
+                figures.append(float(trainer.callback_metrics["watched"]))
+        Trainer(callbacks=[Record()], num_sanity_val_steps=0).fit(model, train, test)
+        model, trainer = Net(), Trainer(max_epochs=figures.index(min(figures)) + 1)
+        trainer.fit(model, train)
         trainer.test(model, test)  # score
         """,
     "score_inside_a_step": """
@@ -193,24 +277,14 @@ UNSEEN = {
 }
 
 
-@pytest.fixture(scope="module")
-def played(tmp_path_factory):
-    sources = {name: START + source for name, source in (scenes.pairs(PAIRS) | UNSEEN).items()}
-    return scenes.play(tmp_path_factory.mktemp("lightning"), OPENING, sources)
+played = scenes.fixture(OPENING, scenes.pairs(PAIRS) | UNSEEN | HARMLESS | GAPS, START)
+test_the_leak_is_found_and_its_honest_twin_is_clean = scenes.pair_test(PAIRS)
+test_what_cannot_be_seen_is_unchecked = scenes.unchecked_test(UNSEEN)
 
 
-@pytest.mark.parametrize("name", PAIRS)
-def test_the_leak_is_found_on_its_line(played, name):
-    played[f"{name}_leaky"].assert_leaks(PAIRS[name][0])
-
-
-@pytest.mark.parametrize("name", PAIRS)
-def test_the_honest_twin_is_silent_and_checked(played, name):
-    played[f"{name}_honest"].assert_honest()
-
-
-def test_batches_from_a_generator_are_unchecked(played):
-    played["batches_in_a_generator"].assert_unchecked()
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_callback_that_cannot_have_used_the_scored_rows_leaves_them_clean(played, name):
+    played[name].assert_honest()
 
 
 def test_a_score_that_a_step_prints_and_does_not_log_is_listed_as_a_gap(played):
@@ -219,5 +293,5 @@ def test_a_score_that_a_step_prints_and_does_not_log_is_listed_as_a_gap(played):
     assert "scores in Lightning steps" in [gap["check"] for gap in scene.run.report["skipped"]]
 
 
-def test_a_callback_of_the_users_own_that_stops_training_is_not_seen(played):
-    played["own_callback"].assert_honest()
+def test_an_epoch_picked_from_a_callbacks_own_record_passes_as_clean(played):
+    played["epoch_picked_from_a_record"].assert_honest()

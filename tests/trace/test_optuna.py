@@ -2,16 +2,17 @@
 
 import pytest
 
-from tests.trace import harness
+from tests.trace import harness, scenes
 
 harness.preload("optuna", "caulk.trace.adapters.optuna")
 
-DATA = """
+IMPORTS = """
 import numpy as np
 from sklearn.datasets import make_classification
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.tree import DecisionTreeClassifier as Tree
-
+"""
+DATA = """
 X, y = make_classification(300, flip_y=0.2, random_state=0)
 X_rest, X_test, y_rest, y_test = train_test_split(X, y, random_state=0)
 X_fit, X_val, y_fit, y_val = train_test_split(X_rest, y_rest, random_state=0)
@@ -86,30 +87,27 @@ study.optimize(pruned, n_trials=8)  # leak
 """
     + RETRAIN,
     "storage": """
-study = optuna.create_study(storage="sqlite:///trials.db", study_name="s")
+study = optuna.create_study(storage="sqlite:///trials.db", study_name="<<a|b>>")
 def stored(trial):
     model = Tree(max_depth=trial.suggest_int("max_depth", 1, 9)).fit(X_fit, y_fit)
     return model.score(X_pick, y_pick)
 study.optimize(stored, n_trials=3)  # leak
-study = optuna.load_study(storage="sqlite:///trials.db", study_name="s")
+study = optuna.load_study(storage="sqlite:///trials.db", study_name="<<a|b>>")
 """
     + RETRAIN,
 }
 
 
-@pytest.mark.parametrize("search", SEARCHES)
-def test_a_study_on_the_test_rows_is_found(trace, search):
-    trace(DATA, ON_TEST, STUDY, SEARCHES[search]).assert_leaks("tuned-on-test")
+PICK = "X_pick, y_pick = <<X_test, y_test|X_val, y_val>>"
+PAIRS = {name: ("tuned-on-test", scenes.joined(PICK, STUDY, s)) for name, s in SEARCHES.items()}
 
-
-@pytest.mark.parametrize("search", SEARCHES)
-def test_a_study_on_validation_rows_is_honest(trace, search):
-    trace(DATA, ON_VALIDATION, STUDY, SEARCHES[search]).assert_honest()
+played = scenes.fixture(IMPORTS, scenes.pairs(PAIRS), DATA)
+test_a_study_leaks_on_the_test_rows_and_not_on_validation_rows = scenes.pair_test(PAIRS)
 
 
 def test_the_best_value_alone_is_a_leak_with_its_rivals_counted(trace):
     show = "print(study.best_value, np.median([trial.value for trial in study.trials]))"
-    run = trace(DATA, ON_VALIDATION, STUDY, OPTIMIZE, show)
+    run = trace(IMPORTS, DATA, ON_VALIDATION, STUDY, OPTIMIZE, show)
     run.assert_leaks("tuned-on-test")
     best, median = map(float, run.stdout.split())
     assert run.alarms[0]["evidence"]["rivals"] == 6
@@ -124,14 +122,14 @@ def test_the_best_value_of_a_cross_validation_is_superseded_by_a_test(trace):
     study.optimize(folds, n_trials=4)
     print(f"{study.best_trial.value:.3f}")
     """
-    run = trace(DATA, STUDY, search, RETRAIN)
+    run = trace(IMPORTS, DATA, STUDY, search, RETRAIN)
     run.assert_honest()
     assert run.verdicts == ["superseded", "clean"]
 
 
 def test_all_the_trials_shown_together_are_no_choice(trace):
     show = "print(study.trials_dataframe().sort_values('value'))"
-    trace(DATA, ON_TEST, STUDY, OPTIMIZE, show).assert_honest()
+    trace(IMPORTS, DATA, ON_TEST, STUDY, OPTIMIZE, show).assert_honest()
 
 
 def test_a_test_score_that_the_trials_only_record_is_no_leak(trace):
@@ -145,7 +143,7 @@ def test_a_test_score_that_the_trials_only_record_is_no_leak(trace):
     study.optimize(watching, n_trials=5)
     print(study.best_trial.user_attrs["test"])
     """
-    trace(DATA, ON_VALIDATION, STUDY, search).assert_honest()
+    trace(IMPORTS, DATA, ON_VALIDATION, STUDY, search).assert_honest()
 
 
 def test_trials_that_were_run_elsewhere_are_unchecked(trace):
@@ -155,7 +153,7 @@ def test_trials_that_were_run_elsewhere_are_unchecked(trace):
         params = {"max_depth": depth}
         study.add_trial(optuna.trial.create_trial(params=params, distributions=space, value=depth))
     """
-    run = trace(DATA, STUDY, search, RETRAIN)
+    run = trace(IMPORTS, DATA, STUDY, search, RETRAIN)
     assert run.verdicts == ["unchecked"]
     assert not run.alarms
 
@@ -188,9 +186,9 @@ print(Tree(max_depth=result.x[0]).fit(X_fit, y_fit).score(X_test, y_test))
 
 @pytest.mark.parametrize("library", OTHERS)
 def test_other_optimisers_choose_too(trace, library):
-    leaky = trace(DATA, ON_TEST, OTHERS[library])
+    leaky = trace(IMPORTS, DATA, ON_TEST, OTHERS[library])
     leaky.assert_leaks("tuned-on-test")
     assert leaky.verdicts == ["leaked", "leaked"]
-    honest = trace(DATA, ON_VALIDATION, OTHERS[library])
+    honest = trace(IMPORTS, DATA, ON_VALIDATION, OTHERS[library])
     honest.assert_honest()
     assert honest.verdicts == ["superseded", "clean"]

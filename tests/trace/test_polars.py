@@ -5,18 +5,19 @@ import sys
 
 import pytest
 
-from tests.trace import harness
+from tests.trace import harness, scenes
 
 harness.preload("polars", "caulk.trace.adapters.polars")
 
-TABLE = """
+IMPORTS = """
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 from polars import col
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
-
+"""
+TABLE = """
 rng = np.random.default_rng(0)
 df = pl.DataFrame({"id": np.arange(200), "g": rng.integers(0, 5, 200)})
 df = df.with_columns(**{name: rng.normal(size=200) for name in ("a", "b", "y")})
@@ -25,7 +26,7 @@ FEATURES = ["a", "b"]
 SPLIT = "train, test = df.head(150), df.tail(50)"
 SCORE = """
 model = Ridge().fit(train.select(FEATURES), train["y"])
-print(r2_score(test.get_column("y"), model.predict(test.select(FEATURES))))
+print(r2_score(test.get_column("y"), model.predict(test.select(FEATURES))))  # score
 """
 
 # Each learns from `seen`, which is all the rows or the training rows.
@@ -73,55 +74,35 @@ FEATURES = ranked.head(1)["name"].to_list()""",
 }
 
 
-@pytest.mark.parametrize("step", STATISTICS)
-def test_a_statistic_is_followed_from_the_rows_that_it_saw(trace, step):
-    trace(TABLE, "seen = df", STATISTICS[step], SPLIT, SCORE).assert_leaks("fit-on-test")
-    trace(TABLE, "seen = df.head(150)", STATISTICS[step], SPLIT, SCORE).assert_honest()
+AGGREGATES = [
+    "df.with_columns(cs.float().rank())",
+    "df.fill_null(strategy='mean')",
+    "df.with_columns(col('a') - col('a').mean().over('g'))",
+    "df.with_columns(b=pl.len().over('g'))",
+    "df.lazy().with_columns(pl.exclude('y', 'id') / pl.exclude('y', 'id').std()).collect()",
+]
 
+WINDOWS = [
+    ("col('y').rolling_mean(3)", "col('y').shift(1).rolling_mean(3)"),
+    ("col('y').diff().over('g')", "col('y').shift().over('g')"),
+    ("col('y') * col('a')", "col('b') * col('a')"),
+]
+WINDOW = """
+df = df.with_columns(b=<<{}|{}>>).drop_nulls()  # leak
+train, test = df[:140], df[140:]"""
 
-@pytest.mark.parametrize(
-    "step",
-    [
-        "df.with_columns(cs.float().rank())",
-        "df.fill_null(strategy='mean')",
-        "df.with_columns(col('a') - col('a').mean().over('g'))",
-        "df.with_columns(b=pl.len().over('g'))",
-        "df.lazy().with_columns(pl.exclude('y', 'id') / pl.exclude('y', 'id').std()).collect()",
-    ],
-)
-def test_an_aggregate_inside_an_expression_learns_from_the_frame(trace, step):
-    trace(TABLE, f"df = {step}  # leak", SPLIT, SCORE).assert_leaks("fit-on-test")
-
-
-def test_work_within_a_row_and_statistics_of_unused_columns_are_honest(trace):
-    steps = """
-    print(df.describe(), df["g"].value_counts(), df.group_by("g").mean())
-    df = df.with_columns(
-        (col("a").abs().log1p() * col.b).clip(0, 3).alias("a"),
-        pl.sum_horizontal("a", "b").alias("b"),
-        col("g").cast(pl.String).str.to_uppercase().cast(pl.Categorical).to_physical().name.suffix("2"),
-        (col("a") - col("a").mean()).alias("unused"),
-        (pl.int_range(pl.len()) / pl.len()).alias("place"),
-    ).fill_null(0).to_dummies("g").rename({"g_1": "one"})
-    FEATURES += ["g2", "one", "place"]
-    """
-    trace(TABLE, steps, SPLIT, SCORE).assert_honest()
-
-
-@pytest.mark.parametrize(
-    ("leaky", "honest"),
-    [
-        ("col('y').rolling_mean(3)", "col('y').shift(1).rolling_mean(3)"),
-        ("col('y').diff().over('g')", "col('y').shift().over('g')"),
-        ("col('y') * col('a')", "col('b') * col('a')"),
-    ],
-)
-def test_a_window_that_holds_its_own_label_is_found(trace, leaky, honest):
-    step = "df = df.with_columns(b={}).drop_nulls()  # leak"
-    split = "train, test = df[:140], df[140:]"
-    trace(TABLE, step.format(leaky), split, SCORE).assert_leaks("label-in-features")
-    trace(TABLE, step.format(honest), split, SCORE).assert_honest()
-
+METRICS = [
+    "table.select(((col('p') - col('y')) ** 2).mean().sqrt()).item()",
+    "(table['p'] - table['y']).abs().mean()",
+    "table.group_by('g').agg((col('p') - col('y')).abs().mean())",
+    "table.filter((col('p') > 0) == (col('y') > 0)).height / table.height",
+]
+METRIC = """
+<<df = df.with_columns(col('a') / col('a').std())  # leak|>>
+train, test = df.head(150), df.tail(50)
+model = Ridge().fit(train[FEATURES].to_numpy(), train["y"].to_numpy())
+table = test.with_columns(pl.Series("p", model.predict(test[FEATURES].to_numpy())))
+print({})  # score"""
 
 SELECTIONS = [
     "df.filter(col('a') > 0, g=2)",
@@ -139,43 +120,69 @@ SELECTIONS = [
     "df.lazy().join(pl.LazyFrame({'g': [3, 1]}), on='g').filter(col('b') < 1).collect()",
     "pl.concat([df.lazy().head(20), df.lazy().sort('a').tail(50)]).collect()",
 ]
+SELECTION = """
+train, test = {}, df
+print({!r}, train["id"].n_unique())"""
+
+UNFOLLOWED = [
+    "df.with_columns(col('a').map_batches(lambda s: s - s.mean(), return_dtype=pl.Float64))",
+    "df.with_columns(col('a').shuffle())",
+    "df.lazy().filter(pl.int_range(pl.len()).shuffle() >= 0).collect()",
+    "df.lazy().with_columns(col('a').map_elements(abs, return_dtype=pl.Float64)).collect()",
+    "df.sql('select a - avg(a) over () as a, b, y from self')",
+    "pl.concat([part for _, part in df.group_by('g')])",
+    "pl.concat([df, df]).sample(200)",
+]
+
+PAIRS = {
+    **{
+        name: ("fit-on-test", scenes.joined("seen = <<df|df.head(150)>>", step, SPLIT, SCORE))
+        for name, step in STATISTICS.items()
+    },
+    **{pair[0]: ("label-in-features", WINDOW.format(*pair) + SCORE) for pair in WINDOWS},
+    **{score: ("fit-on-test", METRIC.format(score)) for score in METRICS},
+}
+OTHERS = {
+    **{step: scenes.joined(f"df = {step}  # leak", SPLIT, SCORE) for step in AGGREGATES},
+    **{step: scenes.joined(f"df = {step}", SPLIT, SCORE) for step in UNFOLLOWED},
+    **{rows: SELECTION.format(rows, rows) + SCORE for rows in SELECTIONS},
+}
+
+played = scenes.fixture(IMPORTS, scenes.pairs(PAIRS) | OTHERS, TABLE)
+test_the_leak_is_found_and_its_honest_twin_is_clean = scenes.pair_test(PAIRS)
+test_what_cannot_be_followed_is_unchecked = scenes.unchecked_test(UNFOLLOWED)
+
+
+@pytest.mark.parametrize("step", AGGREGATES)
+def test_an_aggregate_inside_an_expression_learns_from_the_frame(played, step):
+    played[step].assert_leaks("fit-on-test")
 
 
 @pytest.mark.parametrize("selection", SELECTIONS)
-def test_the_rows_that_were_trained_on_are_those_of_a_planted_id(trace, selection):
-    script = f"""
-    train, test = {selection}, df
-    print(train["id"].n_unique())
+def test_the_rows_that_were_trained_on_are_those_of_a_planted_id(played, selection):
+    [finding] = played[selection].alarms
+    planted = played[selection].run.stdout.partition(f"\n{selection} ")[2].split()[0]
+    assert (finding["rule"], finding["evidence"]["rows"]) == ("test-in-train", int(planted))
+
+
+def test_work_within_a_row_and_statistics_of_unused_columns_are_honest(trace):
+    steps = """
+    print(df.describe(), df["g"].value_counts(), df.group_by("g").mean())
+    df = df.with_columns(
+        (col("a").abs().log1p() * col.b).clip(0, 3).alias("a"),
+        pl.sum_horizontal("a", "b").alias("b"),
+        col("g").cast(pl.String).str.to_uppercase().cast(pl.Categorical).to_physical().name.suffix("2"),
+        (col("a") - col("a").mean()).alias("unused"),
+        (pl.int_range(pl.len()) / pl.len()).alias("place"),
+    ).fill_null(0).to_dummies("g").rename({"g_1": "one"})
+    FEATURES += ["g2", "one", "place"]
     """
-    run = trace(TABLE, script, SCORE)
-    run.assert_no_fault()
-    assert [finding["rule"] for finding in run.alarms] == ["test-in-train"], run.stderr
-    assert run.alarms[0]["evidence"]["rows"] == int(run.stdout.split()[0])
+    trace(IMPORTS, TABLE, steps, SPLIT, SCORE).assert_honest()
 
 
 def test_a_random_split_and_its_complement_are_honest(trace):
     split = "train = df.sample(150)\ntest = df.join(train, on='id', how='anti')"
-    trace(TABLE, split, SCORE).assert_honest()
-
-
-@pytest.mark.parametrize(
-    "score",
-    [
-        "table.select(((col('p') - col('y')) ** 2).mean().sqrt()).item()",
-        "(table['p'] - table['y']).abs().mean()",
-        "table.group_by('g').agg((col('p') - col('y')).abs().mean())",
-        "table.filter((col('p') > 0) == (col('y') > 0)).height / table.height",
-    ],
-)
-def test_a_metric_written_in_polars_is_a_score(trace, score):
-    script = f"""
-    model = Ridge().fit(train[FEATURES].to_numpy(), train["y"].to_numpy())
-    table = test.with_columns(pl.Series("p", model.predict(test[FEATURES].to_numpy())))
-    print({score})
-    """
-    early = "df = df.with_columns(col('a') / col('a').std())  # leak"
-    trace(TABLE, early, SPLIT, script).assert_leaks("fit-on-test")
-    trace(TABLE, SPLIT, script).assert_honest()
+    trace(IMPORTS, TABLE, split, SCORE).assert_honest()
 
 
 def test_the_top_of_a_table_of_scores_is_a_choice(trace):
@@ -188,32 +195,13 @@ def test_the_top_of_a_table_of_scores_is_a_choice(trace):
     print(Ridge(best["alpha"]).fit(train[FEATURES], train["y"]).score(test[FEATURES], test["y"]))
     """
     split = "train, test = df[:100], df[150:]"
-    trace(TABLE, split, "pick = test", script).assert_leaks("tuned-on-test")
-    trace(TABLE, split, "pick = df[100:150]", script).assert_honest()
+    trace(IMPORTS, TABLE, split, "pick = test", script).assert_leaks("tuned-on-test")
+    trace(IMPORTS, TABLE, split, "pick = df[100:150]", script).assert_honest()
 
 
 def test_a_group_column_is_audited(trace):
-    run = trace(TABLE, SPLIT, SCORE, options=["--group", "g"])
+    run = trace(IMPORTS, TABLE, SPLIT, SCORE, options=["--group", "g"])
     assert [finding["rule"] for finding in run.alarms] == ["shared-group"]
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        "df.with_columns(col('a').map_batches(lambda s: s - s.mean(), return_dtype=pl.Float64))",
-        "df.with_columns(col('a').shuffle())",
-        "df.lazy().filter(pl.int_range(pl.len()).shuffle() >= 0).collect()",
-        "df.lazy().with_columns(col('a').map_elements(abs, return_dtype=pl.Float64)).collect()",
-        "df.sql('select a - avg(a) over () as a, b, y from self')",
-        "pl.concat([part for _, part in df.group_by('g')])",
-        "pl.concat([df, df]).sample(200)",
-    ],
-)
-def test_what_cannot_be_followed_is_unchecked(trace, step):
-    run = trace(TABLE, f"df = {step}", SPLIT, SCORE)
-    run.assert_no_fault()
-    assert run.verdicts == ["unchecked"], run.stderr
-    assert not run.alarms
 
 
 def test_nothing_random_and_no_function_of_the_users_runs_twice(trace, tmp_path):
@@ -225,7 +213,8 @@ def test_nothing_random_and_no_function_of_the_users_runs_twice(trace, tmp_path)
     df = df.lazy().with_columns(noted, col("b").shuffle()).collect().sort(col("id").rank("random"))
     print(len(calls), df.sample(5)["id"].to_list(), df["b"].head(3).to_list())
     """
-    run = trace(TABLE, script)
+    # The plain run would spend seconds on importing scikit-learn.
+    run = trace(IMPORTS.partition("from sklearn")[0], TABLE, script)
     run.assert_no_fault()
     plain = subprocess.run(
         [sys.executable, "train.py"], cwd=tmp_path, capture_output=True, text=True

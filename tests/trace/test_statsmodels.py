@@ -3,26 +3,26 @@
 import pytest
 
 from caulk.trace.adapters.statsmodels.specification import names_in
-from tests.trace import harness
+from tests.trace import harness, scenes
 
 harness.preload("statsmodels.api", "statsmodels.formula.api", "caulk.trace.adapters.statsmodels")
 
-TABLE = """
+IMPORTS = """
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from sklearn.metrics import mean_squared_error
 from statsmodels.tools.eval_measures import rmse
-
+"""
+TABLE = """
 rng = np.random.default_rng(0)
 df = pd.DataFrame(rng.normal(size=(120, 3)), columns=["a", "b", "c"])
 df["y"] = df["a"] + rng.normal(size=120)
 df.index = pd.date_range("2020-01-01", periods=120)
 """
 SPLIT = "train, test = df.iloc[:90], df.iloc[90:]"
-EARLY = 'df["a"] = df["a"] - df["a"].mean()  # leak'
-PROPER = 'df["a"] = df["a"] - df["a"].iloc[:90].mean()'
+CENTRE = 'df["a"] = df["a"] - df["a"]<<|.iloc[:90]>>.mean()  # leak'
 
 MODELS = {
     "arrays": """
@@ -78,10 +78,10 @@ print(mean_squared_error(test["a"], guesses))""",
 }
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_a_statistic_of_all_rows_is_followed_through_the_model(trace, model):
-    trace(TABLE, EARLY, SPLIT, MODELS[model]).assert_leaks("fit-on-test")
-    trace(TABLE, PROPER, SPLIT, MODELS[model]).assert_honest()
+PAIRS = {name: ("fit-on-test", scenes.joined(CENTRE, SPLIT, fit)) for name, fit in MODELS.items()}
+
+played = scenes.fixture(IMPORTS, scenes.pairs(PAIRS), TABLE)
+test_a_statistic_of_all_rows_is_followed_through_the_model = scenes.pair_test(PAIRS)
 
 
 def test_only_the_columns_that_a_formula_names_are_features(trace):
@@ -91,8 +91,10 @@ def test_only_the_columns_that_a_formula_names_are_features(trace):
     train, test = df.iloc[:90], df.iloc[90:]
     print(rmse(test["y"], smf.ols(FORMULA, train).fit().predict(test)))
     """
-    trace(TABLE, "FORMULA = 'y ~ a + b'", script).assert_honest()
-    trace(TABLE, "FORMULA = 'y ~ a + Q(\"echo\")'", script).assert_leaks("label-in-features")
+    trace(IMPORTS, TABLE, "FORMULA = 'y ~ a + b'", script).assert_honest()
+    trace(IMPORTS, TABLE, "FORMULA = 'y ~ a + Q(\"echo\")'", script).assert_leaks(
+        "label-in-features"
+    )
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,7 @@ def test_the_names_in_a_formula(side, names):
     ],
 )
 def test_a_fit_on_all_rows_gives_only_training_scores(trace, score):
-    run = trace(TABLE, SPLIT, "fit = smf.ols('y ~ a', df).fit()", f"print({score})")
+    run = trace(IMPORTS, TABLE, SPLIT, "fit = smf.ols('y ~ a', df).fit()", f"print({score})")
     assert run.verdicts == ["training"]
     assert [finding["rule"] for finding in run.alarms] == ["no-held-out-score"]
 
@@ -129,7 +131,7 @@ def test_a_forecast_is_scored_on_the_rows_of_another_file(trace):
     later = pd.read_csv("later.csv")["y"].values
     print(np.abs(sm.tsa.AutoReg(df["y"].values, 1).fit().forecast(12) - later).mean())
     """
-    trace(TABLE, script).assert_honest()
+    trace(IMPORTS, TABLE, script).assert_honest()
 
 
 def test_an_order_that_is_chosen_on_the_test_rows_is_found(trace):
@@ -143,8 +145,8 @@ def test_an_order_that_is_chosen_on_the_test_rows_is_found(trace):
     fit = sm.tsa.AutoReg(df["y"].iloc[:END], best).fit()
     print(rmse(df["y"].iloc[END : END + 30], fit.forecast(30)))
     """
-    trace(TABLE, "END = 60", script).assert_leaks("tuned-on-test")
-    trace(TABLE, "END = 90", script).assert_honest()
+    trace(IMPORTS, TABLE, "END = 60", script).assert_leaks("tuned-on-test")
+    trace(IMPORTS, TABLE, "END = 90", script).assert_honest()
 
 
 def test_results_that_are_kept_for_their_score_are_chosen(trace):
@@ -157,8 +159,8 @@ def test_results_that_are_kept_for_their_score_are_chosen(trace):
             best, lowest = fit, error
     print(rmse(test["y"], best.predict(test)))
     """
-    trace(TABLE, SPLIT, "pick = test", script).assert_leaks("tuned-on-test")
-    trace(TABLE, SPLIT, "pick = df.iloc[60:90]", script).assert_honest()
+    trace(IMPORTS, TABLE, SPLIT, "pick = test", script).assert_leaks("tuned-on-test")
+    trace(IMPORTS, TABLE, SPLIT, "pick = df.iloc[60:90]", script).assert_honest()
 
 
 def test_columns_that_are_kept_for_their_p_values_have_learned(trace):
@@ -167,8 +169,8 @@ def test_columns_that_are_kept_for_their_p_values_have_learned(trace):
     kept = p[p < 0.05].index
     print(rmse(test["y"], sm.OLS(train["y"], train[kept]).fit().predict(test[kept])))
     """
-    trace(TABLE, SPLIT, "seen = df", script).assert_leaks("fit-on-test")
-    trace(TABLE, SPLIT, "seen = train", script).assert_honest()
+    trace(IMPORTS, TABLE, SPLIT, "seen = df", script).assert_leaks("fit-on-test")
+    trace(IMPORTS, TABLE, SPLIT, "seen = train", script).assert_honest()
 
 
 def test_a_branch_on_an_information_criterion_is_not_seen(trace):
@@ -180,4 +182,4 @@ def test_a_branch_on_an_information_criterion_is_not_seen(trace):
             best, lowest = lags, criterion
     print(rmse(test["y"], sm.tsa.AutoReg(train["y"], best).fit().forecast(30)))
     """
-    trace(TABLE, SPLIT, script).assert_honest()
+    trace(IMPORTS, TABLE, SPLIT, script).assert_honest()

@@ -107,7 +107,9 @@ def tag_log(op: Op, score: Score, values: Iterable[Any], steering: Learned, *, s
         show(op, score, plotted=True)
     score.tally  # noqa: B018 - judged once, for all the copies
     for age, value in enumerate(reversed([*values][-MOST_SCORES:])):
-        each = score.but(value=number_of(value), version=score.version + age * 7919)
+        each = score.but(
+            value=number_of(value), version=hash((score.version, age)) if age else score.version
+        )
         put(value, holding(each))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import indexing
+from caulk.trace.adapters._handlers import nothing
 from caulk.trace.flow import assembly, containers, copies, sources
 from caulk.trace.flow.kinds import (
     Kind,
@@ -167,10 +168,11 @@ handler(
 )(_each_split(_kept))
 
 
-@handler(*_methods("set_* reset_format formatted_as unique cleanup_cache_files push_to_hub"))
-@handler("datasets.DatasetDict")
-def _nothing(op: Op) -> None:
-    """Formats, vocabulary, and a dictionary whose members keep their own rows."""
+# Formats, vocabulary, and a dictionary whose members keep their own rows.
+handler(*_methods("set_* reset_format formatted_as unique cleanup_cache_files push_to_hub"))(
+    nothing
+)
+handler("datasets.DatasetDict")(nothing)
 
 
 @handler("datasets.Dataset.train_test_split")

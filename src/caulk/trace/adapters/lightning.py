@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from caulk.libraries.calls import is_instance
-from caulk.trace.adapters import _training
+from caulk.trace.adapters import _callbacks, _training, lightning_fabric
+from caulk.trace.adapters._handlers import nothing
 from caulk.trace.adapters.torch import training
 from caulk.trace.flow import assembly, branches, models, sources
 from caulk.trace.flow.kinds import is_a, is_data, shape_of
@@ -17,7 +18,10 @@ from caulk.trace.model.influences import Learned, merge_all, merged
 from caulk.trace.model.lineage import Lineage
 from caulk.trace.model.scores import Score
 
+__all__ = ["lightning_fabric"]
+
 _ROOTS = ("lightning", "pytorch_lightning")
+_ACTIONS = ("should_stop", "load_state_dict")
 _DATA_HOOKS = ("setup", "prepare_data", "_dataloader")
 
 
@@ -106,13 +110,36 @@ def _steering(trainer: Any) -> Iterator[tuple[str, Any, Any]]:
             yield "learning rate", config.monitor, None
 
 
+def _doubt(op: Op, sets: Sequence[Lineage | None], figures: Collection[str]) -> Learned:
+    """The user's callbacks may steer, and so may the hooks of the module itself."""
+
+    def is_figure(word: str) -> bool:
+        return word in figures or "validation" in word or word.endswith("_metrics")
+
+    trainer = op.receiver
+    found = [
+        _callbacks.doubt(op, each, sets, actions=_ACTIONS, is_figure=is_figure)
+        for each in (trainer.lightning_module, *trainer.callbacks)
+    ]
+    for config in trainer.lr_scheduler_configs:
+        if (
+            is_instance(config.scheduler, "torch.ReduceLROnPlateau")
+            and not config.reduce_on_plateau
+        ):
+            # Under manual optimisation the module steps it, by any figure.
+            found.append(_callbacks.unseen_choice(op, config.scheduler, sets))
+    return merge_all(found)
+
+
 @handler(*_named("Trainer.fit"))
 def _fit(op: Op) -> None:
     trainer, model = op.receiver, _resume(op)
     train = _rows(op, trainer.train_dataloader)
     _training.train(op, model, train, [trainer])
     loop = trainer.fit_loop.epoch_loop.val_loop
-    watched = _logged(op, loop, _rows(op, loop._combined_loader))
+    sets = _rows(op, loop._combined_loader)
+    watched = _logged(op, loop, sets)
+    _training.taint(model, _doubt(op, sets, watched))
     figures = {k: v for k, v in trainer.callback_metrics.items() if k in watched}
     scores = {name: _score(op, watched[name], name, value) for name, value in figures.items()}
 
@@ -191,7 +218,6 @@ def _load_from_checkpoint(op: Op) -> None:
         _training.load(op, op.kwargs.get("checkpoint_path") or op.args[0], op.result)
 
 
-@handler(*_named("LightningDataModule.from_datasets"))
-@handler(*_named("HyperparametersMixin.save_hyperparameters", "LightningModule.log*"))
-def _nothing(op: Op) -> None:
-    """These keep their arguments, and learn nothing from them."""
+# These keep their arguments, and learn nothing from them.
+handler(*_named("LightningDataModule.from_datasets", "LightningModule.log*"))(nothing)
+handler(*_named("HyperparametersMixin.save_hyperparameters"))(nothing)

@@ -72,7 +72,7 @@ register(
     arrays.elementwise,
     _ALL,
     """clip round around round_ nan_to_num isclose digitize interp select real imag fix sinc isin
-    in1d searchsorted choose conj piecewise polyval angle unwrap heaviside take_along_axis""",
+    in1d searchsorted choose conj piecewise polyval angle unwrap heaviside""",
 )
 register(arrays.elementwise, ("numpy.char", "numpy.strings", "numpy._core.defchararray"), "*")
 register(
@@ -145,7 +145,7 @@ def _row_by_row(op: Op) -> Lineage | None:
     """These keep the rows of their first array only in their usual forms."""
     held, shape = op.gathered(receiver=False), shape_of(op.result)
     with_rows = [(value, each) for value, each in held if each.rows is not None]
-    first = op.argument(op.name == "einsum")
+    first = op.argument(1 if op.name == "einsum" else 0)
     if len(with_rows) != 1 or with_rows[0][0] is not first or with_rows[0][1].axis:
         return unknown.call(op)
     keeps: dict[str, Callable[[], bool]] = {
@@ -157,6 +157,15 @@ def _row_by_row(op: Op) -> Lineage | None:
         return unknown.call(op)
     own = with_rows[0][1]
     return own.bare(trait=new_column(own.trait)).plus(merge_all(e.learned for _, e in held))
+
+
+@handler("numpy.take_along_axis")
+def _taken_along(op: Op) -> Lineage | None:
+    own, axis = op.data(op.subject), op.parameter(1, "axis", default=-1)
+    if own is None or not own.many_rows or own.trait.scores:
+        return arrays.elementwise(op)
+    is_within_rows = axis is not None and axis % len(shape_of(op.subject)) != own.axis
+    return arrays.elementwise(op) if is_within_rows else unknown.call(op)
 
 
 @handler("numpy.insert")
@@ -219,6 +228,12 @@ def _made(op: Op) -> Lineage | None:
     return learning(merge_all(decisions_in(each.learned) for each in found))
 
 
+@handler("numpy.full_like")
+def _filled_like(op: Op) -> Lineage | None:
+    fill = op.data(op.parameter(0, "fill_value"))
+    return fill if fill is not None and fill.rows is None else None
+
+
 @handler("numpy.copyto", "numpy.putmask", "numpy.put", "numpy.place", "numpy.:ndarray.fill")
 def _overwrite(op: Op) -> None:
     old = op.lineage(op.subject)
@@ -255,6 +270,21 @@ def _drawn_like(op: Op) -> Lineage | None:
     """Noise whose scale is a statistic carries that statistic."""
     found = [each for _, each in op.gathered(receiver=False)]
     return algebra.combine(op.name, [(None, each) for each in found], op.result, op.site)
+
+
+def _drawn_from_distribution(op: Op) -> Lineage | None:
+    """Likewise. Parameters for each row are left out: that is how labels are generated."""
+    found = (each for _, each in op.gathered(receiver=False))
+    return learning(merge_all(e.learned for e in found if e.rows is None and not e.trait.scores))
+
+
+register(
+    _drawn_from_distribution,
+    _GENERATORS,
+    """laplace logistic lognormal gumbel exponential gamma beta triangular poisson binomial
+    multivariate_normal""",
+)
+register(unknown.call, _GENERATORS, "permuted")
 
 
 @handler("numpy.load", "numpy.loadtxt", "numpy.genfromtxt", "numpy.fromfile", "numpy.memmap")

@@ -15,6 +15,7 @@ from caulk.trace.flow import algebra, choices, copies, unknown
 from caulk.trace.flow.kinds import register_kind
 from caulk.trace.flow.operation import Op, handler
 from caulk.trace.flow.table import put
+from caulk.trace.model.decisions import decided
 from caulk.trace.model.influences import merge_all
 from caulk.trace.model.lineage import Lineage, Trait, blend
 
@@ -41,7 +42,6 @@ register(arrays.concatenation, ("scipy.sparse",), "hstack vstack")
 register(arrays.converted, ("scipy.sparse",), "*_matrix *_array")
 register(nothing, ("scipy.sparse",), "issparse isspmatrix*")
 register(arrays.elementwise, ("scipy.special",), "*")
-register(arrays.elementwise, ("scipy.:rv_generic", "scipy.:rv_frozen"), "*pdf *pmf *cdf ppf *sf")
 register(arrays.along, ("scipy.special",), "softmax log_softmax")
 register(arrays.along, ("scipy.signal", "scipy.ndimage", "scipy.fft"), "*")
 register(arrays.reduction, ("scipy.stats",), "skew kurtosis iqr sem gmean hmean trim_mean entropy")
@@ -68,6 +68,14 @@ def _standardised(op: Op) -> Lineage | None:
         put(op.result[0], lineage)
         return Lineage(parts=[lineage, Lineage(Trait(learned))])
     return lineage
+
+
+def _of_distribution(op: Op) -> Lineage | None:
+    """A frozen distribution holds its parameters, which may be statistics."""
+    return decided(arrays.elementwise(op), op.own.learned if op.own else {})
+
+
+register(_of_distribution, ("scipy.:rv_generic", "scipy.:rv_frozen"), "*pdf *pmf *cdf ppf *sf")
 
 
 @handler("scipy.spatial.distance.cdist")

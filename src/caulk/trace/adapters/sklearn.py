@@ -1,9 +1,12 @@
-"""scikit-learn: the functions that split and shuffle. Its models are in `caulk.libraries`."""
+"""scikit-learn: splits, shuffles and settings. Its models are in `caulk.libraries`."""
 
 from __future__ import annotations
 
 import functools
+import sys
+from typing import Any
 
+from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import arrays
 from caulk.trace.adapters._handlers import (
     nothing,
@@ -12,10 +15,10 @@ from caulk.trace.adapters._handlers import (
 )
 from caulk.trace.flow import assembly, models, sources
 from caulk.trace.flow.kinds import shape_of
-from caulk.trace.flow.operation import Op, before, handler
-from caulk.trace.flow.table import is_empty, put
+from caulk.trace.flow.operation import Handler, Op, before, handler
+from caulk.trace.flow.table import entry_for, is_empty, lookup, put
 from caulk.trace.model.decisions import decisions_in
-from caulk.trace.model.influences import merge_all
+from caulk.trace.model.influences import Learned, merge_all
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import Lineage
 
@@ -60,7 +63,43 @@ def _dealt(op: Op) -> Lineage | None:
     return None
 
 
-before("sklearn.cross_val*", "sklearn.BaseSearchCV.fit", "sklearn.*_curve")(run_plain)
+def _steered_in_keras(op: Op, estimator: Any) -> list[tuple[Any, Learned]]:
+    """Each Keras model inside `estimator`, with the choices that its callbacks make."""
+    if "keras" not in sys.modules:
+        return []
+    from caulk.trace.adapters.keras import wrappers
+
+    return [(each, wrappers.steering(op, each)) for each in wrappers.inside(estimator)]
+
+
+@before("sklearn.cross_val*", "sklearn.*_curve")
+def _before_folds(op: Op) -> None:
+    run_plain(op)
+    if steered := _steered_in_keras(op, op.argument(0)):
+        op.finish = functools.partial(_under, merge_all(each for _, each in steered), op.finish)
+
+
+def _under(learned: Learned, finish: Handler, op: Op) -> Lineage | None:
+    op.control = merge_all([op.control, learned])
+    return finish(op)
+
+
+@before("sklearn.BaseEstimator.fit", "sklearn.BaseEstimator.partial_fit")
+def _before_fit(op: Op) -> None:
+    if is_instance(op.receiver, "sklearn.BaseSearchCV"):
+        run_plain(op)
+    if steered := _steered_in_keras(op, op.receiver):
+        op.finish = functools.partial(_then_steered, steered, op.finish)
+
+
+def _then_steered(steered: list[tuple[Any, Learned]], finish: Handler, op: Op) -> Lineage | None:
+    """The choices belong to this fit, and are no settings that a refit would keep."""
+    lineage = finish(op)
+    for wrapper, learned in steered:
+        for model in (op.receiver, wrapper):
+            if models.fitted_of(lookup(model)) and (entry := entry_for(model)):
+                entry.taint(learned)
+    return lineage
 
 
 @handler("sklearn.BaseEstimator.set_params")

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from caulk.libraries.calls import is_instance
-from caulk.trace.adapters import _training
+from caulk.trace.adapters import _callbacks, _training
+from caulk.trace.adapters._handlers import nothing
 from caulk.trace.flow import branches, models
 from caulk.trace.flow.kinds import is_a, is_data, number_of
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import lookup, put
-from caulk.trace.model.influences import NOTHING, merged
+from caulk.trace.model.influences import NOTHING, Learned, merge_all, merged
 from caulk.trace.model.lineage import DATA, ONE_ROW, Lineage, blend, new_column
 from caulk.trace.model.scores import Score
 
 _TOKENIZER = "transformers.PreTrainedTokenizerBase"
+_STEERS = ("should_training_stop", "should_epoch_stop", "load_state_dict")
 _NOT_SCORES = ("runtime", "_per_second", "_time", "epoch", "step", "num_input_tokens_seen")
 
 
@@ -56,9 +59,7 @@ def _of_encoding(op: Op) -> Lineage | None:
     return None
 
 
-@handler(f"{_TOKENIZER}.*")
-def _vocabulary(op: Op) -> None:
-    """Its words and special tokens."""
+handler(f"{_TOKENIZER}.*")(nothing)
 
 
 @handler("transformers.PreTrainedModel.save_pretrained")
@@ -126,6 +127,17 @@ def _steered(trainer: Any) -> str | None:
     return None
 
 
+def _is_figure(word: str) -> bool:
+    return word.startswith(("eval", "on_evaluate", "best_metric", "log_history"))
+
+
+def _doubt(op: Op, watched: Sequence[Lineage | None], actions: Sequence[str]) -> Learned:
+    return merge_all(
+        _callbacks.doubt(op, each, watched, actions=actions, is_figure=_is_figure)
+        for each in (op.receiver, *op.receiver.callback_handler.callbacks)
+    )
+
+
 @handler("transformers.Trainer.train")
 def _train(op: Op) -> None:
     trainer, model = op.receiver, op.receiver.model
@@ -133,6 +145,8 @@ def _train(op: Op) -> None:
         _training.load(op, resumed, model)
     _training.train(op, model, [_training.rows_of(op, trainer.train_dataset)], [trainer])
     sets = _sets(op, trainer.eval_dataset, "eval")
+    watched = [] if trainer.eval_dataset is None else list(sets.values())
+    _training.taint(model, _doubt(op, watched, _STEERS))
     history: dict[str, list[Any]] = {}
     for entry in trainer.state.log_history:
         for name, value in entry.items():
@@ -151,10 +165,10 @@ def _train(op: Op) -> None:
         _training.tag_best(trainer.state, "best_metric", scores[monitor], best)
     for name, score in scores.items():
         _training.tag_log(op, score, history[name], steering, shown=True)
-    for folder in _training.written(
-        op, f"{glob.escape(str(trainer.args.output_dir))}/checkpoint-*"
-    ):
-        _training.save(op, folder, model)
+    kept = _doubt(op, watched, ("should_save",))
+    pattern = os.path.join(glob.escape(str(trainer.args.output_dir)), "checkpoint-*")
+    for folder in _training.written(op, pattern):
+        _training.save(op, folder, model, kept)
     _training.save(op, trainer.state.best_model_checkpoint, model, best)
     _training.taint(model, steering)
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.trace.adapters._handlers import regrouped
 from caulk.trace.adapters.arrays.cells import deliver, operands
 from caulk.trace.flow import algebra, choices
 from caulk.trace.flow.kinds import SEQUENCES, is_data, is_number, shape_of
@@ -108,7 +109,7 @@ def along(op: Op) -> Lineage | None:
     if op.name == "diff" and own.axis < len(shape):
         rows = own.rows.take(slice(len(own.rows) - shape[own.axis], None))
         return own.bare(rows=rows, trait=new_column(own.trait))
-    return Lineage(own.trait, over=own.rows)
+    return regrouped(op, own)
 
 
 def estimate(op: Op) -> Lineage | None:

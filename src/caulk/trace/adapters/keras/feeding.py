@@ -6,20 +6,12 @@ from typing import Any
 
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import _training, indexing
+from caulk.trace.adapters._handlers import stand_in
 from caulk.trace.flow import containers, models, sources
 from caulk.trace.flow.kinds import is_data, kind_of, shape_of, state_of
 from caulk.trace.flow.operation import Op
-from caulk.trace.flow.table import put
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import Lineage, Trait, blend
-
-
-class StandIn:
-    """Carries the lineage of data that is not one array, for the events to read."""
-
-    def __init__(self, lineage: Lineage | None) -> None:
-        if lineage is not None:
-            put(self, lineage)
 
 
 def members(value: Any) -> list[Any]:
@@ -40,16 +32,16 @@ def fed(op: Op, value: Any, like: Any = None) -> Any:
         lead = lead or op.rows(arrays[0])
         found = [each for array in arrays if (each := op.rows(array, lead))]
         if len(found) == 1:
-            return StandIn(found[0])
-        return StandIn(lead and lead.bare(trait=blend(each.trait for each in found)))
+            return stand_in(found[0])
+        return stand_in(lead and lead.bare(trait=blend(each.trait for each in found)))
     if type(value) in (list, tuple):
         return value
     if is_instance(value, "torch.DataLoader"):
-        return StandIn(_training.rows_of(op, value))
+        return stand_in(_training.rows_of(op, value))
     known = op.lineage(value)
     if known is not None and type(known.detail) is models.Dataset:
         return value
-    return StandIn(_held_by(op, value) if is_instance(value, "keras.PyDataset") else None)
+    return stand_in(_held_by(op, value) if is_instance(value, "keras.PyDataset") else None)
 
 
 def _held_by(op: Op, batches: Any) -> Lineage | None:

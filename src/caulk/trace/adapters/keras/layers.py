@@ -7,7 +7,7 @@ from typing import Any
 from caulk.libraries import events
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import _totals, _training, arrays
-from caulk.trace.adapters._handlers import nothing, register, run_plain
+from caulk.trace.adapters._handlers import nothing, register, run_plain, stand_in
 from caulk.trace.adapters.keras import feeding
 from caulk.trace.adapters.torch import training
 from caulk.trace.flow import algebra, branches, copies, models, summaries, unknown
@@ -65,7 +65,7 @@ def _called(op: Op) -> Lineage | None:
     if not any(each.trainable_weights or not each.trainable for each in (layer, *_layers(layer))):
         for part in (layer, *learned_parts(layer)):
             lineage = models.transform(op, events.Transform(part, given, op.result))
-            given = feeding.StandIn(lineage)
+            given = stand_in(lineage)
         return lineage
     if assemble(op) or not is_instance(layer, "torch.Module"):
         return outputs(op, given)

@@ -10,6 +10,7 @@ from caulk.trace.adapters._handlers import (
     loaded,
     nothing,
     register,
+    regrouped,
 )
 from caulk.trace.adapters._tables import (
     at_positions,
@@ -27,7 +28,7 @@ from caulk.trace.adapters.pandas import labels
 from caulk.trace.adapters.pandas.labels import is_frame, is_labelled, is_series, pandas
 from caulk.trace.flow import algebra, assembly, containers, sources
 from caulk.trace.flow.kinds import SEQUENCES, is_a, is_number
-from caulk.trace.flow.operation import Op, handler
+from caulk.trace.flow.operation import Held, Op, handler
 from caulk.trace.flow.table import is_empty, put
 from caulk.trace.model.influences import spread
 from caulk.trace.model.lazy import np
@@ -46,6 +47,13 @@ def _is_record(value: Any) -> bool:
     return is_a(value, (dict, *SEQUENCES))
 
 
+def _from_keyed(op: Op, own: Lineage) -> Lineage:
+    """A frame or series that went through `to_dict()`."""
+    if own.index is not None and own.index.equals(getattr(op.result, "index", None)):
+        return own.but(index=None, detail=None)
+    return regrouped(op, own)
+
+
 @handler("pandas.DataFrame", "pandas.Series", "pandas.DataFrame.from_*", "pandas.Categorical")
 @handler("pandas.json_normalize", "pandas.array")
 def _constructed(op: Op) -> Lineage | None:
@@ -53,17 +61,21 @@ def _constructed(op: Op) -> Lineage | None:
     whole = op.data(data)
     if whole is None or is_empty(whole):
         return None
+    if (given := op.lineage(data)) and type(given.detail) is labels.Keyed:
+        return _from_keyed(op, given.detail.of)
+    if is_labelled(data) and is_labelled(result):
+        return labels.by_labels(data, whole.but(detail=None), result, op.site)
     if not is_frame(result):
         return whole.but(index=None, detail=None)
     if is_a(data, dict) and list(data) == list(result.columns):
+        columns = containers.items_of(data, op.lineage(data))
         lineage = of_columns(op, data)
+        lineage = lineage and labels.aligned(lineage, columns, result, op.site)
         fits = lineage is None or lineage.rows is None or len(lineage.rows) == len(result)
         return lineage if fits else Lineage(whole.trait)
     if whole.rows is None and is_a(data, SEQUENCES) and data and all(map(_is_record, data)):
         if whole.trait.scores:
             return of_records(op, data, whole.over)
-    if is_labelled(data):
-        return labels.by_labels(data, whole, result, op.site)
     return whole.but(names=None, index=None, detail=None)
 
 
@@ -100,20 +112,10 @@ def _concat(op: Op) -> Lineage | None:
     return piled(parts, columns)
 
 
-def _side_by_side(op: Op, pairs: Sequence[tuple[Any, Lineage | None]]) -> Lineage | None:
+def _side_by_side(op: Op, pairs: Sequence[Held]) -> Lineage | None:
     parts = [None if is_empty(each) else each for _, each in pairs]
     lineage = assembly.widened(parts, [(*value.shape, 1)[1] for value, _ in pairs], op.site)
-    for (value, _), part in zip(pairs, parts, strict=True):
-        if (
-            lineage is not None
-            and part is not None
-            and part.rows is lineage.rows
-            and part.many_rows
-        ):
-            if value.index.equals(op.result.index):
-                return lineage
-            return labels.by_labels(None, lineage.but(index=value.index), op.result, op.site)
-    return lineage
+    return lineage and labels.aligned(lineage, pairs, op.result, op.site)
 
 
 def _joined_positions(op: Op, left: Any, right: Any) -> tuple[Any, Any]:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
+import types
+from collections.abc import Mapping
 from typing import Any
 
+from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import arrays
 from caulk.trace.adapters._handlers import register
 from caulk.trace.adapters._tables import (
@@ -12,7 +15,7 @@ from caulk.trace.adapters._tables import (
     set_columns,
     traits_by_label,
 )
-from caulk.trace.adapters.pandas import storing
+from caulk.trace.adapters.pandas import labels, storing
 from caulk.trace.adapters.pandas.calls import (
     METHODS,
     deliver,
@@ -27,11 +30,18 @@ from caulk.trace.flow import (
     assembly,
     choices,
     containers,
+    sources,
 )
 from caulk.trace.flow.kinds import is_a, is_data, is_scalar, row_at, shape_of
 from caulk.trace.flow.operation import Op, before
-from caulk.trace.model.influences import merge_all, merged
+from caulk.trace.model.influences import Learned, merge_all, merged
 from caulk.trace.model.lineage import Lineage, Trait, blend, new_column
+
+_ASSIGNMENT = re.compile(r"^\s*(`[^`]*`|\w+)\s*=(?!=)(.*)$", re.MULTILINE)
+_AGGREGATE = re.compile(
+    r"(?<!\.str)(?<!\.dt)(?<!\bnp)\.(?!(?:abs|astype|clip|round|fillna)\()\w+\("
+)
+"""A call of a method that is not known to treat each row by itself."""
 
 
 def _valued(op: Op) -> Lineage | None:
@@ -48,21 +58,22 @@ def _valued(op: Op) -> Lineage | None:
             (name, known[name].plus(e.learned)) for name, e in found.items() if e and name in known
         ]
         return deliver(op, set_columns(own, changes))
-    name = {"div": "truediv", "rsub": "sub", "rmul": "mul"}.get(op.name, op.name)
-    if (
-        op.name in ("fillna", "replace", "map", "isin", "combine_first", "update")
-        and own
-        and own.rows is not None
-    ):
-        return deliver(op, _recoded(op, own, pairs[1:]))
-    lineage = algebra.combine(name, pairs, outcome(op), op.site)
-    return deliver(op, lineage and lineage.but(detail=own.detail if own else None))
+    lineage: Lineage | None
+    if op.name in ("fillna", "replace", "map", "isin", "combine_first") and own and own.rows:
+        lineage = _recoded(op, own, pairs[1:])
+    else:
+        name = {"div": "truediv", "rsub": "sub", "rmul": "mul"}.get(op.name, op.name)
+        lineage = algebra.combine(name, pairs, outcome(op), op.site)
+        lineage = lineage and lineage.but(detail=own.detail if own else None)
+    if lineage is not None and is_labelled(outcome(op)):
+        lineage = labels.aligned(lineage, pairs, outcome(op), op.site)
+    return deliver(op, lineage)
 
 
 def _recoded(op: Op, own: Lineage, given: list[Any]) -> Lineage:
     """`own` with some of its values looked up in, or filled from, what was `given`."""
     for _, each in given:
-        if op.name in ("fillna", "combine_first", "update") and each.many_rows:
+        if op.name in ("fillna", "combine_first") and each.many_rows:
             own = own.mapped(lambda trait, each=each: assembly.filled(trait, each.trait, None))  # type: ignore[misc]
         elif not each.trait.scores and not (op.name == "isin" and each.many_rows):
             own = own.plus(each.learned)
@@ -98,6 +109,8 @@ def _offer_rows(op: Op) -> None:
 def _applied(op: Op) -> Lineage | None:
     own, result = op.own, op.result
     function = op.argument(0)
+    if type(function) is str and function == "rank":
+        return _ranks(op)
     if own is None or not (op.returns or callable(function)):
         is_summary = shape_of(result)[:1] != shape_of(op.receiver)[:1]
         return _reduction(op) if is_summary and op.name != "map" else _valued(op)
@@ -137,7 +150,7 @@ def _reduction(op: Op) -> Lineage | None:
     own = own_of(op)
     if own is None:
         return None
-    if is_frame(op.receiver) and is_sideways(op, op.name == "quantile") and own.many_rows:
+    if is_frame(op.receiver) and is_sideways(op, int(op.name == "quantile")) and own.many_rows:
         return own.bare(
             trait=own.trait if own.trait.column or own.trait.role else new_column(own.trait)
         )
@@ -180,21 +193,47 @@ def _ranks(op: Op) -> Lineage | None:
     return own.plus(algebra.statistic(own, op.site, "rank()").learned)
 
 
+def _of_formula(op: Op, own: Lineage, formula: str) -> Trait:
+    """The column that an expression makes, from its text."""
+    words = {quoted or word for quoted, word in re.findall(r"`([^`]*)`|(\w+)", formula)}
+    trait = new_column(blend(t for name, t in traits_by_label(own).items() if name in words))
+    if "@" in formula or _AGGREGATE.search(formula):
+        return trait.plus(sources.opaque(op.site, f"the expression {formula.strip()}"))
+    return trait
+
+
 def _assigned(op: Op) -> Lineage | None:
-    own = op.own or Lineage()
-    given = (
-        dict(op.kwargs) if op.name == "assign" else {op.argument("column"): op.argument("value")}
-    )
-    returned = iter([pair for pair in op.returns or () if is_data(pair[0])])
-    changes = []
-    for name, value in given.items():
-        new, held = next(returned, (None, None)) if callable(value) else (value, op.lineage(value))
-        changes.append((name, storing.incoming(op, own, new, held, 1)[0]))
-    lineage = set_columns(own, changes)
-    if op.name == "assign":
-        return lineage
-    storing.replace(op.receiver, lineage)
-    return None
+    lineage = own = op.own or Lineage()
+    returns = op.returns or []
+    if len(returns) != sum(map(callable, op.kwargs.values())):
+        returns = [pair for pair in returns if is_data(pair[0])]
+    returned = iter(returns)
+    made: dict[str, Trait] = {}
+    for name, value in op.kwargs.items():
+        new, held = value, op.lineage(value)
+        if is_instance(value, "pandas.Expression"):
+            trait = _of_formula(op, lineage, repr(value))._replace(site=op.site)
+            made[name] = trait.plus(held.learned if held else {})
+        else:
+            new, held = next(returned, (None, None)) if callable(value) else (new, held)
+            made[name] = storing.incoming(op, own, new, held, 1)[0].plus(_read_by(value, made))
+        lineage = set_columns(lineage, [(name, made[name])])
+    return lineage
+
+
+def _read_by(function: Any, made: Mapping[str, Trait]) -> Learned:
+    """A function is traced on the frame as it was, without the columns that were `made` since."""
+    if type(function) is not types.FunctionType:
+        return {}
+    code = function.__code__
+    words = {each for each in (*code.co_names, *code.co_consts) if type(each) is str}
+    return merge_all(trait.learned for name, trait in made.items() if name in words)
+
+
+def _inserted(op: Op) -> None:
+    own, value = op.own or Lineage(), op.argument("value")
+    [trait] = storing.incoming(op, own, value, op.lineage(value), 1)
+    storing.replace(op.receiver, set_columns(own, [(op.argument("column"), trait)]))
 
 
 @before("pandas.DataFrame.assign", "pandas.NDFrame.pipe")
@@ -206,17 +245,14 @@ def _offer_frame(op: Op) -> None:
 
 
 def _evaluated(op: Op) -> Lineage | None:
-    own, result = op.own, outcome(op)
+    own, result, text = op.own, outcome(op), str(op.argument(0))
     if own is None or not is_labelled(result):
         return None
-    target, _, formula = (
-        str(op.args[0]).rpartition("=") if is_frame(result) else ("", "", str(op.args[0]))
-    )
-    words = set(re.findall(r"\w+", formula))
-    trait = new_column(blend(t for name, t in traits_by_label(own).items() if name in words))
-    return deliver(
-        op, set_columns(own, [(target.strip(), trait)]) if target else own.bare(trait=trait)
-    )
+    if not is_frame(result):
+        return own.bare(trait=_of_formula(op, own, text))
+    for target, formula in _ASSIGNMENT.findall(text):
+        own = set_columns(own, [(target.strip("`"), _of_formula(op, own, formula))])
+    return deliver(op, own)
 
 
 register(
@@ -236,5 +272,6 @@ register(arrays.missing, METHODS, "isna isnull notna notnull duplicated")
 register(arrays.product, METHODS, "dot")
 register(_shifted, METHODS, "shift diff pct_change cumsum cumprod cummax cummin")
 register(_ranks, METHODS, "rank")
-register(_assigned, METHODS, "assign insert")
+register(_assigned, METHODS, "assign")
+register(_inserted, METHODS, "insert")
 register(_evaluated, METHODS, "eval")

@@ -30,6 +30,11 @@ from caulk.trace.flow.table import lookup
 from caulk.trace.model.lineage import ONE_ROW, Lineage
 
 
+def transposed(value: Any, own: Lineage) -> Lineage:
+    flips = own.many_rows and is_frame(value)
+    return own.bare(axis=1 - own.axis if flips else own.axis, over=own.over)
+
+
 class Labelled(Kind):
     """What series and frames have in common."""
 
@@ -54,21 +59,7 @@ class Labelled(Kind):
         return lineage.but(rows=at_positions(lineage.rows, positions, None), index=index)
 
     def aligned(self, op: Op, lineage: Lineage) -> Lineage:
-        for value, own in op.arguments():
-            if (
-                own is not None
-                and own.rows is lineage.rows
-                and own.many_rows
-                and is_labelled(value)
-            ):
-                if (
-                    op.result is value
-                    or value.index is op.result.index
-                    or value.index.equals(op.result.index)
-                ):
-                    return lineage
-                return labels.by_labels(None, lineage.but(index=value.index), op.result, op.site)
-        return lineage
+        return labels.aligned(lineage, op.arguments(), op.result, op.site)
 
     def getattr(self, op: Op) -> Lineage | None:
         (value, name), own = op.args, op.inputs[0]
@@ -81,9 +72,7 @@ class Labelled(Kind):
         if own is None:
             return None
         if name == "T":
-            return own.bare(
-                axis=1 - own.axis if own.many_rows and is_frame(value) else own.axis, over=own.over
-            )
+            return transposed(value, own)
         if name in ("index", "columns", "name"):
             return chosen_labels(own, name)
         if name in ("shape", "size") and own.counted is not None:
@@ -98,7 +87,7 @@ class Labelled(Kind):
         (value, key), (own, by) = op.args, op.inputs
         if is_frame(value) and not (type(key) is slice or is_mask(key)):
             return select(op, value, own, None, (key, by))
-        return select(op, value, own, (key, by), None, positional=is_positional(value, key))
+        return select(op, value, own, (key, by), None, positional=is_positional(key))
 
     def setitem(self, op: Op) -> None:
         (target, key, _), (own, by, _) = op.args, op.inputs

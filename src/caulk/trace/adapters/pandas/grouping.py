@@ -20,7 +20,7 @@ from caulk.trace.adapters.pandas.labels import is_frame, is_labelled
 from caulk.trace.flow import algebra, containers, sources
 from caulk.trace.flow.kinds import Kind, is_scalar, kind_of, register_kind
 from caulk.trace.flow.operation import Op, before, handler
-from caulk.trace.flow.table import is_empty
+from caulk.trace.flow.table import is_empty, lookup
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import PLAIN, Lineage, Trait, blend, new_column
 
@@ -43,8 +43,8 @@ class Grouping(NamedTuple):
     """The detail of a grouped frame."""
 
     keys: Trait
-    members: Any
-    """Gives the positions of each group's rows."""
+    members: list[Any]
+    """The positions of each group's rows, once a loop has asked for them."""
 
 
 class _Grouped(Kind):
@@ -63,7 +63,10 @@ class _Grouped(Kind):
     def item(self, value: Any, lineage: Lineage, position: int) -> Lineage | None:
         group = lineage.but(detail=None, index=None)
         if lineage.rows is not None and type(lineage.detail) is Grouping:
-            group = group.but(rows=lineage.rows.take(lineage.detail.members(value)[position]))
+            members = lineage.detail.members
+            if not members:
+                members += _members(value)
+            group = group.but(rows=lineage.rows.take(members[position]))
         return Lineage(parts=[None, group])
 
 
@@ -81,17 +84,19 @@ def _groupby(op: Op) -> Lineage | None:
         known.get(key) if is_scalar(key) else (each := op.data(key)) and each.trait
         for key in listed
     ]
-    cache: list[Any] = []
+    return own.but(detail=Grouping(blend(trait for trait in found if trait), []))
 
-    def members(grouped: Any) -> Any:
-        if not cache:
-            codes = grouped.ngroup().fillna(-1).to_numpy(np.int64)
-            order = np.argsort(codes, kind="stable")
-            order = order[codes[order] >= 0]
-            cache.append(np.split(order, np.flatnonzero(np.diff(codes[order])) + 1))
-        return cache[0]
 
-    return own.but(detail=Grouping(blend(trait for trait in found if trait), members))
+def _members(grouped: Any) -> list[Any]:
+    """The positions of each group's rows, in the order of iteration."""
+    codes = grouped.ngroup().fillna(-1).to_numpy(np.int64)
+    order = np.argsort(codes, kind="stable")
+    order = order[codes[order] >= 0]
+    ends = np.flatnonzero(np.diff(codes[order])) + 1
+    if grouped.ngroups != len(ends) + 1:
+        # Categories that no row has may come up as empty groups.
+        ends = np.cumsum([len(part) for _, part in grouped], dtype=np.int64)
+    return list(np.split(order, ends))
 
 
 def _keys(own: Lineage) -> Trait:
@@ -211,6 +216,13 @@ register(_aggregated, _GROUPS, "*")
 register(_applied, _GROUPS, "apply transform agg aggregate")
 register(_row_by_row, _GROUPS, " ".join(_ROW_BY_ROW) + " fillna cumcount ngroup")
 register(_some_rows, _GROUPS, "head tail sample filter get_group")
+
+
+@handler("pandas.GroupByNthSelector.__call__")
+def _nth(op: Op) -> Lineage | None:
+    grouped = op.receiver.groupby_object
+    own = lookup(grouped)
+    return own and labels.by_labels(grouped.obj, own.but(detail=None), op.result, op.site)
 
 
 @handler("pandas.GroupBy.rank")

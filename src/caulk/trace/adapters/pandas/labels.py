@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from caulk.trace.adapters._tables import (
     at_positions,
 )
 from caulk.trace.flow import assembly, matching, sources
+from caulk.trace.flow.operation import Held
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import Lineage
-from caulk.trace.model.rows import UNFILLED
+from caulk.trace.model.rows import UNFILLED, Rows
 from caulk.trace.model.sites import Site
 
 
@@ -85,3 +87,28 @@ def by_labels(
         return own.but(index=None)
     rows = at_positions(own.rows, positions, site)
     return own.but(rows=assembly.with_copies(rows, site) if drawn else rows, index=None)
+
+
+def aligned(lineage: Lineage, operands: Iterable[Held], result: Any, site: Site) -> Lineage:
+    """`lineage`, which has the rows of one of the `operands`, once pandas has matched labels."""
+    held = [(value, own) for value, own in operands if own and own.many_rows and is_labelled(value)]
+    index = next((value.index for value, own in held if own.rows is lineage.rows), None)
+    if index is None or index is result.index or index.equals(result.index):
+        return lineage
+    lineage = by_labels(None, lineage.but(index=index), result, site)
+    for value, own in held:
+        rows = lineage.rows
+        if rows is None or own.rows is None or UNFILLED not in rows.ids:
+            break
+        if (positions := label_positions(value.index, result.index)) is not None:
+            # A label that the leading operand lacks has the row of the first that has it.
+            others = at_positions(own.rows, positions, None).ids
+            ids = np.where(rows.ids == UNFILLED, others, rows.ids)
+            lineage = lineage.but(rows=Rows(ids, rows.picked, rows.windows))
+    return lineage
+
+
+class Keyed(NamedTuple):
+    """The detail of a dict that has the labels of `of` for keys."""
+
+    of: Lineage

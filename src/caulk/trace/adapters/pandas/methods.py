@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from caulk.trace.adapters._handlers import nothing, register
+from caulk.trace.adapters._handlers import nothing, register, regrouped, stand_in
 from caulk.trace.adapters._tables import (
+    column_of,
     set_columns,
     traits_by_label,
 )
@@ -16,7 +17,7 @@ from caulk.trace.adapters.pandas.calls import (
     outcome,
     own_of,
 )
-from caulk.trace.adapters.pandas.labels import is_frame, is_labelled
+from caulk.trace.adapters.pandas.labels import is_frame, is_labelled, pandas
 from caulk.trace.adapters.pandas.selecting import Picked
 from caulk.trace.flow import (
     choices,
@@ -24,13 +25,15 @@ from caulk.trace.flow import (
     copies,
     operators,
     output,
+    sources,
     unknown,
 )
 from caulk.trace.flow.kinds import is_a, is_scalar, row_at, shape_of
 from caulk.trace.flow.operation import Op, before, handler
+from caulk.trace.flow.table import put
 from caulk.trace.model.decisions import decided
 from caulk.trace.model.influences import NOTHING
-from caulk.trace.model.lineage import ONE_ROW, PLAIN, Lineage, Trait, blend, new_column
+from caulk.trace.model.lineage import ONE_ROW, PLAIN, Lineage, Trait, blend, learning, new_column
 
 
 def _unchanged(op: Op) -> Lineage | None:
@@ -40,9 +43,26 @@ def _unchanged(op: Op) -> Lineage | None:
         return None
     if is_scalar(op.result) and op.result is not None:
         return containers.picked(own, op.result) if own.rows is None else own.bare(axis=ONE_ROW)
-    if is_a(op.result, dict) or (op.name == "to_dict" and own.rows is None):
-        return Lineage(own.trait, over=own.rows or own.over)
     return deliver(op, own.but(index=None).plus(from_arguments(op)))
+
+
+def _as_dict(op: Op) -> Lineage | None:
+    own, result = own_of(op), op.result
+    if own is None:
+        return None
+    if not own.many_rows or own.axis or (own.trait.scores and is_a(result, dict)):
+        return Lineage(own.trait, over=own.rows or own.over)
+    orient = op.argument("orient", "dict")
+    if orient == "records":
+        return own.but(index=None)
+    if orient in ("list", "series"):
+        for name, column in result.items():
+            put(column, own.bare(trait=column_of(own, name)))
+        return None
+    if orient in ("split", "tight"):
+        put(result["data"], own.but(index=None))
+    # Its usual use is as a table to look values up in.
+    return Lineage(own.trait, over=own.rows, detail=labels.Keyed(own))
 
 
 def _renamed(op: Op) -> Lineage | None:
@@ -79,14 +99,15 @@ def _selected(op: Op) -> Lineage | None:
         return own and own.bare()
     source = op.before if op.kwargs.get("inplace") else op.receiver
     keys = [each for _, each in op.gathered(receiver=False)]
-    same_width = shape_of(result)[1:] == (len(own.columns or ()),)
-    by_columns = is_frame(result) and (
-        not same_width or is_sideways(op, 1) or "columns" in op.kwargs
-    )
+    same_width = own.names is not None and shape_of(result)[1:] == (len(own.names),)
+    is_across = not same_width or is_sideways(op, 1) or "columns" in op.kwargs
+    by_columns, relabelled = is_frame(result) and is_across, bool(op.kwargs.get("ignore_index"))
     learned = choices.by_key(keys, op.site, columns=by_columns or own.rows is None)
-    if by_columns and len(result) == len(own.rows or result):
-        return deliver(op, decided(own.but(site=op.site), learned))
-    relabelled = bool(op.kwargs.get("ignore_index"))
+    if by_columns:
+        own = own.but(site=op.site)
+        index = own.index if own.index is not None else op.receiver.index
+        if own.rows is None or (not relabelled and index.equals(result.index)):
+            return deliver(op, decided(own, learned))
     lineage = own
     if own.many_rows and own.rows is not None and op.name in ("head", "tail"):
         key = slice(len(result)) if op.name == "head" else slice(len(own.rows) - len(result), None)
@@ -101,30 +122,26 @@ def _selected(op: Op) -> Lineage | None:
 
 
 def _ranked(op: Op, lineage: Lineage) -> Lineage:
+    """A table of results or of statistics, sorted or cut short."""
     if op.name in ("sort_values", "nlargest", "nsmallest"):
-        by = (
-            op.parameter(op.name != "sort_values", "by", "columns")
-            if is_frame(op.receiver)
-            else None
-        )
-        trait = (
-            traits_by_label(lineage).get(by[0] if type(by) is list else by)
-            if by is not None
-            else None
-        )
+        by = op.parameter(0 if op.name == "sort_values" else 1, "by", "columns")
+        by = by[0] if type(by) is list else by
+        trait = traits_by_label(lineage).get(by) if is_frame(op.receiver) else None
         lineage = choices.ordered(lineage, Lineage(trait or lineage.trait), op.site)
-    is_whole = op.name in ("head", "tail") and len(op.result) == len(op.receiver)
-    shows_a_table = (
-        op.name in ("head", "tail") and len(op.result) > 1 and bool(lineage.trait.scores)
-    )
-    if op.name in ("head", "tail", "nlargest", "nsmallest") and not (is_whole or shows_a_table):
+    is_choice = op.name in ("nlargest", "nsmallest")
+    if op.name in ("head", "tail"):
+        shows_a_table = len(op.result) > 1 and bool(lineage.trait.scores)
+        is_choice = len(op.result) < len(op.receiver) and not shows_a_table
+    if is_choice:
         return choices.top(lineage.but(detail=Picked()), lineage.trait.order) or lineage
     return lineage
 
 
 def _popped(op: Op) -> Lineage | None:
     own = op.own
-    trait = traits_by_label(own).get(op.argument(0)) if own else None
+    if own is not None and is_frame(op.result):
+        return own.but(site=op.site)
+    trait = traits_by_label(own).get(op.argument(0)) if own and is_scalar(op.argument(0)) else None
     if own is not None and op.name == "pop" and is_frame(op.receiver):
         storing.replace(op.receiver, own.but(site=op.site))
     return own and own.bare(trait=trait or new_column(own.trait, same_row=False))
@@ -154,7 +171,12 @@ def _written(op: Op) -> Lineage | None:
     if op.result is not None:
         return output.formatted([(op.receiver, op.own)])
     output.show([(op.receiver, op.own)], op.site)
-    copies.save(op, target, op.receiver)
+    contents = op.receiver
+    appends = is_a(target, pandas().ExcelWriter) or str(op.kwargs.get("mode")).startswith("a")
+    if (appends or op.name == "to_hdf") and copies.saved_for(op, target)[0]:
+        # Which of them a later read returns is not known.
+        contents = stand_in(learning(sources.opaque(op.site, "a file of several tables")))
+    copies.save(op, target, contents)
     return None
 
 
@@ -163,19 +185,15 @@ def _plotted(op: Op) -> None:
 
 
 def _transposed(op: Op) -> Lineage | None:
-    own = op.own
-    flips = own is not None and own.many_rows and is_frame(op.receiver)
-    return own and own.bare(axis=1 - own.axis if flips else own.axis, over=own.over)
+    return op.own and frames.transposed(op.receiver, op.own)
 
 
 def _reshaped(op: Op) -> Lineage | None:
-    """Cells in other rows and columns. The result's rows are new ones."""
     own = op.own
     if own is None or own.rows is None:
         return own and own.bare(over=own.over)
-    return Lineage(
-        Trait(own.learned, own.trait.role, own.trait.scores, guess=own.trait.guess), over=own.rows
-    )
+    trait = Trait(own.learned, own.trait.role, own.trait.scores, guess=own.trait.guess)
+    return regrouped(op, own.bare(trait=trait))
 
 
 @handler("pandas.NDFrame.*")
@@ -206,10 +224,11 @@ register(_labels_changed, ("pandas.Index", "pandas.ExtensionArray"), "*")
 register(
     _unchanged,
     METHODS,
-    """copy astype to_numpy to_list tolist to_frame to_dict to_records squeeze item ravel
+    """copy astype to_numpy to_list tolist to_frame to_records squeeze item ravel
     infer_objects convert_dtypes ffill bfill pad backfill interpolate abs round to_period
     to_timestamp tz_* view sort_columns droplevel swaplevel rename_axis""",
 )
+register(_as_dict, METHODS, "to_dict")
 register(_renamed, METHODS, "rename set_axis add_prefix add_suffix")
 register(_reindexed, METHODS, "reset_index set_index")
 register(

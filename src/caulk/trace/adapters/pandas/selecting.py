@@ -64,7 +64,7 @@ def is_mask(key: Any) -> bool:
     return is_data(key) and getattr(key.dtype, "kind", "") == "b"
 
 
-def is_positional(value: Any, key: Any) -> bool:
+def is_positional(key: Any) -> bool:
     return type(key) is slice and all(
         type(each) is int or each is None for each in (key.start, key.stop)
     )

@@ -35,6 +35,7 @@ from caulk.trace.flow.table import is_empty, lookup, put
 from caulk.trace.model.influences import merged, spread
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import Lineage, Trait, blend, learning, new_column
+from caulk.trace.model.sites import Site
 
 _RIGHT = "<caulk right position>"
 
@@ -108,14 +109,18 @@ def concatenated(op: Op) -> Lineage | None:
     return (_side_by_side if how.startswith("horizontal") else _end_to_end)(op, pairs)
 
 
-@before("polars.DataFrame.vstack", "polars.DataFrame.hstack", "polars.DataFrame.extend")
-@before("polars.Series.append", "polars.Series.extend")
+_STACKING = (
+    *(f"polars.DataFrame.{name}" for name in ("vstack", "hstack", "extend")),
+    *(f"polars.Series.{name}" for name in ("append", "extend")),
+)
+
+
+@before(*_STACKING)
 def _keep_as_it_was(op: Op) -> None:
     op.before = op.receiver.clone()
 
 
-@handler("polars.DataFrame.vstack", "polars.DataFrame.hstack", "polars.DataFrame.extend")
-@handler("polars.Series.append", "polars.Series.extend")
+@handler(*_STACKING)
 def _stacked(op: Op) -> Lineage | None:
     other = op.argument(0)
     pairs: list[Held] = [(op.before, op.own)]
@@ -182,7 +187,7 @@ class Grouping(NamedTuple):
 
     frame: Any
     keys: dict[str | None, Trait]
-    site: Any
+    site: Site
 
 
 @handler("polars.DataFrame.group_by")

@@ -16,6 +16,7 @@ from typing import Any
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters._handlers import (
     Helper,
+    stand_in,
 )
 from caulk.trace.adapters.polars import building, tables
 from caulk.trace.adapters.polars.expressions import is_repeatable
@@ -228,17 +229,13 @@ def _collect_all(op: Op) -> None:
             put(frame, learning(sources.opaque(op.site, "collect_all() of an iterator")))
 
 
-class _Contents:
-    """Stands for what was written to a file, where we cannot tell its rows."""
-
-
 @handler("polars.LazyFrame.sink_*")
 def _sunk(op: Op) -> None:
     made, lineage = _collected(op, op.receiver, None)
     output.show([(made, lineage)], op.site)
     if made is None or not _keeps_order(op):
-        made = _Contents()
-        put(made, lineage if lineage.rows is None else learning(sources.opaque(op.site, "a sink")))
+        unordered = learning(sources.opaque(op.site, "a sink"))
+        made = stand_in(lineage if lineage.rows is None else unordered)
     copies.save(op, op.argument(0), made)
 
 
