@@ -103,6 +103,7 @@ CLEAN = "t,x,day\na,1.5,2024-02-01\nb,-1234.25,2024-01-13\nc,,\n"
         CLEAN.replace("-1234.25", "($1234.25)"),
         CLEAN.replace("-1234.25", "1234.25-"),
         CLEAN.replace("1.5", "150%"),
+        CLEAN.replace("1.5", "1.4999999999999998"),
         "t;x;day\na;1,50 €;01.02.2024\nb;-1.234,25 €;13.01.2024\nc;;\n",
         CLEAN.replace("c,,", "c,NA,#N/A"),
         "t,x,day\nz,0,unknown\na,1.5,01/02/2024\nb,-1234.25,13/01/2024\nc,,\n",
@@ -136,6 +137,16 @@ def test_a_column_written_in_two_ways_is_named(run):
     _, figures, text = run("a.csv b.csv --date-order dmy", a="t,x,day\na,150%,01.02.24\n")
     assert counts(figures) == [("a.csv", "b.csv", 1)]
     assert "50% equals 0.5, not 50" in text
+
+
+def test_another_column_shows_the_decimal_mark_of_a_whole_row(run):
+    _, figures, _ = run("a.csv b.csv", a='n,x\n12.000,"1,5"\n', b="n,x\n12000,1.5\n12,1.5\n")
+    assert [it["test"]["row"] for it in figures["matches"]] == [2]
+
+
+def test_long_whole_numbers_keep_every_digit(run):
+    _, figures, _ = run("a.csv b.csv", a=f"n\n{10**18}.0\n", b=f"n\n{10**18 + 1}\n{10**18}\n")
+    assert [it["test"]["row"] for it in figures["matches"] if it["kind"] == "exact"] == [3]
 
 
 def test_the_word_na_alone_in_a_row_is_a_text(run):

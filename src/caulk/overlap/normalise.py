@@ -15,6 +15,8 @@ from caulk.tables.cells import is_missing_word
 
 _BETWEEN_CELLS = "\x1f"
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
+# Programs write 99.99 as 99.98999999999999 too. Whole numbers may be ids, and keep every digit.
+_AS_A_SPREADSHEET_KEEPS_IT = decimal.Context(prec=15)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
@@ -78,7 +80,10 @@ def _words(cells: list[str], only_ascii: bool, lost: set[int]) -> list[str]:
 def _number(cell: str) -> str | None:
     if len(cell) > 100 or not _NUMBER.fullmatch(cell := cell.strip()):
         return None
-    plain = format(decimal.Decimal(cell), "f")
+    number = decimal.Decimal(cell)
+    if number != number.to_integral_value():
+        number = _AS_A_SPREADSHEET_KEEPS_IT.plus(number)
+    plain = format(number, "f")
     plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
     return "0" if plain == "-0" else plain
 

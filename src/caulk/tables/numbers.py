@@ -33,6 +33,7 @@ _TO_PLAIN = {
 }
 _FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
 _INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
+_IN_NO_NUMBER = re.compile("[a-df-zA-DF-Z]")
 _CURRENCY = "[$¢-¥₠-₿]"
 _DRESSED = re.compile(
     rf"(?P<before>(?:{_CURRENCY}|[(+\-−\s])*)(?P<digits>[.,]?\d(?:[\d.,{_SPACES}]*\d)?)"
@@ -41,7 +42,7 @@ _DRESSED = re.compile(
 
 
 def _tidy(text: str) -> str:
-    return text.strip().translate(_FULL_WIDTH)
+    return text.strip() if text.isascii() else text.strip().translate(_FULL_WIDTH)
 
 
 def is_number(text: str) -> bool:
@@ -118,19 +119,28 @@ def _shown_mark(texts: Iterable[str]) -> str | None:
     return None
 
 
+def _mark_of_neighbours(table: Table, column: str, rows: int) -> str | None:
+    """The decimal mark that the first `rows` of the other columns of numbers agree on."""
+    shown = {
+        _shown_mark(cells)
+        for cells in table.neighbours(column, rows)
+        if all(is_number(cell) or is_missing_word(cell) for cell in cells)
+    } - {None}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _has_mark(text: str) -> bool:
+    return ("," in text or "." in text) and is_number(text)
+
+
 def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
     if mark := table.options.decimal or _shown_mark(texts):
         return mark
-    doubtful = [text for text in texts if ("," in text or "." in text) and is_number(text)]
+    doubtful = list(filter(_has_mark, texts))
     if not doubtful:
         return "."
-    shown = {
-        _shown_mark(cells)
-        for cells in table.neighbours(column)
-        if all(is_number(cell) or is_missing_word(cell) for cell in cells)
-    } - {None}
-    if len(shown) == 1:
-        return str(shown.pop())
+    if mark := _mark_of_neighbours(table, column, 10_000):
+        return mark
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     if table.delimiter != ";" and not any("," in text for text in doubtful):
         return "."
@@ -146,8 +156,15 @@ def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
 def plain_numbers(table: Table, column: str) -> dict[str, str]:
     """The column's text cells that are numbers, each with a decimal point and nothing else."""
     written = dict.fromkeys(it for it in table.values(column) if type(it) is str and len(it) < 40)
-    numbers = {text: undressed(tidy) for text in written if not (tidy := _tidy(text)).isdigit()}
+    numbers = {
+        text: undressed(tidy)
+        for text in written
+        if not _IN_NO_NUMBER.search(text) and not (tidy := _tidy(text)).isdigit()
+    }
     mark = table.options.decimal or _shown_mark(number for number, _ in numbers.values())
+    if not mark and any(_has_mark(number) for number, _ in numbers.values()):
+        # Few rows, since this is asked for every column of every batch.
+        mark = _mark_of_neighbours(table, column, 100)
     mark = mark or ("," if table.delimiter == ";" else ".")
     plain = {}
     for text, (number, is_percentage) in numbers.items():

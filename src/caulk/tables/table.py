@@ -113,11 +113,11 @@ class Table(Columns):
 
         return to_frame(self, library, set(map(self.find, times)), set(map(self.find, text)))
 
-    def neighbours(self, column: str) -> Iterator[list[str]]:
+    def neighbours(self, column: str, rows: int = 10_000) -> Iterator[list[str]]:
         """The text cells of the other columns, which may show how this one is to be read."""
         for name, cells in self.cells.items():
             if name != column and isinstance(cells, list):
-                yield [cell.strip() for cell in cells[:10_000] if type(cell) is str]
+                yield [cell.strip() for cell in cells[:rows] if type(cell) is str]
 
     def bad_cell(self, column: str, position: int, problem: str, hint: str) -> InputError:
         shown = shortened(self.text(column)[position])
