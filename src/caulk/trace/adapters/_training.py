@@ -172,7 +172,9 @@ def predicted(op: Op, module: Any, data: Lineage | None) -> Lineage:
         parts.append(upstream(data.learned))
     version = hash((None, *(each.version for each in weights)))
     guess = Guess(version, models.features_of(data) if data else {}, weights)
-    return Lineage(Trait(merge_all(parts), PREDICTION, guess=guess), rows=data and data.rows)
+    return Lineage(
+        Trait(merge_all(parts), PREDICTION, guess=guess), rows=data.rows if data else None
+    )
 
 
 def save(op: Op, path: Any, module: Any, choice: Learned = NOTHING) -> None:

@@ -195,7 +195,7 @@ def _predict(op: Op) -> None:
         whole, start = _training.predicted(op, model, data), 0
         in_order = is_instance(getattr(loader, "sampler", None), "torch.SequentialSampler")
         for batch in batches if is_a(batches, list) else ():
-            tensors = list(training._tensors(batch))
+            tensors = list(training.tensors_in(batch))
             count = (*shape_of(tensors[0]), 1)[0] if tensors else 0
             if whole.rows is not None and in_order and start + count <= len(whole.rows):
                 lineage = whole.but(rows=whole.rows.take(slice(start, start + count)))

@@ -21,7 +21,7 @@ def control(site: Site, *, inherited: bool = True) -> Learned:
     for guard in site.guards:
         if guard.open is not None and guard.open.rows is None:
             learned = merged(learned, decisions_in(guard.open.learned))
-    if inherited and (stack := S.stack()):
+    if inherited and S.thread.stack and (stack := S.stack()):
         learned = merged(learned, stack[-1].control)
     return learned
 
@@ -36,6 +36,13 @@ def condition(site: Site) -> Lineage | None:
 
 def under(site: Site, value: Any, lineage: Lineage | None, *, inherited: bool) -> Lineage | None:
     """The lineage of `value` as it is stored or returned at `site`."""
+    for guard in site.guards:
+        if guard.open is not None:
+            break
+    else:
+        stack = S.thread.stack if inherited else None
+        if not stack or not (stack[-1].control or stack[-1].pending() is None):
+            return lineage
     if site.guards and is_scalar(value) and (row := condition(site)):
         if lineage is None:
             # `1 if p > 0.5 else 0` is a prediction for that row.

@@ -139,6 +139,18 @@ def items_of(container: Any, lineage: Lineage | None) -> list[tuple[Any, Lineage
     return [(value, item(container, lineage, key, value)) for key, value in [*pairs]]
 
 
+def structured(value: Any, lineage: Lineage | None, depth: int = 2) -> Lineage | None:
+    """`lineage`, with the parts that a tuple of targets will take from a short sequence."""
+    if lineage is not None and (lineage.parts or lineage.rows is not None):
+        return lineage
+    if depth and is_a(value, SEQUENCES) and len(value) <= 64:
+        pairs = items_of(value, lineage)
+        parts = [structured(each, held, depth - 1) for each, held in pairs]
+        if any(parts):
+            return (lineage or Lineage()).but(parts=parts)
+    return lineage
+
+
 def may_hold_lineage(container: Any, depth: int = 3) -> bool:
     if id(container) in TABLE:
         return True

@@ -1,44 +1,22 @@
-"""Route each call to what describes it: the user's own code, a handler, a summary, or nothing."""
+"""Make an operation of each call: the lineage of what goes in, and what will finish it."""
 
 from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from caulk.libraries import SUMMARIES
-from caulk.libraries.calls import Callee, identify
-from caulk.trace.flow import containers, handwritten, operators, sources, summaries, unknown
-from caulk.trace.flow.kinds import SEQUENCES, is_a, is_users_class, kind_of, shape_of
-from caulk.trace.flow.operation import HANDLERS, PREPARERS, Op
-from caulk.trace.flow.session import S
+from caulk.libraries.calls import Callee
+from caulk.trace.flow import containers, handwritten, operators, sources, unknown
+from caulk.trace.flow.kinds import SEQUENCES, is_a, kind_of, shape_of
+from caulk.trace.flow.operation import NO_KEYWORDS, Op
+from caulk.trace.flow.routes import route_of, summarise
 from caulk.trace.flow.table import TABLE, is_empty, lookup
 from caulk.trace.model.decisions import decided, decisions_in
 from caulk.trace.model.lineage import Lineage, learning
 from caulk.trace.model.sites import Site
-
-
-class Route(NamedTuple):
-    prepare: Callable[[Op], None] | None
-    finish: Callable[[Op], Lineage | None] | None
-
-
-def _route(callee: Callee) -> Route:
-    return _cached_route(callee, HANDLERS.version + SUMMARIES.version + PREPARERS.version)
-
-
-@functools.lru_cache(maxsize=4096)
-def _cached_route(callee: Callee, version: int) -> Route:
-    handled, summarised = HANDLERS.ranked(callee), SUMMARIES.ranked(callee)
-    finish = handled[1] if handled else None
-    if summarised and (handled is None or summarised[0] < handled[0]):
-        finish = functools.partial(_summarise, summarised[1])
-    return Route(PREPARERS.find(callee), finish)
-
-
-def _summarise(summary: Any, op: Op) -> Lineage | None:
-    return summaries.apply(op, summary(op))
 
 
 def attribute(op: Op) -> Lineage | None:
@@ -49,34 +27,14 @@ def attribute(op: Op) -> Lineage | None:
         summary = SUMMARIES.find(Callee(type(owner), "", name)) if type(found) is property else None
         if summary is not None and not callable(op.result):
             op.receiver, op.own, op.name = owner, own, name
-            return _summarise(summary, op)
+            return summarise(summary, op)
     return operators.getattribute(op)
 
 
-@functools.lru_cache(maxsize=1024)
-def _call_method(cls: type) -> Any:
-    return next((vars(c)["__call__"] for c in cls.__mro__ if "__call__" in vars(c)), None)
-
-
-def _is_users(function: Any, callee: Callee) -> bool:
-    if type(function) is types.MethodType:
-        function = function.__func__
-    elif callee.name == "__call__" and callee.owner is not None:
-        function = _call_method(callee.owner)
-    if type(function) is types.FunctionType:
-        return function.__code__.co_filename in S.files or "__caulk__" in function.__globals__
-    if is_a(function, type):
-        return is_users_class(function)
-    return False
-
-
-def _inputs(
+def _unpacked(
     site: Site, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> tuple[list[Lineage | None], dict[str, Lineage | None]]:
-    if site.noted is None:
-        found = list(map(lookup, (*args, *kwargs.values()), site.operands))
-        named = dict(zip(kwargs, found[len(args) :], strict=False)) if kwargs else {}
-        return found[: len(args)], named
+    """The lineage of each argument of a call with `*` or `**`."""
     noted, site.noted = site.noted, None
     inputs: list[Lineage | None] = []
     named = {}
@@ -101,17 +59,22 @@ def _inputs(
     return inputs, {key: named.get(key) or lookup(value) for key, value in kwargs.items()}
 
 
-def is_inert(site: Site, function: Any, args: Sequence[Any]) -> bool:
-    """A call that cannot matter, and is frequent enough to be worth skipping."""
-    if function is len:
-        entry = TABLE.get(id(args[0])) if len(args) == 1 and site.noted is None else None
-        lineage = entry.lineage if entry else None
-        return lineage is not None and not (lineage.counted or lineage.trait.scores)
-    return not args and type(function) is types.MethodType and function.__func__ is site.function
-
-
-def begin_call(site: Site, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Op:
-    return describe(site, function, args, kwargs, *_inputs(site, args, kwargs))
+def begin_call(
+    site: Site, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Op | None:
+    """`None` for the length of some rows, which cannot matter and is asked for very often."""
+    if site.noted is not None:
+        return describe(site, function, args, kwargs, *_unpacked(site, args, kwargs))
+    if function is len and args and (entry := TABLE.get(id(args[0]))):
+        lineage = entry.lineage
+        if lineage is not None and not (lineage.counted or lineage.trait.scores):
+            return None
+    inputs = list(map(lookup, args, site.operands)) if args else []
+    named = NO_KEYWORDS
+    if kwargs:
+        found = map(lookup, kwargs.values(), site.operands[len(args) :])
+        named = dict(zip(kwargs, found, strict=False))
+    return describe(site, function, args, kwargs, inputs, named)
 
 
 def describe(
@@ -130,28 +93,21 @@ def describe(
             (*function.args, *args),
             {**function.keywords, **kwargs},
         )
-    callee, receiver = identify(function)
-    op = Op(site, function, args, inputs, kwargs, callee.name)
-    op.named, op.receiver = named, receiver
+    route, receiver = route_of(site, function)
+    op = Op(site, function, args, inputs, kwargs, route.name)
+    op.named = named
     if receiver is not None:
-        op.own = lookup(receiver, site.receiver)
-        if (
-            not site.name
-            and receiver is not function
-            and (taken := lookup(function, site.receiver))
-        ):
-            op.own = decided(op.own, taken.learned)
-    op.tracked = op.own is not None or any(inputs) or any(named.values())
-    if _is_users(function, callee):
+        op.receiver, op.own = receiver, lookup(receiver, site.receiver)
+        if not site.name and receiver is not function:
+            # A bound method that was kept in a name takes along the choice of its object.
+            if taken := lookup(function, site.receiver):
+                op.own = decided(op.own, taken.learned)
+    op.tracked = op.own is not None or any(inputs) or (bool(named) and any(named.values()))
+    if route.is_user:
         op.is_user, op.finish = True, _user_call
         if receiver is not None:
             handwritten.before_method(op)
         return op
-    route = _route(callee)
-    if route.finish is None and receiver is not None and site.name not in ("", op.name):
-        # A decorator has hidden the method's name.
-        op.name = site.name
-        route = _route(callee._replace(name=site.name))
     op.finish = route.finish or _unknown_call
     if route.prepare:
         route.prepare(op)

@@ -82,7 +82,16 @@ class Kind:
 
 
 KINDS: CallTable[Kind] = CallTable("caulk.trace.adapters")
-_known: dict[type, Kind | None] = dict.fromkeys((int, float, str, bool, type(None), *CONTAINERS))
+
+
+class _KindOfType(dict[type, Kind | None]):
+    def __missing__(self, cls: type) -> Kind | None:
+        found = self[cls] = KINDS.find(Callee(cls, "", "kind"))
+        return found
+
+
+KIND_OF = _KindOfType.fromkeys((int, float, str, bool, type(None), *CONTAINERS))
+"""`kind_of`, by type and without a call, for code that runs at every operation."""
 
 
 def register_kind(kind: Kind, *classes: str) -> None:
@@ -90,16 +99,11 @@ def register_kind(kind: Kind, *classes: str) -> None:
 
 
 def kind_of(value: object) -> Kind | None:
-    cls = type(value)
-    try:
-        return _known[cls]
-    except KeyError:
-        found = _known[cls] = KINDS.find(Callee(cls, "", "kind"))
-        return found
+    return KIND_OF[type(value)]
 
 
 def is_data(value: object) -> bool:
-    kind = kind_of(value)
+    kind = KIND_OF[type(value)]
     return kind is not None and kind.is_data
 
 
@@ -129,7 +133,7 @@ def is_number(value: object) -> bool:
 
 
 def is_scalar(value: object) -> bool:
-    return value is None or is_number(value) or is_a(value, (str, bytes, slice))
+    return value is None or issubclass(type(value), (str, bytes, slice)) or is_number(value)
 
 
 def number_of(value: Any) -> float | None:
@@ -140,7 +144,7 @@ def number_of(value: Any) -> float | None:
 
 
 def shape_of(value: Any) -> tuple[int, ...]:
-    if kind := kind_of(value):
+    if kind := KIND_OF[type(value)]:
         return kind.shape(value) if kind.is_data else ()
     if type(value) in SEQUENCES:
         return (len(value), *(shape_of(value[0]) if value else ()))

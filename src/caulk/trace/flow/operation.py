@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from caulk.libraries.calls import Call, CallTable
 from caulk.trace.flow import containers, sources
+from caulk.trace.flow.kinds import KIND_OF
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import is_empty, lookup
 from caulk.trace.model.influences import NOTHING, Learned, clock
@@ -14,38 +15,18 @@ from caulk.trace.model.lineage import Lineage
 from caulk.trace.model.sites import HOT, Place, Site
 
 Held = tuple[Any, Lineage | None]
+NO_KEYWORDS: Mapping[str, Any] = {}
 
 
 class Op(Call):
-    own: Lineage | None = None
-    """The lineage of the receiver."""
-    named: Mapping[str, Lineage | None] = {}
-    control: Learned = NOTHING
-    """The decisions under which it runs."""
+    __slots__ = (
+        *("site", "inputs", "own", "named", "control", "began", "pending", "finish", "is_user"),
+        *("summarised", "tracked", "fresh", "run", "before", "quiet", "callback", "returns"),
+        *("entered", "events", "paused", "cleanup"),
+    )
     pending: Callable[[], object]
     """Gives `None` once the operation has returned or raised."""
     finish: Callable[[Op], Lineage | None]
-    is_user = False
-    """The callee is the user's own code, which reports for itself."""
-    summarised = False
-    """It is the user's own `fit` or `predict`, whose outcome is known without its insides."""
-    tracked = False
-    fresh = True
-    """The result is a new value, and not one that was fetched from somewhere."""
-    run: Callable[[], Any] | None = None
-    """What to run in place of the call as it was written."""
-    before: Any = None
-    """What a handler kept from before the call."""
-    quiet: Callable[[str], bool] | None = None
-    """Says, by its name, if a function of the user's runs plain while this is pending."""
-    callback: Callable[[Any], Lineage | None] | None = None
-    """Gives the lineage of an argument that the library passes to a function of the user's."""
-    returns: list[Held] | None = None
-    """What the user's functions returned to this operation."""
-    entered = 0
-    events = -1
-    paused: list[Site] | None = None
-    cleanup: Callable[[], None] | None = None
 
     def __init__(
         self,
@@ -63,8 +44,32 @@ class Op(Call):
         self.kwargs = kwargs
         self.name = name
         self.receiver = self.result = None
-        self.finished = False
+        self.finished = self.tracked = False
         self.began = clock()
+        self.own: Lineage | None = None
+        """The lineage of the receiver."""
+        self.named: Mapping[str, Lineage | None] = NO_KEYWORDS
+        self.control: Learned = NOTHING
+        """The decisions under which it runs."""
+        self.is_user = False
+        """The callee is the user's own code, which reports for itself."""
+        self.summarised = False
+        """It is the user's own `fit` or `predict`, whose outcome is known without its insides."""
+        self.fresh = True
+        """The result is a new value, and not one that was fetched from somewhere."""
+        self.run: Callable[[], Any] | None = None
+        """What to run in place of the call as it was written."""
+        self.before: Any = None
+        """What a handler kept from before the call."""
+        self.quiet: Callable[[str], bool] | None = None
+        """Says, by its name, if a function of the user's runs plain while this is pending."""
+        self.callback: Callable[[Any], Lineage | None] | None = None
+        """Gives the lineage of an argument that the library passes to a function of the user's."""
+        self.returns: list[Held] | None = None
+        """What the user's functions returned to this operation."""
+        self.entered, self.events = 0, -1
+        self.paused: list[Site] | None = None
+        self.cleanup: Callable[[], None] | None = None
 
     def close(self) -> None:
         for site in self.paused or ():
@@ -76,23 +81,28 @@ class Op(Call):
     def place(self) -> Place:
         return S.place(self.site)
 
-    def arguments(self) -> Iterator[Held]:
-        yield from zip(self.args, self.inputs, strict=True)
+    def arguments(self) -> list[Held]:
+        held = list(zip(self.args, self.inputs))  # noqa: B905 - a keyword makes `zip` slow
         for name, value in self.kwargs.items():
-            yield value, self.named.get(name)
+            held.append((value, self.named.get(name)))
+        return held
 
     def lineage(self, value: Any) -> Lineage | None:
         """The lineage of an argument, of the receiver, or of anything else."""
         if value is self.receiver and value is not None:
             return self.own
-        for each, lineage in self.arguments():
-            if each is value and lineage is not None:
-                return lineage
+        for position, each in enumerate(self.args):
+            if each is value and self.inputs[position] is not None:
+                return self.inputs[position]
+        for name, each in self.kwargs.items():
+            if each is value and self.named.get(name) is not None:
+                return self.named[name]
         return lookup(value)
 
     def data(self, value: Any) -> Lineage | None:
         """Likewise, with a container taken as the array that its items would make."""
-        return containers.gather(value, self.lineage(value), self.site)
+        lineage = self.lineage(value)
+        return lineage if KIND_OF[type(value)] else containers.gather(value, lineage, self.site)
 
     def rows(self, value: Any, like: Lineage | None = None) -> Lineage | None:
         """Likewise, and data that is new to us becomes a source, or shares the rows of `like`."""

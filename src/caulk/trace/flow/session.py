@@ -57,6 +57,8 @@ class Session:
         """Counts the operations that met lineage."""
         self.events = 0
         """Counts fits and predictions: a loop that makes them is worth its hooks."""
+        self.on_store: Callable[[Op], None] | None = None
+        """Is told of each store with lineage, while a training step is being watched."""
         self.undo: list[Callable[[], None]] = []
         self.configure()
 
@@ -95,9 +97,13 @@ class Session:
 
     def place(self, site: Site) -> Place:
         stack = self.thread.stack
-        if not stack:
-            return Place(site)
-        return Place(site, tuple(op.site for op in stack[:-5:-1] if op.pending() is not None))
+        callers: tuple[Site, ...] = ()
+        for op in stack[:-5:-1]:
+            if op.pending() is not None:
+                callers += (op.site,)
+        if callers != site.place.callers:
+            site.place = Place(site, callers)
+        return site.place
 
     def fault(self, error: BaseException, where: object) -> None:
         """Note an error of our own. The script carries on."""

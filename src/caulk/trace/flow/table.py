@@ -8,11 +8,12 @@ and the like are shared by the whole program and are never entered: their lineag
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from typing import Any
 
-from caulk.trace.flow.kinds import CONTAINERS, is_a, is_number, is_scalar, kind_of
+from caulk.trace.flow.kinds import CONTAINERS, KIND_OF, is_a, is_number, is_scalar
 from caulk.trace.model.decisions import decided
 from caulk.trace.model.influences import NOTHING, Learned, merged
 from caulk.trace.model.lineage import PLAIN, Lineage, learning
@@ -28,16 +29,17 @@ _SWEEP_BYTES = 16 << 20
 
 
 class Entry:
-    lineage: Lineage | None = None
-    slots: Any = None
-    """A list of slots beside a list or tuple, or a dict of them for keys and attributes."""
-    buffer: Entry | None = None
-    written: Learned = NOTHING
-    """What has been written into this object's memory, through itself or any view."""
-    read: Learned = NOTHING
+    __slots__ = ("buffer", "holder", "lineage", "read", "slots", "written")
 
-    def __init__(self, holder: Any) -> None:
+    def __init__(self, holder: Any, lineage: Lineage | None = None) -> None:
         self.holder = holder
+        self.lineage = lineage
+        self.slots: Any = None
+        """A list of slots beside a list or tuple, or a dict of them for keys and attributes."""
+        self.buffer: Entry | None = None
+        self.written = NOTHING
+        """What has been written into this object's memory, through itself or any view."""
+        self.read = NOTHING
 
     def taint(self, learned: Learned) -> None:
         self.lineage = decided(self.lineage, learned)
@@ -92,7 +94,7 @@ def entry_for(value: Any) -> Entry | None:
     if entry := TABLE.get(key):
         return entry
     if type(value).__weakrefoffset__:
-        entry = Entry(weakref.ref(value, lambda _, drop=TABLE.pop: drop(key, None)))  # type: ignore[misc]
+        entry = Entry(weakref.ref(value, functools.partial(TABLE.pop, key)))
     elif is_scalar(value) or (type(value) is tuple and not value):
         return None
     elif is_a(value, CONTAINERS) or type(value).__dictoffset__:
@@ -114,8 +116,7 @@ def hold_scalar(value: Any, lineage: Lineage) -> None:
     """Enter a float or string that nothing else in the program shares."""
     if len(_scalars) > _pressure["scalars"]:
         _sweep(_scalars, "scalars")
-    entry = TABLE[id(value)] = _scalars[id(value)] = Entry(value)
-    entry.lineage = lineage
+    TABLE[id(value)] = _scalars[id(value)] = Entry(value, lineage)
 
 
 def _own_copy(value: Any) -> Any:
@@ -131,7 +132,7 @@ def _own_copy(value: Any) -> Any:
 
 def put(value: Any, lineage: Lineage) -> None:
     """Give `value` this lineage in place of any other."""
-    kind = kind_of(value)
+    kind = KIND_OF[type(value)]
     if kind is None and is_scalar(value):
         is_text = is_a(value, str) and len(value) > 1 and bool(lineage.trait.scores)
         if is_text or _own_copy(value) is not None:
@@ -145,7 +146,7 @@ def put(value: Any, lineage: Lineage) -> None:
         if (base := kind.buffer(value)) is not None:
             entry.buffer = entry_for(base)
         entry.read = (entry.buffer or entry).written
-        if lineage.rows is not None and len(lineage.rows) > 2048:
+        if lineage.rows is not None and lineage.rows.count > 2048:
             sweep(64 * len(lineage.rows))
     entry.lineage = lineage
 
@@ -160,7 +161,7 @@ def write(value: Any, lineage: Lineage, learned: Learned) -> None:
 
 def tag(value: Any, lineage: Lineage) -> Any:
     """Enter the result of an operation, unless it is an old object. Returns what to hand on."""
-    if is_number(value):
+    if type(value) is float or is_number(value):
         if (fresh := _own_copy(value)) is None:
             return value
         hold_scalar(fresh, lineage)
@@ -180,7 +181,7 @@ def lookup(value: Any, operand: Operand = None) -> Lineage | None:
         if written is not entry.read:
             entry.read = written
             lineage = entry.lineage = lineage.plus(written)
-        if (lineage.rows is not None or lineage.columns) and (kind := kind_of(value)):
+        if (lineage.rows is not None or lineage.columns) and (kind := KIND_OF[type(value)]):
             lineage = entry.lineage = kind.fitted(value, lineage)
     if operand is not None and (slot := operand[0].get(operand[1])) is not None:
         return overlaid(value, lineage, slot)
@@ -228,6 +229,7 @@ def is_empty(lineage: Lineage | None) -> bool:
         return True
     return (
         lineage.rows is None
+        and not lineage.trait.scores
         and lineage.trait == PLAIN
         and not (lineage.parts or lineage.stream or lineage.detail or lineage.counted)
     )

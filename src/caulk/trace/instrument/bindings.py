@@ -109,18 +109,6 @@ def _unpacked(whole: Lineage | None, position: int, count: int, value: Any) -> L
     return lineage
 
 
-def _structured(value: Any, lineage: Lineage | None, depth: int = 2) -> Lineage | None:
-    """`lineage`, with the parts that a tuple of targets will take from a short sequence."""
-    if lineage is not None and (lineage.parts or lineage.rows is not None):
-        return lineage
-    if depth and is_a(value, SEQUENCES) and len(value) <= 64:
-        pairs = containers.items_of(value, lineage)
-        parts = [_structured(each, held, depth - 1) for each, held in pairs]
-        if any(parts):
-            return (lineage or Lineage()).but(parts=parts)
-    return lineage
-
-
 def _offer(pattern: Any, value: Any, lineage: Lineage | None) -> None:
     """Tell the stores among the targets what they are about to receive."""
     if type(pattern) is Site:
@@ -140,7 +128,7 @@ def bind(site: Site, value: Any) -> None:
                 held = branches.under(site, value, lineage, inherited=not site.local)
             _assign(pattern, value, held)
         elif type(pattern) is list:
-            site.cursor = _structured(value, lineage)
+            site.cursor = containers.structured(value, lineage)
             _offer(pattern, value, site.cursor)
         else:
             _offer(pattern, value, lineage)

@@ -91,7 +91,8 @@ class Expressions:
 
     def site(self, node: ast.AST, **fields: Any) -> Site:
         site = Site(self.unit, getattr(node, "lineno", 1) + self.offset, self.guards)
-        vars(site).update(fields)
+        for name, value in fields.items():
+            setattr(site, name, value)
         return site
 
     def hook(self, name: str, site: Site, at: ast.AST, *args: ast.expr, **more: Any) -> ast.Call:

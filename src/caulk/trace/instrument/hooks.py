@@ -54,12 +54,12 @@ def _observer(work: Callable[..., Any], *, passes_on: bool = True) -> Any:
 def _gate(work: Callable[..., bool]) -> Any:
     """A hook that says whether the instrumented twin should run."""
 
-    def hook(index: int, *values: Any) -> bool:
+    def hook(index: int, *values: Any, frame: types.FrameType | None = None) -> bool:
         if not S.active or _thread.busy:
             return False
         _thread.busy = True
         try:
-            return work(SITES[index], sys._getframe(1), *values)
+            return work(SITES[index], frame or sys._getframe(1), *values)
         except Exception as error:
             S.fault(error, SITES[index])
             return not isinstance(error, RecursionError)
@@ -110,7 +110,7 @@ class _Unpacking:
         return str(_held(self)[1])
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return Hooks.call(*_held(self), *args, **kwargs)
+        return HOOKS.call(*_held(self), *args, **kwargs)
 
 
 _held = vars(_Unpacking)["held"].__get__
@@ -124,10 +124,10 @@ def _given_plain_code(decorator: Any) -> Any:
     return decorate
 
 
-def _push(op: Op, thunk: Any) -> Any:
+def push(op: Op, thunk: Any, stack: list[Op]) -> Any:
     # The partial lives exactly as long as the operation runs, however that ends.
     op.pending = weakref.ref(thunk)
-    _thread.stack.append(op)
+    stack.append(op)
     return thunk
 
 
@@ -153,37 +153,44 @@ class Hooks:
     def call(index: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not callable(function):
             return partial(operator.call, function, *args, **kwargs)
-        if S.active and not _thread.busy:
-            _thread.busy = True
-            try:
+        thunk = partial(function, *args, **kwargs)
+        if not S.active or _thread.busy:
+            return thunk
+        _thread.busy, stack = True, _thread.stack
+        try:
+            if stack and stack[-1].pending() is None:
                 S.stack()
-                if dispatch.is_inert(SITES[index], function, args):
-                    return partial(function, *args, **kwargs)
-                op = operations.prepared(dispatch.begin_call(SITES[index], function, args, kwargs))
-                return _push(op, partial(op.run) if op.run else partial(function, *args, **kwargs))
-            except Exception as error:
-                S.fault(error, SITES[index])
-                op = operations.broken(SITES[index])
-                return _push(op, partial(function, *args, **kwargs))
-            finally:
-                _thread.busy = False
-        return partial(function, *args, **kwargs)
+            op = dispatch.begin_call(SITES[index], function, args, kwargs)
+            if op is None:
+                FLIGHT.pop(index, None)
+                return thunk
+            operations.prepared(op, stack)
+            return push(op, partial(op.run) if op.run else thunk, stack)
+        except Exception as error:
+            S.fault(error, SITES[index])
+            return push(operations.broken(SITES[index]), thunk, stack)
+        finally:
+            _thread.busy = False
 
     @staticmethod
     def operate(index: int, *operands: Any) -> Any:
         site = SITES[index]
         thunk = partial(site.function, *operands)
-        if S.active and not _thread.busy:
-            _thread.busy = True
-            try:
+        if not S.active or _thread.busy:
+            return thunk
+        _thread.busy, stack = True, _thread.stack
+        try:
+            if stack and stack[-1].pending() is None:
                 S.stack()
-                if op := operations.begin_operator(site, operands):
-                    _push(op, thunk)
-            except Exception as error:
-                S.fault(error, site)
-                _push(operations.broken(site), thunk)
-            finally:
-                _thread.busy = False
+            if op := operations.begin_operator(site, operands):
+                push(operations.prepared(op, stack), thunk, stack)
+            else:
+                FLIGHT.pop(index, None)
+        except Exception as error:
+            S.fault(error, site)
+            push(operations.broken(site), thunk, stack)
+        finally:
+            _thread.busy = False
         return thunk
 
     @staticmethod
@@ -195,7 +202,8 @@ class Hooks:
             op = stack.pop()
             _thread.busy = True
             try:
-                op.close()
+                if op.paused or op.cleanup:
+                    op.close()
                 if op.site.index == index:
                     return declared.finished(op, operations.finish(op, result))
             except LeakError:
@@ -203,10 +211,10 @@ class Hooks:
             except Exception as error:
                 S.fault(error, op.site)
                 if op.site.index == index:
+                    FLIGHT.pop(index, None)
                     break
             finally:
                 _thread.busy = False
-        FLIGHT.pop(index, None)
         return result
 
     @staticmethod

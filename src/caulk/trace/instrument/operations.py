@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.trace.flow import algebra, branches, containers, dispatch, operators, sources
-from caulk.trace.flow.kinds import is_a, is_data, is_scalar, kind_of
+from caulk.trace.flow.kinds import KIND_OF, is_a, is_data, is_scalar, kind_of
 from caulk.trace.flow.operation import Op
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import TABLE, forget, is_empty, lookup, put, slot_for, tag
@@ -19,12 +19,20 @@ _FINISH = {"getitem": operators.getitem, "getattr": dispatch.attribute}
 _PLAIN = frozenset({int, float, str, bool, type(None), list, tuple, dict, slice, types.ModuleType})
 
 
-def prepared(op: Op) -> Op:
-    stack = S.thread.stack
-    if op.site.guards or (stack and stack[-1].control):
+def prepared(op: Op, stack: Sequence[Op] = ()) -> Op:
+    """`stack` is this thread's, where the caller has it at hand."""
+    stack = stack or S.thread.stack
+    if stack and stack[-1].control:
         op.control = branches.control(op.site)
+    else:
+        for guard in op.site.guards:
+            if guard.open is not None:
+                op.control = branches.control(op.site)
+                break
     if op.tracked:
-        S.touch()
+        S.touches += 1
+        if S.cooled:
+            S.touch()
     return op
 
 
@@ -46,7 +54,7 @@ def begin_operator(site: Site, operands: Sequence[Any]) -> Op | None:
         return None
     op = Op(site, site.function, operands, inputs, {}, site.name)
     op.tracked, op.finish = tracked, _FINISH.get(site.name, operators.arithmetic)
-    return prepared(op)
+    return op
 
 
 def hand_on(site: Site, value: Any, lineage: Lineage | None) -> None:
@@ -66,20 +74,28 @@ def finish(op: Op, result: Any) -> Any:
         except Exception as error:
             S.fault(error, op.site)
             op.fresh, lineage = True, _unfollowed(op)
-        result = op.result
-        if lineage is None or is_empty(lineage):
-            FLIGHT.pop(op.site.index, None)
-            if (kind := kind_of(result)) and kind.is_table and id(result) not in TABLE:
+        result, index = op.result, op.site.index
+        kind = KIND_OF[type(result)]
+        is_new = kind is not None and id(result) not in TABLE
+        if lineage is None or (lineage.rows is None and is_empty(lineage)):
+            FLIGHT.pop(index, None)
+            if is_new and kind and kind.is_table:
                 sources.adopted(result, None, op.site)
             return result
-        S.touch()
+        if not op.tracked:
+            S.touch()
+        if op.fresh and is_new:
+            put(result, lineage)
+            FLIGHT.pop(index, None)
+            return result
         if op.fresh and result is not None:
             if op.callback and is_data(result):
                 # It may be the very object that a callback was given, changed since.
                 put(result, lineage)
             result = tag(result, lineage)
-            if (entry := TABLE.get(id(result))) and result is not op.result:
-                lineage = entry.lineage
+            if result is not op.result:
+                FLIGHT.pop(index, None)
+                return result
         hand_on(op.site, result, lineage)
     except Exception as error:
         S.fault(error, op.site)
@@ -106,6 +122,8 @@ def _store(op: Op, value: Any, lineage: Lineage | None) -> None:
     if any(op.inputs):
         S.touch()
         (operators.store_item if op.site.pattern is None else operators.store_attribute)(op)
+        if S.on_store:
+            S.on_store(op)
 
 
 def store(site: Site, last: Any) -> None:

@@ -79,7 +79,7 @@ def let_go() -> None:
     S.link = None
     S.thread.stack.clear()
     for site in SITES:
-        site.noted = site.cursor = site.open = site.decision = None
+        site.route = site.noted = site.cursor = site.open = site.decision = None
         for slots, _ in filter(None, site.operands):
             slots.clear()
     for name, module in list(sys.modules.items()):
@@ -88,7 +88,7 @@ def let_go() -> None:
                 value.cache_clear()
             elif type(value) is CallTable:
                 value._found.clear()
-            elif type(value) is dict:
+            elif is_a(value, dict):
                 for key in [key for key in value if is_a(key, type) and is_users_class(key)]:
                     del value[key]
 

@@ -107,6 +107,9 @@ class Ledger:
         """Whether `score` is among the last few that were shown."""
         return any(shown.score.time == score.time for shown in self._waiting)
 
+    def lately_shown(self, site: Site, since: int) -> list[Shown]:
+        return [each for each in self._waiting if each.site is site and each.score.time > since]
+
     def _file(self, shown: Shown) -> None:
         score = shown.score
         line = self._shown.setdefault(score.place, {})
@@ -117,7 +120,7 @@ class Ledger:
             causes = frozenset(i.place.site for i in (*tally.hits, *score.chosen_by))
             key = (bool(tally.trained), bool(tally.untouched), tally.lost is None, causes)
         if earlier := line.pop(key, None):
-            shown.count = earlier.count + (earlier.score.time != score.time)
+            shown.count += earlier.count - (earlier.score.time == score.time)
             shown.plotted = shown.plotted and earlier.plotted
             if score.value is None:
                 shown.score = earlier.score

@@ -100,6 +100,9 @@ def blend(traits: Iterable[Trait]) -> Trait:
     )
 
 
+_SAME: Any = object()
+
+
 class Lineage:
     """An immutable record. `but` makes a changed copy.
 
@@ -107,61 +110,103 @@ class Lineage:
     axis, and `trait` is their blend.
     """
 
-    rows: Rows | None = None
-    axis = 0
-    columns: tuple[Trait, ...] | None = None
-    names: Any = None
-    """The labels of a frame's columns when this record was made."""
-    index: Any = None
-    """Likewise, the labels of its rows."""
-    site: Site | None = None
-    """Where its columns were last selected."""
-    over: Rows | None = None
-    """For a value without rows, those that it summarises."""
-    counted: Lineage | None = None
-    """The errors that selected these rows, so that their number is a score."""
-    parts: Sequence[Lineage | None] | None = None
-    """For a tuple, the lineage of each item."""
-    stream: Callable[[int], Lineage | None] | None = None
-    """For an iterator, the lineage of the item at each position."""
-    detail: Any = None
-    """Whatever else an adapter needs, such as the keys of a grouping."""
+    __slots__ = {  # noqa: RUF023
+        "rows": None,
+        "axis": None,
+        "columns": None,
+        "names": "The labels of a frame's columns when this record was made.",
+        "index": "Likewise, the labels of its rows.",
+        "site": "Where its columns were last selected.",
+        "over": "For a value without rows, those that it summarises.",
+        "counted": "The errors that selected these rows, so that their number is a score.",
+        "parts": "For a tuple, the lineage of each item.",
+        "stream": "For an iterator, the lineage of the item at each position.",
+        "detail": "Whatever else an adapter needs, such as the keys of a grouping.",
+        "many_rows": "It has rows, and does not lie within one.",
+        "trait": None,
+        "learned": "The influences in `trait`.",
+    }
+    trait: Trait
+    learned: Learned
 
-    def __init__(self, trait: Trait | None = PLAIN, **fields: Any) -> None:
-        self.__dict__ = fields
-        self._trait = trait
-
-    @property
-    def trait(self) -> Trait:
-        if self._trait is None:
-            self._trait = blend(self.columns or ())
-        return self._trait
-
-    @property
-    def learned(self) -> Learned:
-        return self.trait.learned
-
-    @property
-    def many_rows(self) -> bool:
-        return self.rows is not None and self.axis != ONE_ROW
+    def __init__(
+        self,
+        trait: Trait | None = PLAIN,
+        rows: Rows | None = None,
+        axis: int = 0,
+        columns: tuple[Trait, ...] | None = None,
+        names: Any = None,
+        index: Any = None,
+        site: Site | None = None,
+        over: Rows | None = None,
+        counted: Lineage | None = None,
+        parts: Sequence[Lineage | None] | None = None,
+        stream: Callable[[int], Lineage | None] | None = None,
+        detail: Any = None,
+    ) -> None:
+        if trait is None:
+            self.__class__ = _Unblended
+        else:
+            self.trait, self.learned = trait, trait.learned
+        self.rows = rows
+        self.axis = axis
+        self.many_rows = rows is not None and axis != ONE_ROW
+        self.columns = columns
+        self.names = names
+        self.index = index
+        self.site = site
+        self.over = over
+        self.counted = counted
+        self.parts = parts
+        self.stream = stream
+        self.detail = detail
 
     def __repr__(self) -> str:
-        return f"Lineage({self.__dict__})"
+        return f"Lineage({self.trait}, rows={self.rows}, axis={self.axis})"
 
-    def but(self, **changes: Any) -> Lineage:
-        if "trait" in changes:
-            changes["_trait"], changes["columns"] = changes.pop("trait"), None
-        elif "columns" in changes:
-            changes["_trait"] = self.trait if changes["columns"] is None else None
-        elif self._trait is None and "rows" in changes:
-            # Blend the columns once, and not again for every batch.
-            changes["_trait"] = self.trait
-        changed = object.__new__(Lineage)
-        changed.__dict__ = self.__dict__ | changes
-        return changed
+    def but(
+        self,
+        *,
+        trait: Trait | None = _SAME,
+        rows: Rows | None = _SAME,
+        axis: int = _SAME,
+        columns: tuple[Trait, ...] | None = _SAME,
+        names: Any = _SAME,
+        index: Any = _SAME,
+        site: Site | None = _SAME,
+        over: Rows | None = _SAME,
+        counted: Lineage | None = _SAME,
+        parts: Sequence[Lineage | None] | None = _SAME,
+        stream: Callable[[int], Lineage | None] | None = _SAME,
+        detail: Any = _SAME,
+    ) -> Lineage:
+        if trait is not _SAME:
+            columns = None
+        elif columns is _SAME:
+            # With other rows, blend the columns now, and not again for every batch.
+            can_wait = rows is _SAME and type(self) is _Unblended
+            trait, columns = None if can_wait else self.trait, self.columns
+        else:
+            trait = self.trait if columns is None else None
+        return Lineage(
+            trait,
+            self.rows if rows is _SAME else rows,
+            self.axis if axis is _SAME else axis,
+            columns,
+            self.names if names is _SAME else names,
+            self.index if index is _SAME else index,
+            self.site if site is _SAME else site,
+            self.over if over is _SAME else over,
+            self.counted if counted is _SAME else counted,
+            self.parts if parts is _SAME else parts,
+            self.stream if stream is _SAME else stream,
+            self.detail if detail is _SAME else detail,
+        )
 
     def bare(self, **changes: Any) -> Lineage:
         """The rows and the blended trait alone, for a value of another shape."""
+        if not changes:
+            return Lineage(self.trait, self.rows, self.axis)
         trait = changes.pop("trait", None) or self.trait
         return Lineage(trait, **{"rows": self.rows, "axis": self.axis, **changes})
 
@@ -179,6 +224,17 @@ class Lineage:
         both = {id(t.learned): t.learned for t in self.columns}
         both = {key: merged(each, learned) for key, each in both.items()}
         return self.mapped(lambda trait: Trait(both[id(trait.learned)], *trait[1:]))
+
+
+class _Unblended(Lineage):
+    """One whose `trait` nobody has asked for yet. A wide table's is costly, and seldom needed."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> Any:
+        self.trait = blend(self.columns or ())
+        self.learned, self.__class__ = self.trait.learned, Lineage  # type: ignore[assignment]
+        return getattr(self, name)
 
 
 def learning(learned: Learned) -> Lineage:

@@ -118,6 +118,8 @@ class Rows:
         "_parent",
         "_set",
         "copies",
+        "count",
+        "followed_by",
         "offered",
         "picked",
         "start",
@@ -132,6 +134,7 @@ class Rows:
         copies: Copies | None = None,
     ) -> None:
         self._ids = ids
+        self.count = len(ids)
         self._set: RowSet | None = None
         self._parent: weakref.ref[Rows] | None = None
         self.picked = picked
@@ -142,9 +145,11 @@ class Rows:
         self.copies = copies
         self.offered = NO_ROWS
         """The rows that a sampler thinned out to get exactly these."""
+        self.followed_by: Rows | None = None
+        """For a training batch, those after it that went the same way without being traced."""
 
     def __len__(self) -> int:
-        return len(self._ids)
+        return self.count
 
     def __bool__(self) -> bool:
         return True

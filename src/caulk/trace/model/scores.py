@@ -199,6 +199,12 @@ def _settled(parts: Sequence[Part]) -> Tally:
     return total
 
 
+def _followers(parts: Sequence[Part]) -> Tally:
+    """The training batches that went into a sum just as these did, but were not traced."""
+    batches = [part.rows.followed_by for part in parts if part.rows and part.rows.followed_by]
+    return Tally(Rows.concatenate(batches).set, by_hand=True) if batches else EMPTY
+
+
 class Score:
     """A figure of merit. Parts wait unjudged, since `backward` may still claim a loss."""
 
@@ -241,7 +247,8 @@ class Score:
         return self._tally.rows | (Rows.concatenate(pending).set if pending else NO_ROWS)
 
     def peek(self) -> Tally:
-        return self._tally.plus(_settled(self._parts))
+        tally = self._tally.plus(_settled(self._parts))
+        return tally.plus(_followers(self._parts)) if self.pooled else tally
 
     @property
     def tally(self) -> Tally:
@@ -266,8 +273,8 @@ class Score:
         total._tally = self._tally.plus(other._tally)
         total._parts = self._parts + other._parts
         if len(total._parts) > _MOST_PENDING:
-            total._tally = total._tally.plus(_settled(total._parts[:-8]))
-            total._parts = total._parts[-8:]
+            older, total._parts = total._parts[:-8], total._parts[-8:]
+            total._tally = total._tally.plus(_settled(older)).plus(_followers(older))
         if other.version != self._last_version:
             total.version, total._last_version = hash((self.version, other.version)), other.version
         total.weight = self.weight + other.weight

@@ -28,47 +28,57 @@ class Unit(NamedTuple):
 class Site:
     """One instrumented expression or statement. Most fields apply to a few kinds only."""
 
-    name = ""
-    function: Any = None
-    operands: Sequence[Operand] = ()
-    keywords: Sequence[str | None] = ()
-    """For a call, each argument's keyword; `*` and `**` for those unpacked; else `None`."""
-    receiver: Operand = None
-    literal = False
-    """The key of this subscript is written out, as in `ranking[0]`."""
-    pattern: Any = None
-    targets: Sequence[tuple[dict[Any, Any], str]] = ()
-    """The names that the arms of this branch, or the body of this loop, may assign."""
-    counters: Sequence[tuple[dict[Any, Any], str]] = ()
-    names: Sequence[str] = ()
-    slots: dict[str, Any]
-    owner: Site | None = None
-    """The loop that a `break` leaves, or the first test of an `elif` chain."""
-    local = False
-    can_cool = True
-
-    # What follows changes as the code runs.
-    noted: Any = None
-    open: Any = None
-    decision: Any = None
-    cursor: Any = None
-    text: Any = None
-    """For a loop over the words of one row, the lineage of that row."""
-    passes = 0
-    idle_passes = 0
-    last_touch = -1
-    last_event = -1
-    last_novelty = -1
-    steady = False
-    exhausted = False
+    __slots__ = (
+        *("unit", "line", "guards", "index", "name", "function", "operands", "keywords"),
+        *("receiver", "literal", "pattern", "targets", "counters", "names", "slots", "owner"),
+        *("local", "can_cool", "route", "place", "noted", "open", "decision", "cursor", "text"),
+        *("passes", "idle_passes", "last_touch", "last_event", "last_novelty", "steady"),
+        "exhausted",
+    )
 
     def __init__(self, unit: Unit, line: int, guards: tuple[Site, ...] = ()) -> None:
         self.unit = unit
         self.line = line
         self.guards = guards
+        """The branches and loops that it lies under."""
         self.index = len(SITES)
         SITES.append(self)
         HOT.append(True)
+
+        self.name = ""
+        self.function: Any = None
+        self.operands: Sequence[Operand] = ()
+        self.keywords: Sequence[str | None] = ()
+        """For a call, each argument's keyword; `*` and `**` for those unpacked; else `None`."""
+        self.receiver: Operand = None
+        self.literal = False
+        """The key of this subscript is written out, as in `ranking[0]`."""
+        self.pattern: Any = None
+        self.targets: Sequence[tuple[dict[Any, Any], str]] = ()
+        """The names that the arms of this branch, or the body of this loop, may assign."""
+        self.counters: Sequence[tuple[dict[Any, Any], str]] = ()
+        self.names: Sequence[str] = ()
+        self.slots: Any = None
+        """For a function, the slots of its names."""
+        self.owner: Site | None = None
+        """The loop that a `break` leaves, or the first test of an `elif` chain."""
+        self.local = False
+        self.can_cool = True
+
+        # What follows changes as the code runs.
+        self.route: Any = None
+        """For a call, where the last one went."""
+        self.place = Place(self)
+        """The last chain of calls that led here."""
+        self.noted: Any = None
+        self.open: Any = None
+        self.decision: Any = None
+        self.cursor: Any = None
+        self.text: Any = None
+        """For a loop over the words of one row, the lineage of that row."""
+        self.passes = self.idle_passes = 0
+        self.last_touch = self.last_event = self.last_novelty = -1
+        self.steady = self.exhausted = False
 
     def __repr__(self) -> str:
         return str(self.location(""))

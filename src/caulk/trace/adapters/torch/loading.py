@@ -18,6 +18,7 @@ from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import Lineage, Trait, blend, new_column
 from caulk.trace.model.rows import UNFILLED, Rows
 from caulk.trace.model.sites import Site
+from caulk.trace.routines import PACE, Draw
 
 Fields = dict[Any, Lineage]
 """The lineage of each member of a sample, over the whole data set. `None` stands for the rest."""
@@ -140,6 +141,8 @@ class Plan:
         """The rows that a sampler draws from, where they are not the whole data set."""
         self.seen: Any = None
         self.count = len(loader.dataset) if self.watches else 0
+        self.draws: list[Draw] = []
+        """Its last two batches."""
 
     def needs_tracing(self, indices: Any) -> bool:
         return self.watches and (self.seen is None or not self.seen[indices].all())
@@ -176,6 +179,9 @@ class Plan:
             fields: Fields = {None: Lineage(Trait(unknown), rows=S.ledger.new_rows(len(indices)))}
         else:
             fields = _taken(self.fields, indices, self.site)
+            whole, taken = _whole(self.fields).rows, _whole(fields).rows
+            if whole is not None and taken is not None:
+                self.draws = [*self.draws[-1:], Draw(self, whole, indices, taken)]
         for each in fields.values():
             if each.rows is not None:
                 each.rows.belong_to(self.pool or each.rows.parent or each.rows, self.site)
@@ -302,10 +308,13 @@ def _deliver(iterator: Any, plan: Plan, batch: Any, op: Op) -> None:
     if indices is None or not getattr(iterator, "_in_order", True):
         return
     S.events += 1
+    if not op.returns and PACE.skips(plan, indices, lambda: plan.tag(batch, _as_array(indices))):
+        return
     S.touch()
     if op.returns:
         plan.learn(_as_array(indices), op.returns)
     plan.tag(batch, _as_array(indices))
+    PACE.delivered(None if op.returns else plan.draws)
 
 
 def _patch() -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import arrays, indexing
 from caulk.trace.adapters.arrays import ArrayKind, register
 from caulk.trace.adapters.torch import training
-from caulk.trace.flow import algebra, assembly, copies, output, unknown
+from caulk.trace.flow import algebra, assembly, copies, output, sources, unknown
 from caulk.trace.flow.kinds import is_a, is_data, register_kind, shape_of
 from caulk.trace.flow.operation import Handler, Op, handler
 from caulk.trace.flow.table import put
@@ -25,7 +26,17 @@ class _Tensor(ArrayKind):
         return not value.is_floating_point()
 
     def number(self, value: Any) -> float | None:
-        return float(value.item()) if value.numel() == 1 and not value.is_complex() else None
+        if value.numel() != 1 or value.is_complex() or not training.is_readable(value):
+            return None
+        return float(value.item())
+
+    def getitem(self, op: Op) -> Lineage | None:
+        key = op.args[1]
+        keys = key if type(key) is tuple else (key,)
+        if all(training.is_readable(each) for each in keys if is_a(each, type(op.args[0]))):
+            return super().getitem(op)
+        inputs = [lineage for _, lineage in op.gathered()]
+        return sources.lost(op.result, inputs, op.site, "positions that could not be read")
 
     def content(self, value: Any) -> Any:
         value = value.detach().cpu()
@@ -51,6 +62,14 @@ def _each(function: Handler) -> Handler:
         return None
 
     return handle
+
+
+def _reduction(op: Op) -> Lineage | None:
+    """A penalty on the weights is no statistic, and its operand no new source of rows."""
+    subject = op.subject
+    if is_instance(subject, "torch.Tensor") and subject.requires_grad and not op.data(subject):
+        return None
+    return arrays.reduction(op)
 
 
 def _extreme(op: Op) -> Lineage | None:
@@ -121,7 +140,7 @@ register(arrays.missing, _ALL, "isnan isinf isfinite")
 register(arrays.reshaped, _ALL, "view view_as reshape reshape_as flatten ravel squeeze* unsqueeze*")
 register(arrays.transposed, _ALL, "t transpose permute swapaxes swapdims moveaxis movedim")
 register(
-    _each(arrays.reduction),
+    _each(_reduction),
     _ALL,
     """sum mean std var median quantile nanmean nansum prod norm any all amax amin count_nonzero
     logsumexp mode std_mean""",

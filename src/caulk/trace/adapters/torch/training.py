@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from caulk.libraries.calls import is_instance
-from caulk.trace.flow import algebra, branches, copies, models, operators, twins
+from caulk.trace.flow import algebra, branches, copies, models, operators, sources, twins
 from caulk.trace.flow.kinds import is_a, is_data
 from caulk.trace.flow.operation import Op, before, handler
 from caulk.trace.flow.session import S
@@ -38,6 +38,7 @@ from caulk.trace.model.lineage import (
 from caulk.trace.model.rows import Rows
 from caulk.trace.model.scores import Score
 from caulk.trace.model.sites import Place
+from caulk.trace.routines import PACE
 
 _UNSEEN = "a model whose training was not seen"
 _MOST_PENDING = 4096
@@ -70,13 +71,17 @@ class Weights:
         # Earlier predictions share the old record, and must not see the later training.
         self.learned = {i: None for i in (*self.learned, stage) if i is not previous}
 
+    def trained_on(self, rows: Rows, place: Place) -> None:
+        self.grow("fit", "fit", place, self.name, rows)
+        self.version = clock()
+
     def step(self, settings: Learned) -> None:
-        for rows, learned, place in self.pending:
-            self.grow("fit", "fit", place, self.name, rows)
+        pending, self.pending = self.pending, []
+        for rows, learned, place in pending:
+            self.trained_on(rows, place)
             self.learned.update(learned)
-        if self.pending:
             self.learned.update(settings)
-            self.version, self.pending = clock(), []
+            PACE.stepped(self, rows, place)
 
 
 class _Parts:
@@ -119,16 +124,23 @@ def learned_by(module: Any) -> Learned:
     return merge_all(weights.learned for weights in parts_of(module).weights)
 
 
-def _tensors(value: Any, depth: int = 3) -> Iterator[Any]:
+def is_readable(tensor: Any) -> bool:
+    """To read a tensor while a CUDA graph is being captured would break the capture."""
+    if tensor.is_cuda:
+        return not sys.modules["torch"].cuda.is_current_stream_capturing()
+    return not tensor.is_meta
+
+
+def tensors_in(value: Any, depth: int = 3) -> Iterator[Any]:
     if is_data(value):
         yield value
     elif depth and is_a(value, (tuple, list, dict)) and len(value) <= 64:
         for member in dict.values(value) if is_a(value, dict) else value:
-            yield from _tensors(member, depth - 1)
+            yield from tensors_in(member, depth - 1)
 
 
 def _inputs(op: Op) -> list[Lineage]:
-    values = [each for value, _ in op.arguments() for each in _tensors(value)]
+    values = [each for value, _ in op.arguments() for each in tensors_in(value)]
     found = [lineage for value in values if (lineage := op.data(value))]
     if not any(each.rows is not None for each in found) and values:
         found.insert(0, op.rows(values[0]) or Lineage())
@@ -178,7 +190,7 @@ def forward(op: Op) -> Lineage | None:
     )
     axis = ONE_ROW if lead.axis == ONE_ROW else 0
     lineage = Lineage(Trait(learned, PREDICTION, guess=guess), rows=lead.rows, axis=axis)
-    for member in _tensors(op.result):
+    for member in tensors_in(op.result):
         is_loss = not member.shape and axis != ONE_ROW and len(lead.rows) > 1
         put(member, _loss_of(op, lineage, None, "loss") if is_loss else lineage)
     return None
@@ -236,7 +248,9 @@ def backward(op: Op) -> None:
     S.events += 1
     _watch_steps()
     parts = [part for score in lineage.trait.scores for part in score.pending]
-    place = op.place
+    place, control = op.place, op.control
+    if is_data(value) and not is_readable(value):
+        control = merged(control, sources.opaque(op.site, "a CUDA graph, whose replays are unseen"))
     for part in parts or [algebra.part_of(lineage)]:
         if part.rows is None:
             continue
@@ -246,7 +260,7 @@ def backward(op: Op) -> None:
         from_labels = spread(labels.learned, labels.rows) if labels else NOTHING
         for run in runs:
             run.trained = True
-            given = merge_all([run.learned, from_labels, op.control])
+            given = merge_all([run.learned, from_labels, control])
             if any(i in own or i.kind == "fit" or i.what is _UNSEEN for i in given):
                 given = upstream({i: None for i in given if i not in own and i.what is not _UNSEEN})
             for weights in run.weights:
@@ -281,7 +295,7 @@ def weights_of(optimiser: Any) -> Iterable[Weights]:
 
 
 def _after_step(optimiser: Any, *_: Any) -> None:
-    if not S.active:
+    if not S.active or PACE.is_idle():
         return
     try:
         own = lookup(optimiser)
@@ -301,7 +315,7 @@ def _watch_steps() -> None:
         module = sys.modules["torch.optim.optimizer"]
         handle = module.register_optimizer_step_post_hook(_after_step)
         _state["hooked"] = True
-        S.undo += [handle.remove, lambda: _state.update(hooked=False, gradient=None)]
+        S.undo += [handle.remove, PACE.reset, lambda: _state.update(hooked=False, gradient=None)]
 
 
 @handler("torch.Optimizer.zero_grad", "torch.Module.zero_grad")
@@ -384,12 +398,6 @@ def _revisited(op: Op) -> Lineage | None:
         parts_of(op.receiver, fresh=True)
     op.fresh = False
     return op.own if op.result is op.receiver else None
-
-
-@handler("torch.Optimizer.step")
-def _stepped(op: Op) -> None:
-    """PyTorch's own hook reports each step, so this line needs no further look."""
-    op.site.function = getattr(op.function, "__func__", None)
 
 
 @handler("torch.Module.*", "torch.Optimizer.*", "torch.LRScheduler.*", "torch.optim.step")
