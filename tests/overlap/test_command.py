@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import os
 import subprocess
@@ -6,6 +7,9 @@ import sys
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 from caulk.cli import invoke
@@ -132,8 +136,8 @@ def test_dates_stored_as_numbers_on_one_side_are_refused(run, number):
 
 def test_a_column_written_in_two_ways_is_named(run):
     text = run("a.csv b.csv", a="t,x,day\na,1.5 kg,01.02.24\n", b=CLEAN)[2]
-    assert "skipped exact-copy: column 'x' holds text (a.csv, row 2: '1.5 kg') but numbers" in text
-    assert "skipped exact-copy: column 'day' holds text" in text
+    assert "mismatched column: column 'x' holds text (a.csv, row 2: '1.5 kg') but numbers" in text
+    assert "skipped mismatched column: column 'day' holds text" in text
     _, figures, text = run("a.csv b.csv --date-order dmy", a="t,x,day\na,150%,01.02.24\n")
     assert counts(figures) == [("a.csv", "b.csv", 1)]
     assert "50% equals 0.5, not 50" in text
@@ -147,6 +151,54 @@ def test_another_column_shows_the_decimal_mark_of_a_whole_row(run):
 def test_long_whole_numbers_keep_every_digit(run):
     _, figures, _ = run("a.csv b.csv", a=f"n\n{10**18}.0\n", b=f"n\n{10**18 + 1}\n{10**18}\n")
     assert [it["test"]["row"] for it in figures["matches"] if it["kind"] == "exact"] == [3]
+
+
+def test_an_id_that_is_compared_is_a_gap_of_its_own():
+    report = check_overlap(*EXAMPLE)
+    (gap,) = report.skipped
+    assert "exact-copy" in report.checked
+    assert gap.check == "copies under another id"
+    assert gap.reason.endswith("--id id to leave it out, or name the column to compare with --text")
+
+
+def _parquet(frame):
+    frame.to_parquet("narrow.parquet")
+    return "narrow.parquet"
+
+
+@pytest.mark.parametrize("twin", ["as stored", "widened", "before it was narrowed"])
+@pytest.mark.parametrize(
+    ("float_type", "held_as"),
+    [
+        ("float32", _parquet),
+        ("float16", _parquet),
+        ("float32", lambda frame: frame.astype("Float32")),
+        ("float32", lambda frame: frame.astype("float[pyarrow]")),
+        ("float32", pl.from_pandas),
+        ("float32", lambda frame: {name: frame[name].to_numpy() for name in frame}),
+    ],
+)
+def test_narrow_floats_match_their_csv_twin(folder, float_type, held_as, twin):
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)) * [1, 1e-3, 1e4]).add_prefix(
+        "x"
+    )
+    wide.iloc[0] = [np.nan, 0.1, 7]
+    narrow = wide.astype(float_type)
+    saved = {"as stored": narrow, "widened": narrow.astype(float)}.get(twin, wide)
+    saved.to_csv("twin.csv", index=False)
+    # The nearest other value is no copy.
+    narrow.iloc[-1, 0] = np.nextafter(narrow.iloc[-1, 0], np.array(9, float_type))
+    for splits in itertools.permutations([held_as(narrow), "twin.csv"]):
+        report = check_overlap(*splits, near=None)
+        assert [(it.rule, it.count) for it in report.findings] == [("exact-copy", 19)]
+        assert f"3 columns compared as {float_type}" in report.notes[0]
+
+
+def test_only_the_narrow_column_is_rounded_and_only_its_numbers():
+    narrow = {"n": [2**24 + 1] * 2, "x": np.array([0.1, np.inf], np.float32)}
+    other = {"n": [2**24, *[2**24 + 1] * 3], "x": ["0.1", "0.1", "1e300", "none of these"]}
+    matches = check_overlap(narrow, other, near=None).to_dict()["figures"]["matches"]
+    assert [it["test"]["row"] for it in matches] == [1]
 
 
 def test_the_word_na_alone_in_a_row_is_a_text(run):

@@ -98,6 +98,12 @@ def test_whole_rows_of_a_spark_frame_give_the_same_report(spark):
         check_overlap(distributed(spark, pd.DataFrame({"d": [45323]})), {"d": ["2024-02-01"]})
 
 
+def test_a_float_column_of_a_spark_frame_matches_its_text(spark):
+    frame = spark.createDataFrame([("a", 0.1), ("b", None), ("c", 0.3)], "t string, x float")
+    report = check_overlap(frame, {"t": ["a", "b", "c"], "x": ["0.1", "", "0.31"]}, near=None)
+    assert [(it.rule, it.count) for it in report.findings] == [("exact-copy", 2)]
+
+
 def test_one_spark_frame_can_hold_every_split(spark):
     both = pd.concat([TEST.assign(part="Test"), TRAIN.assign(part="train")])
     report = check_overlap(distributed(spark, both), split="part", **OPTIONS)

@@ -24,6 +24,8 @@ class Wanted:
     split: str | None = None
     by_value: bool = False
     """Whether numbers and dates in the text columns are brought to one spelling."""
+    float_types: tuple[tuple[str, str], ...] = ()
+    """Text columns that a split stores in under 64 bits, each with the type to round it to."""
 
     def with_roles(self) -> list[tuple[str, str]]:
         named = [

@@ -14,6 +14,7 @@ from caulk.overlap.ids import IdCheck, listed
 from caulk.overlap.settings import Wanted
 from caulk.plaintext import plural
 from caulk.tables import NoRows, Table, TableOptions, TableStream, find_files, open_table
+from caulk.tables.plain import rounded_to
 
 Note = Callable[[str], None]
 
@@ -61,10 +62,14 @@ def split_names(table: Table, column: str) -> list[str]:
 
 def rows_of(table: Table, part: int, wanted: Wanted, only: str | None) -> Rows:
     """The wanted columns of the rows whose split is `only`, or of all."""
+    cells = list(map(table.plain_text if wanted.by_value else table.text, wanted.text))
+    for name, float_type in wanted.float_types:
+        at = wanted.text.index(name)
+        cells[at] = rounded_to(float_type, cells[at])
     rows = Rows(
         part,
         table.rows,
-        list(map(table.plain_text if wanted.by_value else table.text, wanted.text)),
+        cells,
         [table.text(name) for name in wanted.groups],
         None if wanted.id is None else table.text(wanted.id, strip=True),
         None if wanted.label is None else table.text(wanted.label),

@@ -9,6 +9,8 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from caulk.errors import InputError
 from caulk.overlap.ids import empty_ids, repeated_id
 from caulk.overlap.settings import Wanted
@@ -44,8 +46,13 @@ class SparkSource(Source):
 
     def head(self, wanted: Wanted) -> Table:
         names = self._names(wanted)
-        records = self.frame.select(*map(self._column, names)).limit(SAMPLE_CELLS).collect()
+        frame = self.frame.select(*map(self._column, names))
+        records = frame.limit(SAMPLE_CELLS).collect()
         cells = {name: [record[at] for record in records] for at, name in enumerate(names)}
+        for name, (_, stored) in zip(names, frame.dtypes, strict=True):
+            if stored == "float":
+                # Python's floats would hide that the column has 32 bits.
+                cells[name] = list(np.array(cells[name], np.float32))
         return Table(self.name, cells, range(len(records)))
 
     def distributed(

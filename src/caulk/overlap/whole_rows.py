@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from caulk.errors import InputError
 from caulk.overlap.settings import Wanted
 from caulk.overlap.sources import Note, Source
+from caulk.plaintext import plural
 from caulk.report import Skipped
 from caulk.tables import Table
-from caulk.tables.plain import Content, content_of
+from caulk.tables.plain import Content, content_of, narrow_float_type
 
 _INDEX_COLUMNS = ("Unnamed: 0", "__index_level_0__")
 
@@ -47,14 +48,35 @@ def whole_row(
     if wanted.id is None and (likely := [name for name in shared if name.casefold() == "id"]):
         reason = (
             f"rows that differ only in {likely[0]!r} are not exact copies, since it is compared "
-            f"as part of the row; give --id {likely[0]} to leave it out"
+            f"as part of the row; give --id {likely[0]} to leave it out, or name the column to "
+            "compare with --text"
         )
-        skipped.append(Skipped("exact-copy", reason))
+        skipped.append(Skipped("copies under another id", reason))
+    float_types: dict[str, str] = {}
     if len(sources) > 1:
         heads = [source.head(Wanted(text=tuple(shared))) for source in sources]
         for name in shared:
             _compare_contents(name, heads, note, skipped)
-    return dataclasses.replace(wanted, text=tuple(shared), by_value=True)
+        float_types = _float_types(shared, heads, note)
+    return dataclasses.replace(
+        wanted, text=tuple(shared), by_value=True, float_types=tuple(float_types.items())
+    )
+
+
+def _float_types(names: Sequence[str], heads: Sequence[Table], note: Note) -> dict[str, str]:
+    """A float32 0.1 is 0.10000000149, and equals the 0.1 of a CSV file only if both are rounded."""
+    narrowest = {}
+    for name in names:
+        stored = {narrow_float_type(table, name) for table in heads}
+        if len(stored) > 1:
+            narrowest[name] = min(filter(None, stored))
+    for float_type in sorted(set(narrowest.values())):
+        columns = [name for name in narrowest if narrowest[name] == float_type]
+        note(
+            f"{plural(len(columns), 'column')} compared as {float_type}, the type in one of the "
+            f"splits: {', '.join(map(repr, columns[:10]))}"
+        )
+    return narrowest
 
 
 def _compare_contents(
@@ -81,7 +103,7 @@ def _compare_contents(
             note(f"{problem}; 50% equals 0.5, not 50")
         else:
             reason = f"{problem}, and such rows are never equal; write the column in one way"
-            skipped.append(Skipped("exact-copy", reason))
+            skipped.append(Skipped("mismatched column", reason))
 
 
 def _describe(table: Table, name: str, content: Content) -> str:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 
 from caulk.errors import InputError
 from caulk.tables.cells import as_text, is_missing_word
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 Kind = Literal["numbers", "percentages", "dates", "text"]
 
 SAMPLE_CELLS = 200
+_ARROW_FLOATS = {"halffloat": "float16", "float": "float32"}
 _VERSION = re.compile(r"\d+\.\d+\.\d\d")
 
 
@@ -70,3 +74,35 @@ def to_plain_text(table: Table, column: str) -> list[str]:
         instants = readable_instants(table, column)
     written = map(as_text, instants.astype("M8[us]").tolist())
     return [date or text for date, text in zip(written, texts, strict=True)]
+
+
+def narrow_float_type(table: Table, column: str) -> str | None:
+    """`float16` or `float32`, if the column is stored as one."""
+    cells = table.cells[table.find(column)]
+    if isinstance(cells, list):
+        stored = {type(cell).__name__ for cell in cells[:SAMPLE_CELLS]}
+    else:
+        # narwhals may have no name for 16 bits, and each library has its own.
+        native = cells.to_native()
+        name = str(native.dtype if hasattr(native, "dtype") else native.type).lower()
+        name = name.removesuffix("[pyarrow]")
+        stored = {_ARROW_FLOATS.get(name, name)}
+    return min(stored & {"float16", "float32"}, default=None)
+
+
+def rounded_to(float_type: str, texts: list[str]) -> list[str]:
+    """Each number as the shortest text for the nearest value of that type. Other cells stay."""
+    distinct = list(set(texts))
+    with np.errstate(over="ignore"):
+        numbers = np.fromiter(map(_float_or_nan, distinct), np.float64).astype(float_type)
+    finite = np.isfinite(numbers)
+    shortest = map(as_text, map(float, numbers[finite].astype(str)))
+    rounded = dict(zip(itertools.compress(distinct, finite), shortest, strict=True))
+    return list(map(rounded.get, texts, texts))
+
+
+def _float_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
