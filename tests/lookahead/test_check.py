@@ -136,13 +136,16 @@ def test_a_bypass_is_a_warning_until_the_future_probes_clear_it(check):
     assert (doubtful.status, pairs(doubtful.bypassed)) == ("pass", [("x", "a")])
     assert doubtful.matrix["x"]["a"] == "bypass"
     doubtful.raise_for_leaks()
+    assert "or drop it from the declaration" in doubtful.bypassed[0].help
+    assert "a cutoff (--cutoff) or a row time (--row-time)" in doubtful.bypassed[0].help
+    assert "declaration" not in check(first_price, None).bypassed[0].help
     assert not check(first_price, {"x": ["a"]}, cutoff=CUT).findings
 
 
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({}, "give a cutoff or a row_time"),
+        ({}, "give a cutoff (--cutoff) or a row time (--row-time)"),
         ({"cutoff": "2030-01-01"}, "outside the data"),
         ({"cutoff": "1999-01-01"}, "outside the data"),
     ],

@@ -118,7 +118,31 @@ def test_clock_joins_the_manifest_and_the_metadata(caulk):
     code, report, err = caulk("clock", None, EXAMPLES / "run_times.csv", name=EXAMPLES / "runs.csv")
     assert (code, report["figures"]["leak_margin_s"]) == (1, -3450)
     assert len(report["figures"]["rule_b_overlaps"]) == 3
-    assert "next: " in err
+    assert "\nSimulated time\n" in err
+    assert err.count("start every test run after") == 1
+
+
+def test_clock_gives_a_next_step_where_no_finding_does(caulk):
+    header = "run_id,split,sim_start_s,sim_end_s\na,train,0,1\n"
+    assert "next: Give every run a side" in caulk("clock", header)[2]
+    assert "next: Go ahead" in caulk("clock", header + "b,test,2,3\n")[2]
+
+
+def test_clock_says_where_the_times_can_come_from(caulk):
+    code, _, err = caulk("clock", None, name=EXAMPLES / "runs.csv")
+    assert code == 2
+    assert "help: give METADATA, or name it with --start; choose from 'run_id'" in err
+    Path("times.csv").write_text("run_id,sim_start_s,stop\nrun-1,0,1\n")
+    err = caulk("clock", None, "times.csv", name=EXAMPLES / "runs.csv")[2]
+    assert "help: name it with --end" in err
+
+
+def test_split_titles_its_table_and_names_the_paradigm_option(caulk):
+    err = caulk("split", None, name=EXAMPLES / "windows.csv")[2]
+    assert "\nSides (14 train rows, 4 test rows)\n" in err
+    assert "name the paradigm with --paradigm" in err
+    err = caulk("split", None, "--paradigm", "cross-subject", name=EXAMPLES / "windows.csv")[2]
+    assert "\nSides (14 train rows, 4 test rows; cross-subject)\n" in err
 
 
 def test_clock_reads_one_table_with_columns_named_by_option(caulk):

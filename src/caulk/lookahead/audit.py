@@ -159,7 +159,7 @@ class Audit:
         """Run the future probes, or say why not."""
         timeline, options, runner = self._timeline, self._options, self._runner
         if not self._asked_about_time:
-            return "give a cutoff or a row_time"
+            return "give a cutoff (--cutoff) or a row time (--row-time)"
         for name, source in self._sources.items():
             if source.clock and (unknown := int((~source.clock.known).sum())):
                 count = f"{unknown:,} of {plural(len(source.frame), 'row')}"
@@ -255,7 +255,8 @@ class Audit:
                     expected = self._may_read(feature, name)
                 cleared = self._is_cleared(name) and not reads_future
                 if expected and feature not in reading.follows_clock and not cleared:
-                    findings.append(self._writer.bypass(feature, self._sources[name], reads_future))
+                    source, declared = self._sources[name], self._options.declared is not None
+                    findings.append(self._writer.bypass(feature, source, reads_future, declared))
         return findings
 
     def _checked(self) -> list[str]:

@@ -66,7 +66,10 @@ class Writer:
             advice = f"to choose the output's rows, {advice}"
             kinds = {self._baseline.columns[name].kind for name in self._baseline.layout.identity}
             if self._timeline.rows is None and "time" in kinds:
-                advice += "; if each row is for its own moment, give row_time instead of cutoff"
+                advice += (
+                    "; if each row is for its own moment, give a row time (--row-time) instead "
+                    "of a cutoff"
+                )
         message = f"{_subject(feature)} reads {what} {ahead}"
         return Finding(FUTURE, "error", message, advice, 1, self._code.find(feature), evidence)
 
@@ -83,12 +86,19 @@ class Writer:
         advice = f"stop reading `{source.name}`, or declare it if its rows are known in time"
         return Finding(LEAK, "error", message, advice, 1, self._code.find(feature), evidence)
 
-    def bypass(self, feature: Hashable, source: Source, reads_future: bool) -> Finding:
+    def bypass(
+        self, feature: Hashable, source: Source, reads_future: bool, declared: bool
+    ) -> Finding:
         clock = f"{source.name}.{source.clock_name}"
         message = f"`{feature}` may read `{source.name}`, yet did not move when `{clock}` did"
-        advice = f"filter `{source.name}` on its clock, or drop it from the declaration"
+        advice = f"filter `{source.name}` on its clock"
+        if declared:
+            advice += ", or drop it from the declaration"
         if not reads_future:
-            advice += "; a cutoff or row_time within the data settles whether the future is read"
+            advice += (
+                "; a cutoff (--cutoff) or a row time (--row-time) within the data settles "
+                "whether the future is read"
+            )
         evidence = {
             "feature": feature,
             "source": source.name,

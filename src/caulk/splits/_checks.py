@@ -169,7 +169,7 @@ class Pair:
         if severity == "warning":
             advice = (
                 f"that is a leak if the score is to hold for new {nouns}; name the paradigm "
-                "(cross-subject, cross-session or within-session) to have it judged"
+                "with --paradigm (cross-subject, cross-session or within-session) to have it judged"
             )
         self._find(
             "shared-group",

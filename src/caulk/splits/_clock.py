@@ -83,8 +83,11 @@ class ClockReport(SplitReport):
         if self.leak_margin_s is not None:
             margin = _number(self.leak_margin_s)
             lines.append(f"margin (first test time less last train time): {margin} s")
+        # With a finding, the next step is its help, which has been printed already.
+        if not self.errors and (self.status == "incomplete" or not self.warnings):
+            lines.append(f"next: {self.next_step}")
         header = ["side", "runs", "from (s)", "to (s)"] if rows else []
-        return [Section("simulated time", header, rows, [*lines, f"next: {self.next_step}"])]
+        return [Section("Simulated time", header, rows, lines)]
 
 
 def audit_temporal_split(runs: Any, *, metadata: Any = None, strict: bool = False) -> ClockReport:

@@ -152,7 +152,7 @@ class AuditReport(SplitReport):
         sizes = ", ".join(plural(size, f"{side} row") for side, size in self.sizes.items())
         labels = [" and ".join(comparison.sides) for comparison in self.comparisons]
         header, rows = comparison_table("sides", labels, self.comparisons)
-        title = f"{self.paradigm or 'split'}: {sizes}"
+        title = f"Sides ({sizes}; {self.paradigm})" if self.paradigm else f"Sides ({sizes})"
         return [Section(title, header, rows, self.notes)]
 
 

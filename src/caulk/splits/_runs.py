@@ -34,6 +34,7 @@ class RunMeta:
 
 
 FIELDS = tuple(field.name for field in dataclasses.fields(RunMeta))
+_NEEDED = {"sim_start_s": "--start", "sim_end_s": "--end"}
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,21 @@ def read_runs(manifest: Table, metadata: Table | None, columns: Mapping[str, str
     split = manifest.find(columns.get("split", "split"), role="split")
     sides = side_codes(manifest.values(split), manifest.where)
 
-    def column(field: str, *, needed: bool) -> tuple[Table, str] | None:
+    def column(field: str) -> tuple[Table, str] | None:
         name = columns.get(field, field)
         for table in reversed(tables):
             if found := table.get(name):
                 return table, found
-        return (tables[-1], tables[-1].find(name)) if needed or field in columns else None
+        if field not in _NEEDED and field not in columns:
+            return None
+        try:
+            return tables[-1], tables[-1].find(name)
+        except InputError as error:
+            if field in columns:
+                raise
+            other_table = "give METADATA, or " if metadata is None else ""
+            hint = f"{other_table}name it with {_NEEDED[field]}; {error.hint}"
+            raise InputError(error.message, hint) from None
 
     if metadata is None:
         own, theirs = np.arange(len(manifest)), np.arange(0)
@@ -106,7 +116,7 @@ def read_runs(manifest: Table, metadata: Table | None, columns: Mapping[str, str
         own, theirs = _join(listed, described)
     values = {}
     for field in FIELDS[2:]:
-        source = column(field, needed=field.startswith("sim_"))
+        source = column(field)
         if source is None:
             values[field] = np.full(len(own), np.nan)
             continue
