@@ -10,13 +10,22 @@ from pathlib import Path
 from caulk.errors import InputError
 
 
+@contextlib.contextmanager
+def _explaining_failure(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
 def check_output(
     path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()
 ) -> Path:
     """The absolute path to write, once it is known to be writable and not one of `inputs`."""
     target = Path(os.path.realpath(path))
-    if target.is_dir():
-        raise InputError(f"cannot write {path}: it is a folder", hint="name a file")
+    with _explaining_failure(path):
+        if target.is_dir():
+            raise InputError(f"cannot write {path}: it is a folder", hint="name a file")
     if not target.parent.is_dir():
         raise InputError(
             f"cannot write {path}: the folder {target.parent} does not exist",
@@ -31,23 +40,24 @@ def check_output(
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, which replaces it only if the block succeeds."""
+    """Yield a scratch path beside `path`, which replaces it only if the block succeeds.
+
+    An `OSError`, in the block or after it, becomes an `InputError` that names `path`.
+    """
     target = Path(path)
     scratch = target.with_name(f".{os.urandom(6).hex()}{target.suffix}")
     try:
-        yield scratch
-        with contextlib.suppress(OSError):
-            # A file that its owner has made private stays so.
-            scratch.chmod(target.stat().st_mode & 0o777)
-        os.replace(scratch, target)
+        with _explaining_failure(path):
+            yield scratch
+            with contextlib.suppress(OSError):
+                # A file that its owner has made private stays so.
+                scratch.chmod(target.stat().st_mode & 0o777)
+            os.replace(scratch, target)
     finally:
         with contextlib.suppress(OSError):
             scratch.unlink()
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
-    try:
-        with replacing(path) as scratch:
-            scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from caulk import Finding, InputError, Location, Report, Skipped, Waiver
-from caulk.files import replacing, write_text
+from caulk.files import check_output, replacing, write_text
 from caulk.render import terminal
 from caulk.report import Section
 
@@ -168,3 +168,11 @@ def test_a_fault_of_ours_shows_its_traceback_only_when_asked(debug, project, mon
     assert project.caulk(*COPIES, *debug) == 2
     assert "caulk itself failed: ZeroDivisionError" in project.err
     assert ("Traceback" in project.err) == bool(debug)
+
+
+def test_any_failure_to_write_names_the_file(tmp_path):
+    refused = pytest.raises(InputError, match=r"cannot write .*out\.png: Is a directory")
+    with refused, replacing(tmp_path / "out.png"):
+        tmp_path.write_text("")
+    with pytest.raises(InputError, match="cannot write"):
+        write_text(check_output(tmp_path / ("long" * 100)), "")

@@ -57,15 +57,12 @@ def format_of(path: str | os.PathLike[str]) -> str:
 def writing(path: str | os.PathLike[str], inputs: Iterable[str]) -> Iterator[Write]:
     """The file appears only once it is complete."""
     is_csv = format_of(path) == "csv"
-    try:
-        with (
-            replacing(check_output(path, inputs)) as scratch,
-            open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
-        ):
-            file.write((",".join(COLUMNS) + "\n") * is_csv)
-            yield file.write
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    with (
+        replacing(check_output(path, inputs)) as scratch,
+        open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        file.write((",".join(COLUMNS) + "\n") * is_csv)
+        yield file.write
 
 
 def lines(found: Found, format: str, train: Side, test: Side) -> Iterator[str]:

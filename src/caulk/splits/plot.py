@@ -57,11 +57,8 @@ def plot_temporal_leakage(
 def _save(report: AuditReport, path: str | os.PathLike[str]) -> None:
     """Write the plot to a file, without touching pyplot's backend or figures."""
     ax = _draw(report, None, None, require("matplotlib.figure", "--plot").Figure)
-    try:
-        with replacing(path) as scratch:
-            ax.figure.savefig(scratch, dpi=130)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+    with replacing(path) as scratch:
+        ax.figure.savefig(scratch, dpi=130)
 
 
 def _draw(report: AuditReport, fs: float | None, ax: Any, new_figure: Any) -> Any:
