@@ -20,15 +20,15 @@ def unit_of(file: str, source: str, cell: int | None = None) -> Unit:
     return Unit(file, cell, re.split(r"\r\n|\r|\n", source))
 
 
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _nested(constant)
+            yield from nested_codes(constant)
 
 
 def remember_plain(code: types.CodeType) -> None:
-    for each in _nested(code):
+    for each in nested_codes(code):
         S.plain.setdefault((each.co_filename, each.co_qualname, each.co_firstlineno), []).append(
             each
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import importlib.machinery
 import importlib.util
+import itertools
 import os
 import runpy
 import sys
@@ -87,6 +88,19 @@ def prepare_script(script: str, arguments: Sequence[str]) -> Callable[[], None]:
     return run
 
 
+def _is_below_a_plain_module(name: str) -> bool:
+    """Python would run all of `train` to learn that there is no module `train.py`."""
+    parents = itertools.accumulate(name.split(".")[:-1], "{}.{}".format)
+    for parent in parents:
+        spec = None if parent in sys.modules else importlib.util.find_spec(parent)
+        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            # A module can make itself a package, as `six` does.
+            is_package = spec.submodule_search_locations is not None
+            if not is_package and b"__path__" not in spec.loader.get_data(spec.loader.path):
+                return True
+    return False
+
+
 def prepare_module(name: str, arguments: Sequence[str]) -> Callable[[], None]:
     set_first_path(os.getcwd())
     sys.argv = ["-m", *arguments]
@@ -96,14 +110,15 @@ def prepare_module(name: str, arguments: Sequence[str]) -> Callable[[], None]:
     def find(name: str) -> importlib.machinery.ModuleSpec:
         try:
             is_name = all(name.split(".")) and name != "__main__"
-            spec = importlib.util.find_spec(name) if is_name else None
+            could_exist = is_name and not _is_below_a_plain_module(name)
+            spec = importlib.util.find_spec(name) if could_exist else None
         except ModuleNotFoundError as error:
             if not f"{name}.".startswith(f"{error.name}."):
                 raise
             spec = None
         if spec is None:
             hint = "run caulk from the project's folder"
-            if name.endswith(".py"):
+            if name.endswith((".py", ".ipynb")):
                 hint = "leave out -m to run a file"
             raise LaunchError(f"there is no module named {name!r}", hint)
         return spec if spec.submodule_search_locations is None else find(f"{name}.__main__")

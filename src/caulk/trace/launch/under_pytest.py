@@ -13,7 +13,7 @@ import importlib.util
 import sys
 import types
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from caulk.sources import display_path
@@ -30,13 +30,6 @@ from caulk.trace.verdicts.report import RunReport
 from caulk.user_code import is_project_file
 
 Prepare = Callable[[ast.Module, bytes, types.ModuleType], None]
-
-
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
 
 
 def _identity(code: types.CodeType) -> tuple[object, ...]:
@@ -81,7 +74,7 @@ class Tests:
         S.files.add(path)
         setattr(module, HOOK, HOOKS)
         found: dict[object, list[types.CodeType]] = {}
-        for each in _codes(code):
+        for each in compiler.nested_codes(code):
             found.setdefault(_identity(each), []).append(each)
         # Two lambdas on one line cannot be told apart, so they stay as they are.
         return {
