@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import shlex
 import sys
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from caulk.cli.run import command as run_command
 from caulk.config import load_config
 from caulk.errors import InputError
-from caulk.plaintext import finding_lines, printable
+from caulk.plaintext import Line, finding_lines, unstyled
 from caulk.trace.flow.session import S
 from caulk.trace.launch import live
 from caulk.trace.launch.plugins import load_plugins
@@ -31,10 +32,10 @@ def _usage_error(message: str) -> Exception:
     return error
 
 
-def _parsed(line: str) -> tuple[bool, list[str]]:
+def _parsed(arguments: list[str]) -> tuple[bool, list[str]]:
     """The arguments of `%caulk`: whether to return the report, and the files to write it to."""
     returns, names = False, []
-    words = iter(shlex.split(line, comments=True))
+    words = iter(arguments)
     for word in words:
         if word == "-o":
             returns = True
@@ -110,14 +111,14 @@ class _Extension:
         except Exception as error:
             S.fault(error, "judging a cell")
             return
-        lines = []
+        lines: list[Line] = []
         for finding in report.findings:
-            lines += ["".join(text for _, text in line) for line in finding_lines(finding)]
+            lines += finding_lines(finding)
             if finding.rule == "tuned-on-test":
-                lines.append(f"  note: {_SUPERSEDE}")
+                lines.append([("quiet", "  note: "), ("", _SUPERSEDE)])
         if lines:
             sys.stdout.flush()
-            print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+            print(unstyled(lines), file=sys.stderr, flush=True)
 
     def caulk(self, line: str) -> RunReport | None:
         """Show caulk's report on the scores of this notebook.
@@ -126,12 +127,17 @@ class _Extension:
 
         -o             Return the report instead: `report = %caulk -o`.
         --report FILE  Also write it, as .html, .json, .md or .sarif.
+        -h, --help     Show this text.
         """
         from caulk.files import check_output, write_text
         from caulk.render import format_of, render
 
         try:
-            returns, names = _parsed(line)
+            words = shlex.split(line, comments=True)
+            if "--help" in words or "-h" in words:
+                print(inspect.getdoc(self.caulk))
+                return None
+            returns, names = _parsed(words)
             files = {check_output(n, S.ledger.files_read): format_of(n) for n in names}
             with live.looking():
                 report = self.settled(self.live.report() if self.live else conclude(live.NAME))

@@ -51,7 +51,7 @@ def shortened(text: str, width: int = 60) -> str:
 
 
 def unstyled(lines: Iterable[Line]) -> str:
-    return "\n".join("".join(text for _, text in line) for line in lines)
+    return "\n".join(printable("".join(text for _, text in line)) for line in lines)
 
 
 def role_note(place: Location) -> str:

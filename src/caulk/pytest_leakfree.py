@@ -9,7 +9,7 @@ import pytest
 
 from caulk.config import load_config
 from caulk.errors import InputError
-from caulk.plaintext import headline, plural, printable
+from caulk.plaintext import plural, printable
 from caulk.render import github, markdown
 from caulk.waivers import apply_waivers
 
@@ -112,8 +112,12 @@ def _rewrite_asserts(tree: Any, source: bytes, module: Any) -> None:
 
 
 def _failure(report: Any) -> str:
-    # pytest's short summary shows the first line alone.
-    return str(report.summary() if report.errors else f"{headline(report)}\n\n{report.summary()}")
+    summary: str = report.summary()
+    if report.errors:
+        return summary
+    # pytest's short summary shows the first line alone, so the verdict moves there.
+    details, _, verdict = summary.rpartition("\n")
+    return f"{verdict}\n\n{details}".rstrip()
 
 
 def summarise(tests: list[Any], terminalreporter: Any) -> None:

@@ -1,6 +1,7 @@
 import inspect
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -133,7 +134,7 @@ def test_marked_tests_fail_with_their_findings(tmp_path, workers):
     rules = [finding["rule"] for finding in results["test_leaks_twice"][1]["findings"]]
     assert rules == ["test-in-train", "tuned-on-test"]
     assert results["test_marks_nothing"][1]["status"] == "incomplete"
-    assert "nothing was marked" in output
+    assert len(re.findall("^(?:incomplete: )?nothing was marked", output, re.MULTILINE)) == 1
     assert "--> test_it.py:40   tiny.fit(X)" in output
     assert "waived at test_it.py:26: shape check" in output
     assert "\n::error file=test_it.py,line=40,title=caulk%3A test-in-train::" in output

@@ -114,6 +114,7 @@ def test_the_magic_shows_and_writes_the_whole_report(kernel):
     assert shown.stderr == ""
     assert json.loads((kernel.folder / "the report.json").read_text()) == kernel.report()
     assert "does not know '--what'" in kernel.run("%caulk --what", fails=True).stderr
+    assert "Usage: %caulk [-o]" in kernel.run("%caulk --help").stdout
 
 
 def test_a_cell_that_is_run_again_counts_once(kernel, cell):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.plaintext import plural
+from caulk.plaintext import plural, shortened
 from caulk.report import Report, Section
 
 
@@ -47,4 +47,4 @@ def _times(count: int) -> str:
 
 def _shown(value: Any) -> str:
     text = f"{value:.6g}" if isinstance(value, float) else "" if value is None else str(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    return shortened(text)

@@ -13,7 +13,7 @@ from caulk.holdout import places, violations
 from caulk.holdout.ledger import Incident, Ledger, Permit, named
 from caulk.holdout.marks import Mark, Tag
 from caulk.holdout.violations import Cause, Violation
-from caulk.plaintext import finding_lines, printable
+from caulk.plaintext import finding_lines, unstyled
 from caulk.report import Skipped
 
 
@@ -79,8 +79,7 @@ def error_for(violation: Violation, ledger: Ledger) -> LeakError:
         for each in ledger.violations()
         if (each.locations, each.help) == (violation.locations, violation.help)
     )
-    lines = ("".join(text for _, text in line) for line in finding_lines(current))
-    error = LeakError("\n".join(map(printable, lines)), ledger.report())
+    error = LeakError(unstyled(finding_lines(current)), ledger.report())
     error.violation = current  # type: ignore[attr-defined]
     return error
 
