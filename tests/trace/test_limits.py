@@ -26,6 +26,10 @@ UNSEEN = {
         X_train, y_train = X_train[keep], y_train[keep]
         {FIT}
         """,
+    "gaps filled with values drawn from all rows": f"""
+        X_train[:20, 0] = np.random.choice(X[:, 0], 20)
+        {FIT}
+        """,
     "a threshold on reconstruction errors": f"""
         {FIT}
         errors = np.abs(model.predict_proba(X_test)[:, 1] - X_test[:, 0])
@@ -62,6 +66,14 @@ def test_out_of_fold_figures_are_accepted_though_the_folds_have_seen_each_other(
     train, test = df[:150], df[150:]
     """
     trace(DATA, encode, FRAME_SCORE).assert_honest()
+
+
+def test_what_came_before_an_aggregation_into_new_rows_is_unseen(trace):
+    grouping = """
+    df["a"] -= df["a"].mean()
+    df = df.groupby(np.arange(200) // 2).first()
+    """
+    trace(DATA, grouping, FRAME_SPLIT, FRAME_SCORE).assert_honest()
 
 
 def test_a_score_wholly_on_training_rows_is_no_finding_beside_a_clean_one(trace):

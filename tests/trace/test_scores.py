@@ -65,6 +65,17 @@ def test_computed_scores_are_judged_if_none_is_reported(trace):
     trace(DATA, SCALED, SPLIT, FIT, "model.score(X_test, y_test)").assert_leaks("fit-on-test")
 
 
+def test_a_line_that_learns_twice_counts_the_rows_of_both(trace):
+    centring = "X = X - (X[y == 0].mean(0) + X[y == 1].mean(0)) / 2  # leak"
+    run = trace(DATA, centring, SPLIT, FIT, SCORE)
+    run.assert_leaks("fit-on-test")
+    assert run.alarms[0]["evidence"]["rows"] == 50
+
+
+def test_a_call_that_returns_an_array_of_objects_is_no_fault(trace):
+    trace(DATA, "df[['a']].hist()", SPLIT, FIT, SCORE).assert_honest()
+
+
 def test_a_gap_keeps_the_verdicts_of_both_scores(trace):
     gap = "a = model.score(X_train, y_train)\nb = model.score(X_test, y_test)\nprint(a - b)"
     run = trace(DATA, SPLIT, FIT, gap)
@@ -116,6 +127,21 @@ HAND_MODELS = {
         model.fit(X_train, y_train)
         print(np.mean(model.predict(X_train) == y_train))
         print(np.mean(model.predict(X_test) == y_test))
+        """,
+    "a class that returns more than its predictions": """
+        class Nearest:
+            def fit(self, rows, labels):
+                self.rows, self.labels = rows, labels
+            def predict(self, rows):
+                near = [np.argsort(((self.rows - row) ** 2).sum(1))[:3] for row in rows]
+                votes = [collections.Counter(self.labels[i] for i in each) for each in near]
+                return np.array([each.most_common(1)[0][0] for each in votes]), near
+        import collections
+        model = Nearest()
+        model.fit(X_train, y_train)
+        print(np.mean(model.predict(X_train)[0] == y_train))
+        found, _ = model.predict(X_test)
+        print(np.mean(found == y_test))
         """,
     "a long descent": """
         def descend(rows, labels):

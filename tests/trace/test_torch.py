@@ -266,3 +266,21 @@ def test_the_log_of_a_stopped_training_is_no_test_score(trace):
     alone.assert_leaks("tuned-on-test")
     assert alone.alarms[0]["severity"] == "warning"
     trace(SETUP, LOADERS, loop, FINAL).assert_honest()
+
+
+def test_copies_are_laid_at_the_split_and_not_at_the_loader(trace):
+    script = """
+    import pandas as pd
+    table = pd.DataFrame(X.numpy()).assign(label=y.numpy())
+    pd.concat([table, table[:60]]).to_csv("copied.csv", index=False)
+    exec("__import__('shutil').copy('copied.csv', 'rows.csv')")
+    rows = torch.tensor(pd.read_csv("rows.csv").to_numpy()).float()
+    data = TensorDataset(rows[:, :5], rows[:, 5].long())
+    fitted, held = torch.utils.data.random_split(data, [120, 60])  # split
+    epoch(net, optimiser, DataLoader(fitted, 16))
+    print(accuracy(net, DataLoader(held, 16)))
+    """
+    run = trace(SETUP, script)
+    (finding,) = run.alarms
+    assert finding["rule"] == "duplicate-rows"
+    assert {finding["locations"][0]["line"]} == run.lines("split")

@@ -47,11 +47,30 @@ def _training(op: Op, what: str, data: Lineage, labels: Lineage | None, value: o
 def after_method(op: Op, returned: Lineage | None) -> Lineage | None:
     if op.before is None:
         fitted = _fit_of(op) if op.summarised and op.args else None
-        return _predicted(op, op.rows(op.args[0]), *fitted, returned) if fitted else returned
+        if fitted is None:
+            return returned
+        data = op.rows(op.args[0])
+        if type(op.result) is tuple and op.result and data and data.many_rows:
+            if data.rows is not None and len(op.result) != len(data.rows):
+                return _first_of_several(op, data, *fitted, returned)
+        return _predicted(op, data, *fitted, returned)
     data, labels = op.before
     if data is not None and data.rows is not None and (entry := entry_for(op.receiver)):
         learned = _training(op, type(op.receiver).__name__, data, labels, labels and op.args[1])
         containers.set_slots(op.receiver, {**(entry.slots or {}), _FIT: (op.began, learned)})
+    return returned
+
+
+def _first_of_several(
+    op: Op, data: Lineage, began: int, learned: Learned, returned: Lineage | None
+) -> Lineage | None:
+    """`labels, distances = model.predict(rows)`."""
+    whole = op.result
+    op.result, own = containers.items_of(whole, returned)[0]
+    try:
+        _predicted(op, data, began, learned, own)
+    finally:
+        op.result = whole
     return returned
 
 

@@ -6,6 +6,7 @@ import sys
 import types
 from typing import Any
 
+from caulk.errors import InputError
 from caulk.trace.flow import algebra, containers, matching, models, sources
 from caulk.trace.flow.kinds import (
     SEQUENCES,
@@ -97,7 +98,11 @@ def _same_rows(value: Any, lineage: Lineage, result: Any) -> Lineage | None:
         return None
     if not 0 < cells <= _MOST_CELLS_TO_COMPARE or not (is_data(value) and is_data(result)):
         return None
-    before, after = matching.fingerprints(value), matching.fingerprints(result)
+    try:
+        before, after = matching.fingerprints(value), matching.fingerprints(result)
+    except InputError:
+        # Its cells are objects that have no content to compare, such as the axes of a plot.
+        return None
     positions = matching.matched(before, after, in_order=False)
     if positions is None or (
         len(shape) == 1 and len(set(before[:200].tolist())) < min(200, shape[0])

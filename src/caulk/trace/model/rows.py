@@ -122,6 +122,7 @@ class Rows:
         "followed_by",
         "offered",
         "picked",
+        "split",
         "start",
         "windows",
     )
@@ -139,6 +140,8 @@ class Rows:
         self._parent: weakref.ref[Rows] | None = None
         self.picked = picked
         """Where these rows were last set apart from others."""
+        self.split: Site | None = None
+        """For a loader's batches, where all that it loads was set apart."""
         self.start: int | None = None
         """Where they begin in `parent`, if they are a plain slice of it."""
         self.windows = windows
@@ -184,6 +187,7 @@ class Rows:
     def belong_to(self, pool: Rows, site: Site) -> None:
         """These rows, which nothing else holds yet, are a batch of `pool` picked at `site`."""
         self._parent, self.start, self.picked = weakref.ref(pool), None, site
+        self.split = pool.picked
 
     def same(self, other: Rows) -> bool:
         if self is other:
@@ -215,6 +219,7 @@ class Rows:
         picked = site if site and len(taken) < len(ids) else self.picked
         rows = Rows(taken, picked, self.windows, copies)
         rows._parent, rows.start = weakref.ref(self), start
+        rows.split = self.split if picked is self.picked else None
         return rows
 
     def fill(self, key: Any, ids: Any) -> None:
@@ -236,6 +241,7 @@ class Rows:
             ids = np.concatenate([part.ids for part in parts])
         windows = tuple({id(w): w for part in parts for w in part.windows}.values())
         rows = Rows(ids, parts[0].picked, windows)
+        rows.split = parts[0].split
         if copied := [part.copies for part in parts if part.copies]:
             apart = Rows.concatenate([p.copies.rows if p.copies else p for p in parts])
             rows.copies = Copies(copied[0].site, apart, RowSet.union({c.block for c in copied}))

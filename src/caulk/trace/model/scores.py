@@ -55,6 +55,8 @@ class Tally(NamedTuple):
     copied: Site | None = None
     evaluations: tuple[Evaluation, ...] = ()
     by_hand: bool = False
+    split: Site | None = None
+    """Where the rows were held out. `picked` may be only the loader that served them."""
 
     @property
     def rows(self) -> RowSet:
@@ -75,6 +77,7 @@ class Tally(NamedTuple):
             self.copied or other.copied,
             (self.evaluations + other.evaluations)[:_MOST_EVALUATIONS],
             self.by_hand and other.by_hand,
+            self.split or other.split,
         )
 
 
@@ -170,6 +173,7 @@ def tally_of(part: Part) -> Tally:
         next((fit.copied for fit, hit in fits.items() if hit and fit.copied), None),
         (Evaluation(_first_row(part), untouched, tuple(fits)),) if untouched else (),
         by_hand,
+        part.rows.split or part.rows.picked,
     )
 
 

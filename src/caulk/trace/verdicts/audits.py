@@ -81,7 +81,7 @@ class Audit:
             severity = "warning"
         self.case.audit_failed = True
         found = locations(
-            cause or self.case.tally.picked or self.fit.place.site, self.case, self.fit.place.site
+            cause or self.case.tally.split or self.fit.place.site, self.case, self.fit.place.site
         )
         if also is not None:
             found = [found[0], also, *(each for each in found[1:] if each.role != "fit")]

@@ -57,7 +57,7 @@ def _score_lines(
             group,
             key=lambda each: (each.score.time, each.score.pooled, each.score.value is not None),
         )
-        score, picked = case.score, case.tally.picked
+        score, picked = case.score, case.tally.split or case.tally.picked
         times = {each.score.time: each.shown.count for each in group}
         found.append(
             ScoreLine(
@@ -80,7 +80,7 @@ def _score_lines(
 def _why_incomplete(cases: Sequence[Case]) -> str | None:
     verdicts = {case.verdict for case in cases}
     if not verdicts:
-        return "no score was seen"
+        return "no score was seen; print a metric computed on held-out rows"
     if verdicts <= {"training", "unchecked"}:
         return (
             "no held-out score could be judged"

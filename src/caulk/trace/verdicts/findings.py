@@ -13,7 +13,7 @@ from caulk.rules.trace import RULES
 from caulk.trace.model.decisions import Decision
 from caulk.trace.model.influences import Influence
 from caulk.trace.model.ledger import Ledger
-from caulk.trace.model.rows import RowSet
+from caulk.trace.model.rows import NO_ROWS, RowSet
 from caulk.trace.model.sites import Place, Site
 from caulk.trace.verdicts.judge import Case
 
@@ -34,7 +34,7 @@ def locations(cause: Place | Site, case: Case, fit: Site | None = None) -> list[
     wanted = [
         ("cause", place.site),
         ("caller", place.caller),
-        ("split", case.tally.picked),
+        ("split", case.tally.split),
         ("fit", fit),
         ("score", case.score.place.site),
     ]
@@ -146,8 +146,13 @@ def charges(cases: Iterable[Case]) -> Iterator[Charge]:
     for case in cases:
         if case.is_mixed:
             yield _trained_on(case)
+        # One line may learn several times, as a mean for each class does.
+        reached: dict[object, RowSet] = {}
+        lines = {i: (i.place.site.key, i.kind, i in case.minor) for i in case.causes}
         for influence, hit in case.causes.items():
-            yield _influenced(case, influence, hit)
+            reached[lines[influence]] = reached.get(lines[influence], NO_ROWS) | hit
+        for influence, line in lines.items():
+            yield _influenced(case, influence, reached[line])
 
 
 def named_best(ledger: Ledger, cases: Sequence[Case]) -> Iterator[Charge]:
