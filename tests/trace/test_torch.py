@@ -284,3 +284,61 @@ def test_copies_are_laid_at_the_split_and_not_at_the_loader(trace):
     (finding,) = run.alarms
     assert finding["rule"] == "duplicate-rows"
     assert {finding["locations"][0]["line"]} == run.lines("split")
+
+
+@pytest.mark.parametrize("on", ["val", "test"])
+def test_a_temperature_is_a_calibration_and_trains_no_network(trace, on):
+    script = f"""
+    epoch(net, optimiser, train)
+    logits, truth = (torch.cat(each) for each in zip(*[(net(a).detach(), b) for a, b in {on}]))
+    heat = nn.Parameter(torch.ones(1))
+    cooler = torch.optim.Adam([heat])
+    for _ in range(20):
+        nn.functional.cross_entropy(logits / heat, truth).backward()  # heat
+        cooler.step()
+    print(nn.functional.cross_entropy(net(X[90:]) / heat, y[90:]).item())
+    """
+    run = trace(SETUP, LOADERS, script)
+    if on == "val":
+        run.assert_honest()
+    else:
+        (finding,) = run.alarms
+        assert finding["message"].startswith("the calibration was fitted on 30 of the 30 rows")
+        assert {finding["locations"][0]["line"]} == run.lines("heat")
+
+
+@pytest.mark.parametrize(("end", "verdict"), [(90, "clean"), (100, "leaked")])
+def test_averaged_weights_have_learned_what_the_model_has(trace, end, verdict):
+    script = f"""
+    mean = torch.optim.swa_utils.AveragedModel(net)
+    epoch(net, optimiser, DataLoader(TensorDataset(X[:{end}], y[:{end}]), 16))
+    mean.update_parameters(net)
+    print(accuracy(mean, test))
+    """
+    assert trace(SETUP, LOADERS, script).verdicts == [verdict]
+
+
+def test_a_data_set_that_is_only_iterated_is_unchecked(trace):
+    script = """
+    class Stream(torch.utils.data.IterableDataset):
+        def __init__(self, rows):
+            self.rows = rows
+        def __iter__(self):
+            return zip(X[self.rows], y[self.rows])
+    print(epoch(net, optimiser, DataLoader(Stream(slice(90)), 16)))
+    print(accuracy(net, DataLoader(Stream(slice(90, None)), 16)))
+    """
+    run = trace(SETUP, script)
+    run.assert_no_fault()
+    assert (run.verdicts, run.alarms) == (["training", "unchecked"], [])
+
+
+def test_weights_that_are_averaged_by_hand_are_unchecked(trace):
+    script = """
+    mean = copy.deepcopy(net)
+    epoch(net, optimiser, train)
+    for ours, theirs in zip(mean.parameters(), net.parameters()):
+        ours.data.lerp_(theirs.data, 0.5)
+    print(accuracy(mean, test))
+    """
+    assert trace(SETUP, LOADERS, script).verdicts == ["unchecked"]

@@ -219,3 +219,24 @@ def test_a_one_hot_sibling_of_the_label_is_the_label(trace):
     leaky = trace(DATA, "DROPPED = ['label_1']", encode, SPLIT, FIT, SCORE)
     leaky.assert_leaks("label-in-features")
     trace(DATA, "DROPPED = ['label_0', 'label_1']", encode, SPLIT, FIT, SCORE).assert_honest()
+
+
+@pytest.mark.parametrize("end", [150, 170])
+def test_rows_keep_their_ids_when_unpacked_into_a_list(trace, end):
+    fit = f"model = KNN().fit([*X[:100], *list(X[100:{end}])], y[:{end}])"
+    run = trace(DATA, fit, "print(model.score(X[150:], y[150:]))")
+    run.assert_no_fault()
+    assert [f["evidence"]["rows"] for f in run.alarms] == ([20] if end > 150 else [])
+
+
+@pytest.mark.parametrize("end", [150, 170])
+def test_slices_of_a_plain_list_that_overlap_are_found_as_copies(trace, end):
+    script = f"""
+    exec("rows, labels = X.tolist(), y.tolist()")
+    model = KNN().fit(rows[:{end}], labels[:{end}])
+    print(model.score(rows[150:], labels[150:]))
+    """
+    run = trace(DATA, script)
+    run.assert_no_fault()
+    found = [(f["rule"], f["evidence"]["rows"]) for f in run.alarms]
+    assert found == ([("duplicate-rows", 20)] if end > 150 else [])

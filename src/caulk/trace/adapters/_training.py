@@ -10,7 +10,8 @@ from typing import Any
 
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters._handlers import run_plain
-from caulk.trace.adapters.torch import loading, training
+from caulk.trace.adapters.torch import loading
+from caulk.trace.adapters.torch.weights import learned_by, parts_of
 from caulk.trace.flow import algebra, containers, copies, models, sources
 from caulk.trace.flow.kinds import number_of
 from caulk.trace.flow.operation import Op
@@ -139,7 +140,7 @@ def show(op: Op, score: Score, *, plotted: bool = False) -> None:
 
 
 def taint(module: Any, learned: Learned) -> None:
-    for weights in training.parts_of(module).weights:
+    for weights in parts_of(module).weights:
         weights.taint(learned)
 
 
@@ -153,7 +154,7 @@ def train(op: Op, module: Any, data: Sequence[Lineage | None], settings: Sequenc
             learned = merged(learned, sources.opaque(op.site, what))
             continue
         learned = merged(learned, upstream(spread(each.learned, each.rows)))
-        for weights in training.parts_of(module, fresh=True).weights:
+        for weights in parts_of(module, fresh=True).weights:
             weights.grow("fit", "fit", op.place, type(module).__name__, each.rows)
             weights.version = clock()
     taint(module, learned)
@@ -162,8 +163,8 @@ def train(op: Op, module: Any, data: Sequence[Lineage | None], settings: Sequenc
 def predicted(op: Op, module: Any, data: Lineage | None) -> Lineage:
     """What a PyTorch module makes of the rows of `data`."""
     S.events += 1
-    weights, own = training.parts_of(module, fresh=True).weights, op.lineage(module)
-    parts = [training.learned_by(module), own.learned if own else NOTHING]
+    weights, own = parts_of(module, fresh=True).weights, op.lineage(module)
+    parts = [learned_by(module), own.learned if own else NOTHING]
     if not any("fit" in each.stages for each in weights):
         parts.append(sources.opaque(op.site, "a model whose training was not seen"))
     if data is None or data.rows is None:
@@ -181,7 +182,7 @@ def save(op: Op, path: Any, module: Any, choice: Learned = NOTHING) -> None:
     """A checkpoint. A choice that went into it only counts once it is loaded."""
     if path and (key := sources.file_key(path)):
         own = op.lineage(module)
-        parts = [training.learned_by(module), own.learned if own else NOTHING, choice]
+        parts = [learned_by(module), own.learned if own else NOTHING, choice]
         snapshot = copies.Snapshot(learning(merge_all(parts)), {})
         S.saved[key] = copies.Saved(snapshot, op.control, lambda: None)
 
@@ -189,5 +190,5 @@ def save(op: Op, path: Any, module: Any, choice: Learned = NOTHING) -> None:
 def load(op: Op, path: Any, module: Any) -> None:
     saved, learned = copies.saved_for(op, path)
     held = saved.snapshot.lineage if saved else None
-    for weights in training.parts_of(module, fresh=True).weights:
+    for weights in parts_of(module, fresh=True).weights:
         weights.load(merged(held.learned if held else NOTHING, learned))

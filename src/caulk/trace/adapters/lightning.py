@@ -8,7 +8,7 @@ from typing import Any
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import _callbacks, _training, lightning_fabric
 from caulk.trace.adapters._handlers import nothing
-from caulk.trace.adapters.torch import training
+from caulk.trace.adapters.torch.weights import tensors_in
 from caulk.trace.flow import assembly, branches, models, sources
 from caulk.trace.flow.kinds import is_a, is_data, shape_of
 from caulk.trace.flow.operation import Op, before, handler
@@ -195,7 +195,7 @@ def _predict(op: Op) -> None:
         whole, start = _training.predicted(op, model, data), 0
         in_order = is_instance(getattr(loader, "sampler", None), "torch.SequentialSampler")
         for batch in batches if is_a(batches, list) else ():
-            tensors = list(training.tensors_in(batch))
+            tensors = list(tensors_in(batch))
             count = (*shape_of(tensors[0]), 1)[0] if tensors else 0
             if whole.rows is not None and in_order and start + count <= len(whole.rows):
                 lineage = whole.but(rows=whole.rows.take(slice(start, start + count)))

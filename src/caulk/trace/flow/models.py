@@ -296,6 +296,7 @@ def prediction(op: Op, model: Any, data: Lineage | None, result: Any = None) -> 
 
 
 def predict(op: Op, event: events.Predict) -> Lineage:
+    examine(event.on, op.rows(event.on))
     data = narrowed(op, event.on, columns=event.columns)
     lineage = prediction(op, event.model, data, event.into)
     if is_a(event.into, types.GeneratorType):
@@ -323,6 +324,7 @@ def transform(op: Op, event: events.Transform) -> Lineage | None:
     known = op.data(event.on)
     if known is not None and known.rows is None and (known.trait.scores or op.name[:3] == "inv"):
         return known.plus(learned)
+    examine(event.on, op.rows(event.on))
     data = narrowed(op, event.on, columns=event.columns)
     if data is None:
         return None

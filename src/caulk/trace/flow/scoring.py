@@ -34,6 +34,7 @@ def _is_truth_first(truth: Lineage | None, predicted: Lineage | None) -> bool:
 
 def score(op: Op, event: events.Score) -> Lineage:
     if event.model is not None:
+        examine(event.on, op.rows(event.on))
         data = models.narrowed(op, event.on, rows=event.rows, columns=event.columns)
         truth = models.labels_of(op, event.truth, data, event.rows)
         predicted: Lineage | None = models.prediction(op, event.model, data)

@@ -80,11 +80,12 @@ def adopted(
 
 
 def examine(value: Any, lineage: Lineage | None) -> None:
-    """Look for copies in data that no loader gave us, now that it is being split."""
+    """Look for copies in data that no loader gave us, now that a model or a split gets it."""
     if lineage is not None and lineage.rows is not None and not lineage.learned:
         source = S.ledger.source_of(lineage.rows.first)
-        if source and source.content is None and source.rows is lineage.rows and _length(value):
-            _describe(source, [value], loaded=False)
+        if source and source.content is None and source.rows is lineage.rows:
+            if (_length(value) or 0) > 1:
+                _describe(source, [value], loaded=False)
 
 
 def opaque(site: Site, what: str, rows: RowSet | None = None) -> Learned:

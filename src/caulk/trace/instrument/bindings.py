@@ -46,9 +46,27 @@ def display(site: Site, made: Any) -> None:
             containers.set_slots(made, slots)
 
 
+def _spread(site: Site, pairs: list[tuple[Any, Lineage | None]], made: Any) -> None:
+    slots: list[Any] = []
+    for star, (value, lineage) in zip(site.keywords, pairs, strict=False):
+        if star is None:
+            slots.append(slot_for(value, lineage))
+        elif is_a(value, SEQUENCES) or (is_data(value) and shape_of(value)):
+            items = made[len(slots) :][: len(value)]
+            held = containers.slots_of(value if is_a(value, SEQUENCES) else items, lineage)
+            slots += held or [None] * len(items)
+        else:
+            return
+    if len(slots) == len(made):
+        containers.set_slots(made, slots)
+
+
 def joined(site: Site, made: Any) -> None:
-    """An f-string, or a dict display with `**`, has been put together from its noted parts."""
+    """An f-string, or a display with `*` or `**`, has been put together from its noted parts."""
     pairs = _noted(site)
+    if type(made) in SEQUENCES:
+        _spread(site, pairs, made)
+        return
     if type(made) is dict:
         for whole, lineage in pairs:
             for key in [k for k in whole if k in made] if is_a(whole, dict) and lineage else ():

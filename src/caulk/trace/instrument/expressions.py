@@ -203,10 +203,19 @@ class Expressions:
         return self.hook("display", self.site(node, operands=found), node, bounds)
 
     def _Tuple(self, node: ast.Tuple | ast.List) -> ast.expr:
-        new = self.children(node)
-        unpacks = any(isinstance(item, ast.Starred) for item in node.elts)
-        found = [] if unpacks else [self.operand(item) for item in new.elts]
-        return self.hook("display", self.site(node, operands=found), node, new)
+        if not any(isinstance(item, ast.Starred) for item in node.elts):
+            new = self.children(node)
+            found = [self.operand(item) for item in new.elts]
+            return self.hook("display", self.site(node, operands=found), node, new)
+        starred = ["*" if isinstance(item, ast.Starred) else None for item in node.elts]
+        site = self.site(node, keywords=starred)
+        items = [
+            changed(item, value=self.noted(site, item.value))
+            if isinstance(item, ast.Starred)
+            else self.noted(site, item)
+            for item in node.elts
+        ]
+        return self.hook("joined", site, node, changed(node, elts=items))
 
     _List = _Tuple
 

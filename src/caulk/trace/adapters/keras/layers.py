@@ -9,7 +9,7 @@ from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import _totals, _training, arrays
 from caulk.trace.adapters._handlers import nothing, register, run_plain, stand_in
 from caulk.trace.adapters.keras import feeding
-from caulk.trace.adapters.torch import training
+from caulk.trace.adapters.torch import modules
 from caulk.trace.flow import algebra, branches, copies, models, summaries, unknown
 from caulk.trace.flow.kinds import is_data, number_of, shape_of
 from caulk.trace.flow.operation import Op, before, handler
@@ -70,7 +70,7 @@ def _called(op: Op) -> Lineage | None:
     if assemble(op) or not is_instance(layer, "torch.Module"):
         return outputs(op, given)
     # A loop of the user's own trains it, as it would any PyTorch module.
-    return training.forward(op)
+    return modules.forward(op)
 
 
 def _settings(op: Op) -> Learned:

@@ -1,5 +1,5 @@
 """PyTorch."""
 
-from caulk.trace.adapters.torch import loading, tensors, training
+from caulk.trace.adapters.torch import loading, modules, tensors, training, weights
 
-__all__ = ["loading", "tensors", "training"]
+__all__ = ["loading", "modules", "tensors", "training", "weights"]

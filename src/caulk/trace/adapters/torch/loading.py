@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from caulk.libraries.calls import is_instance
+from caulk.trace.adapters.torch.weights import tensors_in
 from caulk.trace.flow import assembly, containers, models, sources
 from caulk.trace.flow.kinds import is_a, is_data, shape_of, state_of
 from caulk.trace.flow.operation import Op, handler
@@ -125,16 +126,13 @@ class Plan:
     def __init__(self, loader: Any, site: Site) -> None:
         self.site = site
         self.fields = fields_of(loader.dataset, site)
+        self.is_streamed = is_instance(loader.dataset, "torch.IterableDataset")
+        """Its samples have no indices."""
         inner = loader.dataset
         while is_instance(inner, "torch.Subset"):
             inner = inner.dataset
-        own_code = (
-            type(inner).__getitem__
-            if is_instance(inner, "torch.Dataset")
-            and not is_instance(inner, "torch.IterableDataset")
-            else None
-        )
-        code = getattr(own_code, "__code__", None)
+        is_indexed = is_instance(inner, "torch.Dataset") and not self.is_streamed
+        code = getattr(type(inner).__getitem__, "__code__", None) if is_indexed else None
         self.watches = not loader.num_workers and code is not None and code.co_filename in S.files
         """Whether the samples must be traced: to confirm `fields`, or else to find them."""
         self.pool: Rows | None = None
@@ -308,6 +306,9 @@ def _deliver(iterator: Any, plan: Plan, batch: Any, op: Op) -> None:
     if indices is None or not getattr(iterator, "_in_order", True):
         return
     S.events += 1
+    if plan.is_streamed:
+        first = next(tensors_in(batch), None)
+        indices = range(len(first) if first is not None and first.shape else len(indices))
     if not op.returns and PACE.skips(plan, indices, lambda: plan.tag(batch, _as_array(indices))):
         return
     S.touch()

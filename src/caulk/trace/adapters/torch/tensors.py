@@ -8,6 +8,7 @@ from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import arrays, indexing
 from caulk.trace.adapters.arrays import ArrayKind, register
 from caulk.trace.adapters.torch import training
+from caulk.trace.adapters.torch.weights import is_readable
 from caulk.trace.flow import algebra, assembly, copies, output, sources, unknown
 from caulk.trace.flow.kinds import is_a, is_data, register_kind, shape_of
 from caulk.trace.flow.operation import Handler, Op, handler
@@ -26,14 +27,14 @@ class _Tensor(ArrayKind):
         return not value.is_floating_point()
 
     def number(self, value: Any) -> float | None:
-        if value.numel() != 1 or value.is_complex() or not training.is_readable(value):
+        if value.numel() != 1 or value.is_complex() or not is_readable(value):
             return None
         return float(value.item())
 
     def getitem(self, op: Op) -> Lineage | None:
         key = op.args[1]
         keys = key if type(key) is tuple else (key,)
-        if all(training.is_readable(each) for each in keys if is_a(each, type(op.args[0]))):
+        if all(is_readable(each) for each in keys if is_a(each, type(op.args[0]))):
             return super().getitem(op)
         inputs = [lineage for _, lineage in op.gathered()]
         return sources.lost(op.result, inputs, op.site, "positions that could not be read")
