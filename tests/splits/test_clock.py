@@ -138,7 +138,10 @@ def test_a_margin_under_one_time_step_is_a_warning():
 def test_each_outcome_says_what_to_do_next():
     reports = [two(), two(20, 10), two(10, 10.5, dt=1), audit_temporal_split([])]
     assert len({report.next_step for report in reports}) == 4
-    assert all(report.next_step in report.summary() for report in reports)
+    for report in reports:
+        advice = report.findings[0].help if report.findings else report.next_step
+        assert advice in report.next_step
+        assert report.summary().count(advice) == 1
 
 
 def test_millions_of_pairs_are_counted_and_capped():
