@@ -1,13 +1,25 @@
-"""Write output files: atomically, and never over an input."""
+"""Read a JSON file, and write output files: atomically, and never over an input."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from caulk.errors import InputError
+
+
+def read_json(path: str | os.PathLike[str], name: str, *, otherwise: str, hint: str) -> Any:
+    """The file's content. If it is not JSON, the error says `name`, `otherwise` and the cause."""
+    try:
+        return json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} {otherwise}: {error}", hint) from error
 
 
 @contextlib.contextmanager

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
 import tokenize
 from dataclasses import dataclass
 from pathlib import Path
 
 from caulk.errors import InputError
+from caulk.files import read_json
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,12 @@ def display_path(path: str | os.PathLike[str], start: str | os.PathLike[str] = "
 def read_notebook(path: str | os.PathLike[str]) -> list[Cell]:
     """The code cells of a Python notebook in format 3 or 4."""
     name = os.fspath(path)
-    try:
-        book = json.loads(Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{name} is not a valid notebook: {error}",
-            hint="look for a merge conflict or a cut-off file, or save it again from Jupyter",
-        ) from error
+    book = read_json(
+        path,
+        name,
+        otherwise="is not a valid notebook",
+        hint="look for a merge conflict or a cut-off file, or save it again from Jupyter",
+    )
     try:
         metadata = book.get("metadata") or {}
         language = (metadata.get("kernelspec") or {}).get("language") or "python"

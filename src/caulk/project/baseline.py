@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from caulk.errors import InputError
-from caulk.files import write_text
+from caulk.files import read_json, write_text
 from caulk.plaintext import plural
 from caulk.project.identity import identity
 from caulk.project.report import Part
@@ -55,15 +55,12 @@ def _fault(entry: object) -> str | None:
 
 
 def read(path: Path, name: str) -> list[Entry]:
-    try:
-        data = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{name} is not a baseline, since it is not JSON: {error}",
-            hint="look for a merge conflict, or delete the file and make it again",
-        ) from error
+    data = read_json(
+        path,
+        name,
+        otherwise="is not a baseline, since it is not JSON",
+        hint="look for a merge conflict, or delete the file and make it again",
+    )
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise InputError(f"{name} is not a caulk baseline", hint="name a new file to make one")
     if data.get("version") != VERSION:
