@@ -1,0 +1,129 @@
+"""What a released program may use: names, parameters, flags and fingerprints. It can only grow.
+
+A release stores what `snapshot()` returns, as JSON, in a new file in tests/stored/surface.
+"""
+
+import datetime
+import decimal
+import importlib
+import inspect
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from caulk.cli import COMMANDS, cli
+from caulk.fingerprints import as_text, row_fingerprints
+
+RELEASES = sorted((Path(__file__).parent.parent / "stored" / "surface").glob("*.json"))
+MODULES = [
+    "caulk",
+    "caulk.holdout",
+    "caulk.holdout.sklearn",
+    "caulk.libraries",
+    "caulk.lookahead",
+    "caulk.overlap",
+    "caulk.splits",
+    "caulk.splits.plot",
+    "caulk.tables",
+    "caulk.trace",
+]
+ROWS = {
+    "floats": np.array([[0.1, -0.0, np.nan, np.inf]]),
+    "float32": np.array([[0.1, 7]], np.float32),
+    "integers": np.array([[-1, 2**60 + 1]]),
+    "text and bytes": [["é", "", b"x", None, True]],
+    "instants": np.array([["2024-01-02T03:04:05.000000006", "NaT"]], "M8[ns]"),
+    "durations": np.array([[90]], "m8[s]"),
+    "objects": [[datetime.date(2024, 1, 2), decimal.Decimal("0.1"), {"a": 1}, 2**70]],
+    "ragged": [[1], [1, 2], []],
+    "images": np.arange(12, dtype=np.uint8).reshape(1, 3, 4),
+}
+
+
+def parameters(function):
+    """Each as `KIND name`, with `=default` where it has one; `None` for what is not called."""
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return None
+    listed = []
+    for it in inspect.signature(function).parameters.values():
+        is_plain = isinstance(it.default, str | int | float | None) or it.default == ()
+        default = "" if it.default is it.empty else f"={it.default!r}" if is_plain else "=..."
+        listed.append(f"{it.kind.name} {it.name}{default}")
+    return listed
+
+
+def members(cls):
+    for base in cls.__mro__:
+        if base.__module__.startswith("caulk"):
+            for name in [*vars(base), *inspect.get_annotations(base)]:
+                if name in ("__init__", "__call__", "__enter__") or not name.startswith("_"):
+                    yield name
+
+
+def names():
+    found = {}
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            value, path = getattr(module, name), f"{module.__name__}.{name}"
+            found[path] = parameters(value)
+            for member in members(value) if inspect.isclass(value) else ():
+                found[f"{path}.{member}"] = parameters(getattr(value, member, None))
+    return found
+
+
+def flags():
+    for name in COMMANDS:
+        for option in cli.get_command(None, name).params:
+            for flag in filter(lambda it: it.startswith("-"), option.opts + option.secondary_opts):
+                yield f"{name} {flag}"
+                yield from (f"{name} {flag} {it}" for it in getattr(option.type, "choices", ()))
+
+
+def snapshot():
+    prints = {name: as_text(row_fingerprints(rows)) for name, rows in ROWS.items()}
+    return {"names": names(), "flags": sorted(flags()), "fingerprints": prints}
+
+
+def takes_the_same_calls(old, new):
+    if old is None or new is None:
+        return old is None
+    positional = [it for it in old if it.startswith("POSITIONAL")]
+    added = set(new) - set(old)
+    return (
+        new[: len(positional)] == positional
+        and set(old) <= set(new)
+        and all("=" in it or it.startswith("VAR_") for it in added)
+    )
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_everything_that_was_released_is_still_there(release):
+    then, now = json.loads(release.read_text(encoding="utf-8")), snapshot()
+    assert then["names"].keys() - now["names"].keys() == set()
+    changed = {
+        name: (old, now["names"][name])
+        for name, old in then["names"].items()
+        if not takes_the_same_calls(old, now["names"][name])
+    }
+    assert changed == {}
+    assert set(then["flags"]) - set(now["flags"]) == set()
+    assert then["fingerprints"].items() <= now["fingerprints"].items()
+
+
+@pytest.mark.parametrize(
+    ("new", "is_compatible"),
+    [
+        (lambda a, b=1, c=2, *, d=3, e=4: 0, True),
+        (lambda a, c=2, b=1, *, d=3: 0, False),
+        (lambda a, b=2, *, d=3: 0, False),
+        (lambda a, *, b=1, d=3: 0, False),
+        (lambda a, b=1: 0, False),
+        (lambda a, b=1, *, d=3, e: 0, False),
+        (None, False),
+    ],
+)
+def test_only_a_new_optional_parameter_is_no_break(new, is_compatible):
+    old = parameters(lambda a, b=1, *, d=3: 0)
+    assert takes_the_same_calls(old, parameters(new)) == is_compatible
