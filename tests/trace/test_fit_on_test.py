@@ -46,6 +46,8 @@ FRAME_STEPS = [
     "df = df[seen.corr().label.abs().nlargest(4).index]",
     "c = seen.corr()['label'].abs(); df = df[c[c > 0.03].index.tolist()]",
     "df = df.drop(columns=[c for c in 'abcde' if abs(seen[c].corr(seen.label)) < 0.1])",
+    "c = seen[['a', 'b', 'c']].corr(); df = df.drop(columns=[k for k in c if any(c[k] < 0)][:1])",
+    "df['a'] = df.a - seen.mean().a",
     "df = df.assign(a=lambda d: d.a - seen.a.mean())",
     "df['a'] = np.where(df.a > seen.a.quantile(0.9), 1, df.a)",
 ]
@@ -208,3 +210,20 @@ def test_a_selector_that_predicts_has_a_training_score(trace):
     run = trace(DATA, SPLIT, fit, SCORE, "print(model.score(X_train, y_train))")
     run.assert_honest()
     assert run.verdicts == ["clean", "training"]
+
+
+def test_the_left_factor_of_all_rows_has_learned_from_them(trace):
+    factor = "X = np.linalg.svd(X, full_matrices=False)[0]  # leak"
+    trace(DATA, factor, CUT, FIT, SCORE).assert_leaks("fit-on-test")
+
+
+@pytest.mark.parametrize("rows", ["test", "train"])
+def test_models_that_are_weighed_by_their_scores_have_learned_from_those_rows(trace, rows):
+    blend = f"""
+    models = [KNN(k).fit(X_train, y_train) for k in (3, 9)]
+    weights = [model.score(X_{rows}, y_{rows}) for model in models]  # leak
+    votes = np.average([model.predict_proba(X_test) for model in models], 0, weights)
+    print(accuracy_score(y_test, votes.argmax(1)))
+    """
+    run = trace(DATA, SPLIT, blend)
+    run.assert_leaks("fit-on-test") if rows == "test" else run.assert_honest()

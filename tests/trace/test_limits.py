@@ -76,8 +76,8 @@ def test_what_came_before_an_aggregation_into_new_rows_is_unseen(trace):
     trace(DATA, grouping, FRAME_SPLIT, FRAME_SCORE).assert_honest()
 
 
-def test_a_score_wholly_on_training_rows_is_no_finding_beside_a_clean_one(trace):
-    everything = "print(KNN().fit(X, y).score(X_test, y_test))"
+def test_a_score_on_some_training_rows_is_no_finding_beside_a_clean_one(trace):
+    everything = "print(KNN().fit(X, y).score(X[:50], y[:50]))"
     run = trace(DATA, SPLIT, everything, FIT, SCORE)
     run.assert_honest()
     assert run.verdicts == ["training", "clean"]

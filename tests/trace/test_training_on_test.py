@@ -240,3 +240,22 @@ def test_slices_of_a_plain_list_that_overlap_are_found_as_copies(trace, end):
     run.assert_no_fault()
     found = [(f["rule"], f["evidence"]["rows"]) for f in run.alarms]
     assert found == ([("duplicate-rows", 20)] if end > 150 else [])
+
+
+@pytest.mark.parametrize("rows", ["X, y", "X_test, y_test"])
+def test_a_second_model_that_was_fitted_on_the_test_rows_draws_a_warning(trace, rows):
+    again = f"other = KNN().fit({rows})  # leak\nprint(other.score(X_test, y_test))"
+    run = trace(DATA, SPLIT, FIT, SCORE, again)
+    run.assert_leaks("test-in-train")
+    assert (run.alarms[0]["severity"], run.verdicts) == ("warning", ["clean", "training"])
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        "print(KNN().fit(X, y).score(X, y))",
+        "m = KNN().fit(X_test, y_test); print(m.score(X_test, y_test), m.score(X_train, y_train))",
+    ],
+)
+def test_a_refit_on_all_rows_and_a_swap_of_the_sides_are_honest(trace, again):
+    trace(DATA, SPLIT, FIT, SCORE, again).assert_honest()

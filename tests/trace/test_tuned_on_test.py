@@ -41,6 +41,21 @@ CHOICES = {
         """,
     "conditional expression": "best_k = 3 if measure(3) > measure(5) else 5  # leak",
     "argmax": "best_k = ks[np.argmax([measure(k) for k in ks])]  # leak",
+    "a field of the best row": """
+        table = pd.DataFrame([{"k": k, "score": measure(k)} for k in ks])
+        best_k = int(table.loc[table.score.idxmax()].k)  # leak
+        """,
+    "a cell of the best row of an array": """
+        table = np.array([[k, measure(k)] for k in ks])
+        best_k = int(table[table[:, 1].argmax()][0])  # leak
+        """,
+    "any": """
+        scores = []
+        for best_k in ks:
+            scores.append(measure(best_k))
+            if any(scores[-1] < each for each in scores) or best_k == 9:  # leak
+                break
+        """,
     "index of max": """
         errors = []
         for k in ks:
@@ -224,3 +239,13 @@ def test_a_choice_goes_with_a_method_that_is_taken_from_the_winner(trace):
     """
     trace(DATA, SPLIT, VALIDATION, ON_TEST, choice).assert_leaks("tuned-on-test")
     trace(DATA, SPLIT, VALIDATION, ON_VALIDATION, choice).assert_honest()
+
+
+def test_to_print_the_setting_of_the_best_row_only_names_it(trace):
+    naming = """
+    table = pd.DataFrame([{"k": k, "score": measure(k)} for k in ks])
+    print(table, table.loc[table.score.idxmax()]["k"])
+    """
+    run = trace(DATA, SPLIT, ON_TEST, MEASURE, naming)
+    run.assert_honest()
+    assert [finding["rule"] for finding in run.report["findings"]] == ["best-of-reported"]

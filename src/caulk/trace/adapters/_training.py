@@ -17,7 +17,7 @@ from caulk.trace.flow.kinds import number_of
 from caulk.trace.flow.operation import Op
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import put
-from caulk.trace.model.decisions import Decision, decided, decisions_in
+from caulk.trace.model.decisions import decided, decisions_in
 from caulk.trace.model.influences import (
     NOTHING,
     Learned,
@@ -73,17 +73,6 @@ def truth_of(data: Lineage | None) -> Lineage | None:
         return None
     held = data.detail.labels if type(data.detail) is models.Dataset else None
     return held or data.bare(trait=new_column(Trait(data.learned)))
-
-
-def chosen_on(
-    op: Op, data: Lineage | None, what: str, rivals: Sequence[float] = (), best: Any = None
-) -> Learned:
-    if data is None or data.rows is None:
-        return sources.opaque(op.site, f"the data that chose the {what}")
-    decision = Decision(op.place, what, data.rows.set)
-    decision.certain, decision.best = True, number_of(best)
-    decision.among(rivals)
-    return {decision: None}
 
 
 def measured(op: Op, metric: str, predicted: Lineage, truth: Lineage | None, value: Any) -> Score:

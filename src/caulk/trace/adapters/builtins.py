@@ -19,7 +19,7 @@ def _names(text: str, prefix: str = "builtins.") -> list[str]:
 
 
 @handler(*_names("isinstance issubclass type hasattr id hash callable open input object vars"))
-@handler(*_names("all any exec __import__ property staticmethod classmethod memoryview bytes"))
+@handler(*_names("exec __import__ property staticmethod classmethod memoryview bytes"))
 def _nothing(op: Op) -> None:
     return None
 
@@ -41,6 +41,13 @@ def _number(op: Op) -> Lineage | None:
     if lineage is not None and lineage.many_rows and not shape_of(op.result):
         return lineage.bare(axis=-1)
     return lineage
+
+
+@handler("builtins.any", "builtins.all")
+def _truth(op: Op) -> Lineage | None:
+    """A test of statistics or of scores, as in `any(correlations > 0.9)`. Rows give no more."""
+    lineage = op.data(op.args[0])
+    return lineage.bare() if lineage is not None and lineage.rows is None else None
 
 
 @handler("builtins.len")

@@ -147,7 +147,7 @@ def _fit(op: Op) -> None:
         if monitor not in watched:
             return {}
         best = getattr(callback, attribute, None)
-        learned = _training.chosen_on(op, watched[monitor], what, best=best)
+        learned = models.chosen_on(op, watched[monitor], what, best=best)
         if best is not None and monitor in scores:
             _training.tag_best(callback, attribute, scores[monitor], learned)
         return learned

@@ -208,6 +208,10 @@ def _decomposition(op: Op) -> Lineage | None:
         return own.bare(axis=1 - own.axis).plus(lineage.learned)
     for member in op.result if isinstance(op.result, tuple) and lineage else ():
         put(member, lineage or Lineage())
+    if op.name in ("svd", "qr") and isinstance(op.result, tuple) and lineage and own:
+        if own.many_rows and not own.axis:
+            # The left factor has a row for each of the matrix's.
+            put(op.result[0], own.bare(trait=new_column(own.trait)).plus(lineage.learned))
     return lineage
 
 

@@ -158,9 +158,7 @@ def _train(op: Op) -> None:
     best = steering = NOTHING
     if monitor in history:
         what, figure = _steered(trainer), trainer.state.best_metric
-        best = _training.chosen_on(
-            op, rows[monitor], what or "checkpoint", history[monitor], figure
-        )
+        best = models.chosen_on(op, rows[monitor], what or "checkpoint", history[monitor], figure)
         steering = best if what else NOTHING
         _training.tag_best(trainer.state, "best_metric", scores[monitor], best)
     for name, score in scores.items():

@@ -185,7 +185,7 @@ def _score_arithmetic(name: str, present: Sequence[Lineage], site: Site) -> Line
     return Lineage(Trait(learned, scores=tuple(scores[-limit:]), order=order))
 
 
-def _as_parameter(lineage: Lineage, site: Site) -> Learned:
+def as_parameter(lineage: Lineage, site: Site) -> Learned:
     """A score that weighs or shifts some rows has learned from the rows that it scored."""
     learned = decisions_in(lineage.learned)
     for score in lineage.trait.scores[-4:]:
@@ -276,7 +276,7 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
             foreign = foreign or (is_data(value) and count in shape_of(value)[:1] and count > 1)
         elif each.trait.scores:
             if lead.trait.role != ERROR:
-                others.append(Lineage(Trait(_as_parameter(each, site))))
+                others.append(Lineage(Trait(as_parameter(each, site))))
         elif name in _DIFFERENCES and _is_forecast(value, each, count):
             sides.append(each.bare(rows=lead.rows, axis=lead.axis))
         elif each.rows is None and _is_part_of_the_metric(name, lead, each):
@@ -370,7 +370,7 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
         rank = len(shape_of(value))
         inner = rank - 1 if position == 0 else max(rank - 2, 0)
         if each.trait.scores:
-            learned.append(_as_parameter(each, site))
+            learned.append(as_parameter(each, site))
         elif each.rows is None:
             learned.append(each.learned)
             guesses += [each.trait.guess] if each.trait.guess else []

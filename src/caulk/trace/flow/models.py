@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 from caulk.libraries import events
 from caulk.trace.flow import algebra
 from caulk.trace.flow.containers import items_of
-from caulk.trace.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, kind_of, shape_of, state_of
+from caulk.trace.flow.kinds import (
+    CONTAINERS,
+    is_a,
+    is_data,
+    is_scalar,
+    kind_of,
+    number_of,
+    shape_of,
+    state_of,
+)
 from caulk.trace.flow.operation import Op
 from caulk.trace.flow.session import S
 from caulk.trace.flow.sources import examine, opaque
@@ -218,15 +227,21 @@ def _training(
     return merge_all([earlier, *inherited, {influence: None}])
 
 
+def chosen_on(
+    op: Op, data: Lineage | None, what: str, rivals: Sequence[float] = (), best: Any = None
+) -> Learned:
+    """The choice that a library made by the rows of `data`."""
+    if data is None or data.rows is None:
+        return opaque(op.site, f"the data that chose the {what}")
+    decision = Decision(op.place, what, data.rows.set)
+    decision.certain, decision.best = True, number_of(best)
+    decision.among(rivals)
+    return {decision: None}
+
+
 def choose(op: Op, event: events.Choice) -> None:
     data = narrowed(op, event.by, rows=event.rows)
-    if data is None or data.rows is None:
-        learned = opaque(op.site, f"the data that chose the {event.what}")
-    else:
-        decision = Decision(op.place, event.what, data.rows.set)
-        decision.certain, decision.best = True, event.best
-        decision.among(event.rivals)
-        learned = {decision: None}
+    learned = chosen_on(op, data, event.what, event.rivals, event.best)
     if event.lasting:
         configure(event.model, learned)
     elif entry := entry_for(event.model):

@@ -12,6 +12,7 @@ from caulk.trace.flow.kinds import (
     SEQUENCES,
     is_a,
     is_data,
+    is_number,
     is_scalar,
     kind_of,
     number_of,
@@ -21,7 +22,7 @@ from caulk.trace.flow.kinds import (
 from caulk.trace.flow.operation import Op
 from caulk.trace.flow.table import entry_for, lookup, put, slot_for
 from caulk.trace.model.decisions import decisions_in
-from caulk.trace.model.influences import merge_all, merged
+from caulk.trace.model.influences import Learned, merge_all, merged
 from caulk.trace.model.lineage import DATA, PREDICTION, Lineage, blend, new_column
 from caulk.trace.model.scores import Score
 
@@ -46,6 +47,15 @@ def _mark_refits(op: Op, inputs: list[Lineage]) -> None:
             entry.taint(sources.lost(None, inputs, op.site, f"{op.name}()").learned)
 
 
+def _settings(op: Op) -> Learned:
+    """What decided the arguments. A number from a row of results may pass for one of its scores."""
+    held = [(v, each) for v, each in op.arguments() if not is_data(v)]
+    scored = [(v, each) for v, each in held if each and each.trait.scores]
+    values = [v for v, each in held if not (each and each.trait.scores)]
+    chosen = (decisions_in(each.learned) for v, each in scored if is_number(v) and not op.is_user)
+    return merge_all([models.settings_in(op, values), *chosen])
+
+
 def constructed(op: Op) -> Lineage | None:
     """A new object keeps what decided its arguments, and its fields keep their own lineage."""
     made = op.result
@@ -60,10 +70,7 @@ def constructed(op: Op) -> Lineage | None:
     for value, lineage in zip(op.args, op.inputs, strict=True):
         for name in [name for name, each in fields.items() if each is value] if lineage else ():
             containers.set_slot(made, name, value, lineage)
-    values = [
-        v for v, each in op.arguments() if not (each and each.trait.scores) and not is_data(v)
-    ]
-    learned = merged(models.settings_in(op, values), op.control)
+    learned = merged(_settings(op), op.control)
     if op.is_user:
         # Its own methods are traced, and read the fields one by one.
         learned = decisions_in(learned) if not is_a(made, dict) else {}

@@ -6,7 +6,16 @@ import types
 from typing import Any
 
 from caulk.trace.flow import algebra, branches, containers, output, sources, twins
-from caulk.trace.flow.kinds import CONTAINERS, SEQUENCES, is_a, is_data, is_scalar, row_at, shape_of
+from caulk.trace.flow.kinds import (
+    CONTAINERS,
+    SEQUENCES,
+    is_a,
+    is_data,
+    is_scalar,
+    kind_of,
+    row_at,
+    shape_of,
+)
 from caulk.trace.flow.operation import Op
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
@@ -214,7 +223,9 @@ def iterate(site: Site, items: Any) -> None:
     if site.literal or site.owner is None:
         loop.noted, loop.text = [] if site.owner else None, _row_of_words(items, lineage)
     twins.begin_loop(loop)
-    if is_data(items) and len(shape_of(items)) > 1:
+    kind = kind_of(items)
+    # A loop over a table is over its columns.
+    if kind and kind.is_data and not kind.is_table and len(shape_of(items)) > 1:
         lineage = sources.adopted(items, lineage, site)
     if lineage is not None:
         S.touch()

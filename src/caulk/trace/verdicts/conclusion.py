@@ -110,7 +110,11 @@ def conclude(script: str, exit_code: int | None = None, incomplete: str | None =
     cases = judge(ledger)
     charges = [*audits(ledger, cases, S.group, S.time), *findings.charges(cases)]
     scores = _score_lines(ledger, cases, charges)
-    extra = itertools.chain(findings.named_best(ledger, cases), findings.no_held_out_score(cases))
+    extra = itertools.chain(
+        findings.refitted_on_test_rows(cases),
+        findings.named_best(ledger, cases),
+        findings.no_held_out_score(cases),
+    )
     unjudged, by_column = _why_incomplete(cases), list(_declared_checks(ledger))
     lacks_column = len(by_column) < bool(S.group) + bool(S.time)
     unmet = "a column that was asked for is in no source" if lacks_column else None

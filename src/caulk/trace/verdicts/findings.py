@@ -155,6 +155,33 @@ def charges(cases: Iterable[Case]) -> Iterator[Charge]:
             yield _influenced(case, influence, reached[line])
 
 
+def refitted_on_test_rows(cases: Sequence[Case]) -> Iterator[Charge]:
+    """A training score on exactly the rows that another score holds out passes for a test score."""
+    held_out = [c for c in cases if c.rows and not (c.tally.trained or c.score.cross_validated)]
+    tests = {case.rows: case for case in held_out if case.tally.fits}
+    tested = {fit.place for case in held_out for fit in case.tally.fits}
+    for case in cases:
+        fits = [fit for fit, hit in case.tally.fits.items() if hit]
+        if not (case.is_training and fits and case.rows in tests) or case.tally.by_hand:
+            continue
+        if case.score.cross_validated or any(fit.place in tested for fit in fits):
+            continue
+        fit = max(fits, key=lambda each: each.time)
+        message = f"{fit.what} was trained on {of_scored(case.rows.size, case)}"
+        note = f"the same rows are the test rows at {tests[case.rows].score.place.site}"
+        evidence = {"rows": case.rows.size, "of": case.rows.size, "used_labels": True}
+        finding = Finding(
+            "test-in-train",
+            "warning",
+            message,
+            "fit it on the training rows only, or do not quote this score",
+            1,
+            locations(fit.place, case),
+            {**evidence, "notes": [note]},
+        )
+        yield Charge(finding, fit, case)
+
+
 def named_best(ledger: Ledger, cases: Sequence[Case]) -> Iterator[Charge]:
     for decision, site in ledger.named.items():
         if not decision.is_choice or any(c.descends_from(decision) for c in cases):

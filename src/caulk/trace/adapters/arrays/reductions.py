@@ -12,6 +12,7 @@ from caulk.trace.flow import algebra, choices
 from caulk.trace.flow.kinds import SEQUENCES, is_data, is_number, shape_of
 from caulk.trace.flow.operation import Op
 from caulk.trace.flow.table import is_empty, put
+from caulk.trace.model.influences import merge_all
 from caulk.trace.model.lineage import (
     ERROR,
     Lineage,
@@ -58,6 +59,8 @@ def reduction(op: Op) -> Lineage | None:
     others = [each for value, each in op.gathered(receiver=False) if value is not op.subject]
     extra = blend(each.trait for each in others if each.rows is None).learned
     if axes is not None and not _across_rows(own, axes):
+        weights = [algebra.as_parameter(each, op.site) for each in others if each.trait.scores]
+        extra = merge_all([extra, *weights])
         return deliver(op, _within_rows(op, own, axes, op.result).plus(extra))
     if op.name in ("any", "all"):
         return None if own.many_rows else own.bare()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from caulk.libraries.calls import is_instance
 from caulk.trace.adapters import _callbacks, _training
-from caulk.trace.flow import copies
+from caulk.trace.flow import copies, models
 from caulk.trace.flow.kinds import state_of
 from caulk.trace.flow.operation import Op
 from caulk.trace.model.influences import Learned, merge_all, merged
@@ -63,7 +63,7 @@ def _choice(op: Op, callback: Any, what: str, log: Log) -> Learned:
     if monitor not in log.scores or not _is_figure(monitor):
         return {}
     rivals = log.history[monitor] if what != "learning rate" else ()
-    choice = _training.chosen_on(op, log.watched, what, rivals, state.get("best"))
+    choice = models.chosen_on(op, log.watched, what, rivals, state.get("best"))
     _training.tag_best(callback, "best", log.scores[monitor], choice)
     return choice
 

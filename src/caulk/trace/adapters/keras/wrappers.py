@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from caulk.libraries.calls import is_instance
-from caulk.trace.adapters import _callbacks, _training
+from caulk.trace.adapters import _callbacks
 from caulk.trace.adapters.keras import callbacks
 from caulk.trace.adapters.keras.feeding import fed
 from caulk.trace.flow import models
@@ -50,7 +50,7 @@ def steering(op: Op, wrapper: Any) -> Learned:
     found = [callbacks.doubt(op, given, watched)]
     for callback in given:
         if what := callbacks.decides(callback):
-            found += [_training.chosen_on(op, data, what) for data in watched]
+            found += [models.chosen_on(op, data, what) for data in watched]
         elif is_a(callback, type):
             # SciKeras makes the callback itself, from options of its own.
             found.append(_callbacks.unseen_choice(op, wrapper, watched))

@@ -63,9 +63,8 @@ class Labelled(Kind):
 
     def getattr(self, op: Op) -> Lineage | None:
         (value, name), own = op.args, op.inputs[0]
-        if (is_labelled(op.result) and name not in ("T", "dtypes")) or (
-            own and own.axis == ONE_ROW and not hasattr(type(value), name)
-        ):
+        is_label = own is not None and not (hasattr(type(value), name) or name.startswith("_"))
+        if is_label or (is_labelled(op.result) and name not in ("T", "dtypes")):
             return self.getitem(op)
         if name in ("values", "array", "str", "dt", "cat") and own is None:
             own = sources.adopted(value, own, op.site)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from caulk.trace.adapters import indexing
 from caulk.trace.adapters._tables import (
     set_columns,
+    traits_by_label,
 )
 from caulk.trace.adapters.pandas import labels
 from caulk.trace.adapters.pandas.labels import is_frame, is_labelled, is_series, pandas
@@ -42,6 +43,12 @@ def _shares_columns() -> bool:
 
 class Picked(NamedTuple):
     """The detail of a table of statistics whose entries were picked by their values."""
+
+
+class Result(NamedTuple):
+    """The detail of one row of a table of results: which of its cells are scores."""
+
+    cells: dict[Any, Trait]
 
 
 def chosen_labels(own: Lineage, name: str) -> Lineage | None:
@@ -146,6 +153,9 @@ def select(
         return _from_row(op, value, own, rows, positional)
     if own.axis:
         return Lineage(own.trait, over=own.rows)
+    if type(own.detail) is Result and rows and type(rows[0]) is str:
+        if (cell := own.detail.cells.get(rows[0])) is not None:
+            own = decided(Lineage(cell), decisions_in(own.learned)) or own
     if (
         own.rows is None
         and by_rows is not None
@@ -167,12 +177,21 @@ def select(
     if lineage.rows is not None:
         lineage = choices.counted(_with_rows(op, value, lineage, rows[0], positional), [by_rows])
     if is_summary:
-        return _from_summary(op, lineage, rows[0], by_rows, learned, positional)
+        found = _from_summary(op, lineage, rows[0], by_rows, learned)
+        if (
+            found
+            and found.trait.scores
+            and is_frame(value)
+            and not columns
+            and is_series(op.result)
+        ):
+            return found.but(detail=Result(traits_by_label(own)))
+        return found
     return lineage.plus(learned)
 
 
 def _from_summary(
-    op: Op, lineage: Lineage, key: Any, by: Lineage | None, learned: Learned, positional: bool
+    op: Op, lineage: Lineage, key: Any, by: Lineage | None, learned: Learned
 ) -> Lineage | None:
     if is_scalar(op.result):
         lineage = containers.picked(lineage, op.result)
