@@ -227,3 +227,30 @@ def test_models_that_are_weighed_by_their_scores_have_learned_from_those_rows(tr
     """
     run = trace(DATA, SPLIT, blend)
     run.assert_leaks("fit-on-test") if rows == "test" else run.assert_honest()
+
+
+RESHAPED = {
+    "windows paired with their targets": """
+        pairs = np.array([(X[i : i + 4], X[i + 1 : i + 5]) for i in range(len(X) - 5)])
+        X, y = pairs[:, 0, :, 0], pairs[:, 1, -1, 0] > 0
+        """,
+    "cells moved along the flattened table": "X = np.roll(X, 5)",
+}
+
+
+@pytest.mark.parametrize("layout", RESHAPED)
+def test_a_scaler_is_not_forgotten_when_the_rows_are_laid_out_anew(trace, layout):
+    apart = "X_train, X_test, y_train, y_test = X[:140], X[150:], y[:140], y[150:]"
+    scaled = "X = StandardScaler().fit_transform(X)  # leak"
+    trace(DATA, scaled, RESHAPED[layout], apart, FIT, SCORE).assert_leaks("fit-on-test")
+    trace(DATA, RESHAPED[layout], apart, FIT, SCORE).assert_honest()
+
+
+def test_data_out_of_an_unknown_object_is_unchecked_and_its_later_leaks_are_found(trace):
+    trend = """
+    from statsmodels.tsa.seasonal import seasonal_decompose
+    X = np.nan_to_num(seasonal_decompose(X, period=4).trend)
+    """
+    assert trace(DATA, trend, CUT, FIT, SCORE).verdicts == ["unchecked"]
+    scaled = "X = StandardScaler().fit_transform(X)  # leak"
+    trace(DATA, trend, scaled, CUT, FIT, SCORE).assert_leaks("fit-on-test")

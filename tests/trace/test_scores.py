@@ -143,6 +143,35 @@ HAND_MODELS = {
         found, _ = model.predict(X_test)
         print(np.mean(found == y_test))
         """,
+    "functions that work cell by cell": """
+        def gradient_descent(rows, labels):
+            w = np.zeros(5)
+            for i in range(len(rows)):
+                error = np.dot(rows[i], w) - labels[i]
+                for j in range(5):
+                    w[j] = w[j] - 0.01 * error * rows[i, j]
+            return w, 0.0
+        def predict(rows, w, b):
+            found = np.zeros(len(rows))
+            for i in range(len(rows)):
+                if np.dot(rows[i], w) + b > 0:
+                    found[i] = 1
+            return found
+        w, b = gradient_descent(X_train, y_train)
+        print(np.mean(predict(X_train, w, b) == y_train))
+        print(np.mean(predict(X_test, w, b) == y_test))
+        """,
+    "a tree of dictionaries, from a table that holds the label": """
+        def build_tree(table):
+            return {"cut": float(f"{table[0].median()}"), "above": int(table.label.iloc[0])}
+        def tree_predictions(table, tree):
+            return pd.Series([tree["above"] if v > tree["cut"] else 0 for v in table[0]])
+        train = pd.DataFrame(X_train).assign(label=y_train)
+        test = pd.DataFrame(X_test).assign(label=y_test)
+        tree = build_tree(train)
+        print(np.mean(tree_predictions(train, tree) == train.label))
+        print(np.mean(tree_predictions(test, tree) == test.label))
+        """,
     "a long descent": """
         def descend(rows, labels):
             w = np.zeros(5)
@@ -250,3 +279,40 @@ def test_a_generated_label_may_be_cut_from_one_feature(trace):
     run = trace(DATA, generated, SPLIT, FIT, SCORE, by_hand)
     run.assert_honest()
     assert run.verdicts == ["clean", "clean"]
+
+
+@pytest.mark.parametrize("steps", [6, 60])
+def test_a_loss_on_all_the_training_rows_is_no_leak_before_the_batches_cover_them(trace, steps):
+    descent = f"""
+    w, rng = np.zeros(5), np.random.default_rng(0)
+    for step in range({steps}):
+        batch = rng.choice(len(X_train), 16)
+        w = w - 0.01 * X_train[batch].T @ (X_train[batch] @ w - y_train[batch])
+        if step % 5 == 0:
+            print(np.mean((X_train @ w - y_train) ** 2))
+    print(np.mean((X_test @ w - y_test) ** 2))
+    """
+    trace(DATA, SPLIT, descent).assert_honest()
+
+
+def test_a_score_on_all_rows_at_every_epoch_is_still_a_leak(trace):
+    descent = """
+    w = np.zeros(5)
+    for step in range(6):
+        w = w - 0.001 * X_train.T @ (X_train @ w - y_train)
+        print(np.mean((X @ w - y) ** 2))  # leak
+    """
+    trace(DATA, SPLIT, descent).assert_leaks("test-in-train")
+
+
+@pytest.mark.parametrize("rows", ["test", "train"])
+def test_a_blend_by_least_squares_has_learned_from_its_rows(trace, rows):
+    blend = f"""
+    from scipy.optimize import nnls
+    models = [KNN(k).fit(X_train, y_train) for k in (3, 9)]
+    votes = lambda rows: np.column_stack([each.predict_proba(rows)[:, 1] for each in models])
+    weights, _ = nnls(votes(X_{rows}), y_{rows})  # leak
+    print(metrics.roc_auc_score(y_test, votes(X_test) @ weights))
+    """
+    run = trace(DATA, SPLIT, blend)
+    run.assert_leaks("fit-on-test") if rows == "test" else run.assert_honest()

@@ -342,3 +342,19 @@ def test_weights_that_are_averaged_by_hand_are_unchecked(trace):
     print(accuracy(mean, test))
     """
     assert trace(SETUP, LOADERS, script).verdicts == ["unchecked"]
+
+
+def test_windows_of_a_data_set_are_followed_in_batches_of_any_size(trace):
+    script = """
+    class Windows(Dataset):
+        def __init__(self, series):
+            self.series = series
+        def __len__(self):
+            return len(self.series) - 5
+        def __getitem__(self, at):
+            return self.series[at : at + 5], (self.series[at + 5] > 0).long()
+    series = torch.randn(400)
+    epoch(net, optimiser, DataLoader(Windows(series[:260]), 128))
+    print(accuracy(net, DataLoader(Windows(series[260:]), 128)))
+    """
+    trace(SETUP, script).assert_honest()

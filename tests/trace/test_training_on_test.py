@@ -259,3 +259,19 @@ def test_a_second_model_that_was_fitted_on_the_test_rows_draws_a_warning(trace, 
 )
 def test_a_refit_on_all_rows_and_a_swap_of_the_sides_are_honest(trace, again):
     trace(DATA, SPLIT, FIT, SCORE, again).assert_honest()
+
+
+@pytest.mark.parametrize("first", [290, 300])
+def test_copied_texts_in_a_small_test_file_are_no_chance(trace, tmp_path, first):
+    for name, numbers in (("train", range(300)), ("test", range(first, first + 60))):
+        rows = (f"message number {n} of the day,{n % 2}" for n in numbers)
+        (tmp_path / f"{name}.csv").write_text("\n".join(["text,label", *rows]))
+    script = """
+    from sklearn.feature_extraction.text import CountVectorizer
+    train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
+    model = make_pipeline(CountVectorizer(), KNN()).fit(train.text, train.label)
+    print(model.score(test.text, test.label))
+    """
+    run = trace(DATA, script)
+    found = [(f["rule"], f["evidence"]["rows"]) for f in run.alarms]
+    assert found == ([("duplicate-rows", 10)] if first < 300 else [])

@@ -48,7 +48,7 @@ register(arrays.reduction, ("scipy.stats",), "skew kurtosis iqr sem gmean hmean 
 register(arrays.reduction, ("scipy.special", "scipy.linalg"), "logsumexp norm")
 register(arrays.estimate, ("scipy.stats",), "pearsonr spearmanr kendalltau linregress mode *test*")
 register(arrays.estimate, ("scipy.stats",), "f_oneway chi2_contingency boxcox_normmax shapiro")
-register(arrays.estimate, ("scipy.linalg", "scipy.optimize"), "lstsq curve_fit")
+register(arrays.estimate, ("scipy.linalg", "scipy.optimize"), "lstsq nnls curve_fit")
 
 
 @handler(

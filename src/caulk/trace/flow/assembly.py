@@ -183,10 +183,19 @@ def _partly_known(
     return Lineage(known.trait, rows=rows)
 
 
+def _stretch_of(rows: Rows) -> Rows:
+    """A window and its target, which may overlap, as the one stretch that they cover."""
+    if rows.start is not None or len(rows) == rows.last - rows.first + 1:
+        return rows
+    covered = rows.set
+    is_stretch = covered.bits.bit_length() == covered.size
+    return Rows(range(covered.start, covered.start + covered.size)) if is_stretch else rows
+
+
 def _stacked_summaries(parts: Sequence[Lineage], count: int, site: Site) -> Lineage:
     overs = [part.over for part in parts if part.over is not None]
     if len(overs) == count >= _FEWEST_WINDOWS and not overs[0].same(overs[-1]):
-        if windows := _as_windows(overs, site):
+        if windows := _as_windows([*map(_stretch_of, overs)], site):
             # Each item is the features of one window, and its own statistics are no influence.
             return Lineage(new_column(Trait(_shared(parts))), rows=windows)
     over = overs[0] if overs and all(each.same(overs[0]) for each in overs) else None

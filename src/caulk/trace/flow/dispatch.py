@@ -121,7 +121,7 @@ def _user_call(op: Op) -> Lineage | None:
         return unknown.constructed(op) if op.tracked or op.control else None
     is_returned, lineage = operators.returned(op)
     op.fresh = False
-    if op.tracked and len(op.args) + len(op.kwargs) > 2 and not op.summarised:
+    if op.tracked and not op.summarised:
         lineage = handwritten.after_function(op, lineage)
     if op.receiver is not None:
         lineage = handwritten.after_method(op, lineage)

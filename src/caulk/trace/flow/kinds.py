@@ -127,7 +127,7 @@ _numeric: dict[type, bool] = {int: True, float: True, bool: True, complex: True}
 def is_number(value: object) -> bool:
     cls = type(value)
     if cls not in _numeric:
-        bases = {base.__name__ for base in cls.__mro__}
+        bases = {base.__name__ for base in cls.__mro__ or ()}
         _numeric[cls] = cls.__module__ == "numpy" and bool(bases & {"number", "bool", "bool_"})
     return _numeric[cls]
 

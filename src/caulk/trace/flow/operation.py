@@ -106,9 +106,20 @@ class Op(Call):
 
     def rows(self, value: Any, like: Lineage | None = None) -> Lineage | None:
         """Likewise, and data that is new to us becomes a source, or shares the rows of `like`."""
-        lineage = sources.adopted(value, self.data(value), self.site, like)
+        known = self.data(value)
+        lineage = sources.adopted(value, known, self.site, like)
         if value is self.receiver:
             self.own = lineage
+        if lineage is not known:
+            # Asked again, it must be the same source and not one more.
+            self.inputs = [
+                lineage if v is value else each
+                for v, each in zip(self.args, self.inputs, strict=True)
+            ]
+            self.named = {
+                name: lineage if self.kwargs.get(name) is value else each
+                for name, each in self.named.items()
+            }
         return lineage
 
     def gathered(self, *, receiver: bool = True) -> list[tuple[Any, Lineage]]:

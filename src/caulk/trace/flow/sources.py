@@ -10,7 +10,7 @@ from caulk.trace.flow.kinds import SEQUENCES, is_a, is_data, kind_of, shape_of, 
 from caulk.trace.flow.session import S
 from caulk.trace.flow.table import put
 from caulk.trace.model.contents import Content
-from caulk.trace.model.influences import Influence, Learned, merge_all, merged, spread
+from caulk.trace.model.influences import NOTHING, Influence, Learned, merge_all, merged, spread
 from caulk.trace.model.ledger import Source
 from caulk.trace.model.lineage import DATA, PLAIN, Lineage, Trait, learning
 from caulk.trace.model.rows import RowSet
@@ -57,6 +57,25 @@ def load(
         put(table, source_lineage(table, source.rows, loaded=True, base=PLAIN))
 
 
+def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
+    """The influences on data that has lost its rows and is given `new` ones.
+
+    What learned from all the old rows has learned from all the new.
+    """
+    if lineage is None:
+        return NOTHING
+    old = lineage.over.set if lineage.over is not None else None
+    # The statistics in a table of summaries are its cells, and no step that was applied to them.
+    kinds = ("preprocessing", "statistic") if lineage.trait.origin else ("preprocessing",)
+    carried = dict(lineage.learned)
+    for influence in lineage.learned:
+        covers = influence.kind in kinds and old is not None and old.within(influence.rows)
+        if covers or (influence.kind == "opaque" and influence.bounded):
+            del carried[influence]
+            carried[influence.also_of(new)] = None
+    return carried
+
+
 def adopted(
     value: Any, lineage: Lineage | None, site: Site, like: Lineage | None = None
 ) -> Lineage | None:
@@ -74,6 +93,7 @@ def adopted(
         rows, kind = source.rows, kind_of(value)
         if kind and kind.is_table and not base.learned:
             _describe(source, [value], loaded=False)
+        base = base._replace(learned=_carried_over(lineage, rows.set))
     lineage = source_lineage(value, rows, loaded=False, base=base._replace(role=DATA))
     put(value, lineage)
     return lineage

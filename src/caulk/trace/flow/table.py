@@ -29,13 +29,15 @@ _SWEEP_BYTES = 16 << 20
 
 
 class Entry:
-    __slots__ = ("buffer", "holder", "lineage", "read", "slots", "written")
+    __slots__ = ("buffer", "fit", "holder", "lineage", "read", "slots", "written")
 
     def __init__(self, holder: Any, lineage: Lineage | None = None) -> None:
         self.holder = holder
         self.lineage = lineage
         self.slots: Any = None
         """A list of slots beside a list or tuple, or a dict of them for keys and attributes."""
+        self.fit: Any = None
+        """For a model of the user's own, the call that trained it."""
         self.buffer: Entry | None = None
         self.written = NOTHING
         """What has been written into this object's memory, through itself or any view."""

@@ -26,6 +26,8 @@ from caulk.trace.model.lineage import Lineage, learning
 from caulk.trace.model.sites import HOT, Site
 
 _TRACED_CALLBACKS = 100
+_NEED_EVERY_CALL = ("max", "min", "sorted", "sort", "__next__")
+"""Those that rank by a key, and a loader that is learning the rows of its samples."""
 
 
 def note(site: Site, position: int, value: Any) -> None:
@@ -321,7 +323,7 @@ def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
             return False
         if op.events != S.events:
             op.events, op.entered = S.events, 0
-        if op.entered > _TRACED_CALLBACKS and op.name not in ("max", "min", "sorted", "sort"):
+        if op.entered > _TRACED_CALLBACKS and op.name not in _NEED_EVERY_CALL:
             # A library calls it for each row; the first calls have shown what it draws on.
             HOT[site.index], op.paused = False, [*(op.paused or ()), site]
             return False

@@ -7,13 +7,8 @@ import re
 from typing import Any
 
 from caulk.trace.instrument import scopes
-from caulk.trace.instrument.expressions import (
-    OPERATORS,
-    SPARE,
-    Expressions,
-    asked_in_place,
-    changed,
-)
+from caulk.trace.instrument.expressions import OPERATORS, Expressions, asked_in_place
+from caulk.trace.instrument.rewriter import SPARE, changed
 from caulk.trace.instrument.scopes import Scope
 from caulk.trace.model.sites import Site
 

@@ -12,8 +12,8 @@ from typing import Any
 from caulk.sources import display_path
 from caulk.trace.flow.session import S
 from caulk.trace.instrument.compiler import compile_traced
-from caulk.trace.instrument.expressions import HOOK
 from caulk.trace.instrument.hooks import HOOKS
+from caulk.trace.instrument.rewriter import HOOK
 from caulk.trace.launch import shipping
 from caulk.user_code import is_project_file
 

@@ -17,8 +17,8 @@ from typing import Any
 from caulk.errors import InputError, did_you_mean
 from caulk.sources import display_path
 from caulk.trace.instrument.compiler import compile_traced, quietly
-from caulk.trace.instrument.expressions import HOOK
 from caulk.trace.instrument.hooks import HOOKS
+from caulk.trace.instrument.rewriter import HOOK
 from caulk.trace.launch.ending import LaunchError
 from caulk.trace.launch.process import hide_our_depth
 

@@ -15,8 +15,8 @@ from caulk.trace import declared
 from caulk.trace.flow import table
 from caulk.trace.flow.kinds import is_a, is_users_class
 from caulk.trace.flow.session import S, StopRun
-from caulk.trace.instrument.expressions import HOOK, SPARE
 from caulk.trace.instrument.hooks import HOOKS
+from caulk.trace.instrument.rewriter import HOOK, SPARE
 from caulk.trace.launch import shipping
 from caulk.trace.launch.importer import ProjectFinder
 from caulk.trace.model.ledger import Shown

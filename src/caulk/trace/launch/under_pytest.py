@@ -20,8 +20,8 @@ from caulk.sources import display_path
 from caulk.trace import declared
 from caulk.trace.flow.session import S
 from caulk.trace.instrument import compiler
-from caulk.trace.instrument.expressions import HOOK
 from caulk.trace.instrument.hooks import HOOKS
+from caulk.trace.instrument.rewriter import HOOK
 from caulk.trace.instrument.scopes import Scope
 from caulk.trace.launch import tracing
 from caulk.trace.model.sites import HOT

@@ -36,7 +36,8 @@ def _has_repeats(keys: Any) -> bool:
 
 def _is_prose(column: Any) -> bool:
     texts = [item for item in list(column)[:200] if isinstance(item, str)]
-    return bool(texts) and sum(map(len, texts)) > _PROSE * len(texts) and len(set(texts)) > 100
+    is_varied = len(set(texts)) > min(100, max(20, 0.75 * len(texts)))
+    return is_varied and sum(map(len, texts)) > _PROSE * len(texts)
 
 
 class Content:

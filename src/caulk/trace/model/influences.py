@@ -94,6 +94,11 @@ class Influence:
             self._upstream.supervised, self._upstream.uses = self.supervised, self.uses
         return self._upstream
 
+    def also_of(self, rows: RowSet) -> Influence:
+        wider = Influence(self.kind, self.place, self.what, self.rows | rows)
+        wider.uses, wider.supervised, wider.slight = self.uses, self.supervised, self.slight
+        return wider
+
     @functools.cached_property
     def as_fit(self) -> Influence:
         """The reverse, for a transformer that turns out to predict."""

@@ -30,6 +30,8 @@ class Case:
         self.doubt: Influence | None = None
         self.reused: Case | None = None
         self.audit_failed = False
+        self.is_progress = False
+        """It is on all the training rows, of which the training had yet to reach some."""
 
     @functools.cached_property
     def rows(self) -> RowSet:
@@ -39,7 +41,7 @@ class Case:
     def is_mixed(self) -> bool:
         """Partly on training rows, or an average of training and held-out folds."""
         tally = self.tally
-        if not (tally.trained and tally.untouched):
+        if self.is_progress or not (tally.trained and tally.untouched):
             return self.reused is not None
         # A hand-written training loop meets each batch just before it learns from it.
         return not (tally.by_hand and self.score.pooled) and not self.score.by_group
@@ -154,11 +156,25 @@ def _find_reuse(cases: Sequence[Case]) -> None:
                         case.reused = earlier
 
 
+def _find_progress(cases: Sequence[Case]) -> None:
+    """One line scores the same rows again, and each time the model has seen more of them."""
+    lines: dict[object, list[Case]] = {}
+    for case in cases:
+        learned_from = RowSet.union(fit.rows for fit in case.tally.fits)
+        if case.tally.trained and not case.score.pooled and learned_from.within(case.rows):
+            lines.setdefault((case.score.place, case.rows), []).append(case)
+    for first, *later in lines.values():
+        if later and first.tally.trained.size < later[-1].tally.trained.size:
+            for case in (first, *later):
+                case.is_progress = True
+
+
 def judge(ledger: Ledger) -> list[Case]:
     shown = list(ledger.shown())
     if not shown:
         shown = [Shown(s, s.place.site, False) for line in ledger.computed.values() for s in line]
     cases = sorted(map(Case, shown), key=lambda case: (case.score.time, case.score.chosen_at))
+    _find_progress(cases)
     _find_reuse(cases)
     # The latest few of each line are enough to find an excuse, and keep this from being square.
     by_line: dict[object, list[Case]] = {}

@@ -14,12 +14,16 @@ from caulk.trace.flow.operation import Op
 from caulk.trace.flow.table import is_empty, put
 from caulk.trace.model.influences import merge_all
 from caulk.trace.model.lineage import (
+    DATA,
     ERROR,
     Lineage,
     Trait,
     blend,
     new_column,
 )
+
+_REGRESSIONS = ("lstsq", "nnls")
+"""Given predictions and labels, these fit a blend, where a correlation would be a score."""
 
 
 def _axes_of(op: Op, default: Any = None) -> Sequence[int] | None:
@@ -123,9 +127,10 @@ def estimate(op: Op) -> Lineage | None:
         found = [each.trait for _, each in pairs if each]
         return Lineage(blend(found)) if found else None
     met = algebra.combine("eq", [(None, each.bare()) for each in sides[:2]], None, op.site)
-    if met is not None and met.trait.role == ERROR:
+    if met is not None and met.trait.role == ERROR and op.name not in _REGRESSIONS:
         return algebra.hand_written(met, op.site, op.result)
-    whole = sides[0].bare(trait=blend(each.trait for _, each in pairs if each))
+    trait = blend(each.trait for _, each in pairs if each)
+    whole = sides[0].bare(trait=trait._replace(role=DATA) if op.name in _REGRESSIONS else trait)
     lineage = algebra.statistic(whole, op.site, f"{op.name}()", joint=len(sides) > 1)
     for member in op.result if type(op.result) is tuple else ():
         if is_data(member):
