@@ -12,8 +12,9 @@ from caulk.errors import InputError
 from caulk.sources import Cell, display_path, read_notebook
 from caulk.trace.flow.session import S
 from caulk.trace.instrument import compiler
+from caulk.trace.instrument.expressions import Expressions
 from caulk.trace.instrument.hooks import HOOKS
-from caulk.trace.instrument.rewriter import HOOK, Expressions, changed
+from caulk.trace.instrument.rewriter import HOOK, changed
 from caulk.trace.instrument.scopes import Scope
 from caulk.trace.launch.script import compile_script
 from caulk.trace.model.sites import Site, Unit
