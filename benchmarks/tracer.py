@@ -2,13 +2,15 @@
 
     python benchmarks/tracer.py [--repeats N] [WORKLOAD ...]
 
-Plain and traced runs alternate, and the least of each figure is kept. Every traced run must print
-what the plain one printed, and must have judged a clean score.
+Plain and traced runs alternate. A machine's speed drifts, so each ratio is the median of those of
+the pairs. Every traced run must print what the plain one printed, and must have judged a clean
+score.
 """
 
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,6 +24,7 @@ WORKLOADS = {
     "python": ["pure_python.py"],
     "10-epochs": ["minibatches.py", "4000", "10", "32"],
     "100-epochs": ["minibatches.py", "4000", "100", "32"],
+    "collecting": ["minibatches.py", "4000", "30", "32", "collect"],
     "million-rows": ["minibatches.py", "1000000", "1", "512"],
 }
 
@@ -54,7 +57,15 @@ def compare(arguments, repeats):
             assert printed == expected
             assert not outcome["skipped"], outcome["skipped"]
             assert "clean" in [score["verdict"] for score in outcome["figures"]["scores"]]
-    return [[min(column) for column in zip(*runs, strict=True)] for runs in (plain, traced)]
+    return [zip(*runs, strict=True) for runs in (plain, traced)]
+
+
+def cell(plain, traced, digits):
+    if not all(plain):
+        return ""
+    ratio = statistics.median(b / a for a, b in zip(plain, traced, strict=True))
+    before, after = statistics.median(plain), statistics.median(traced)
+    return f"{before:.{digits}f} → {after:.{digits}f} ({ratio:.2f}x)"
 
 
 def main():
@@ -64,12 +75,7 @@ def main():
     options = parser.parse_args()
     print("| Workload | CPU s | Wall s | Peak MB | CPU s of the loop alone |\n" + "|---" * 5 + "|")
     for name in options.workloads:
-        cells = [
-            f"{a:.{digits}f} → {b:.{digits}f} ({b / a:.2f}x)" if a else ""
-            for a, b, digits in zip(
-                *compare(WORKLOADS[name], options.repeats), (2, 2, 0, 2), strict=True
-            )
-        ]
+        cells = map(cell, *compare(WORKLOADS[name], options.repeats), (2, 2, 0, 2))
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -5,7 +5,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset, random_split
 
-rows, epochs, batch = map(int, sys.argv[1:])
+rows, epochs, batch = map(int, sys.argv[1:4])
+collects = "collect" in sys.argv
 torch.manual_seed(0)
 X = torch.randn(rows, 20)
 y = (X[:, 0] + X[:, 1] * X[:, 2] > 0).long()
@@ -16,13 +17,16 @@ optimiser, criterion = torch.optim.Adam(net.parameters()), nn.CrossEntropyLoss()
 
 began = time.process_time()
 for epoch in range(epochs):
-    total = 0.0
+    total, outputs = 0.0, []
     for xb, yb in train_loader:
         optimiser.zero_grad()
-        loss = criterion(net(xb), yb)
+        output = net(xb)
+        loss = criterion(output, yb)
         loss.backward()
         optimiser.step()
         total += loss.item() * len(yb)
+        if collects:
+            outputs.append(output.detach())
     correct = 0
     with torch.no_grad():
         for xb, yb in test_loader:

@@ -344,8 +344,9 @@ def test_weights_that_are_averaged_by_hand_are_unchecked(trace):
     assert trace(SETUP, LOADERS, script).verdicts == ["unchecked"]
 
 
-def test_windows_of_a_data_set_are_followed_in_batches_of_any_size(trace):
-    script = """
+@pytest.mark.parametrize(("workers", "verdict"), [(0, "clean"), (1, "unchecked")])
+def test_windows_of_a_data_set_are_followed_unless_workers_cut_them(trace, workers, verdict):
+    script = f"""
     class Windows(Dataset):
         def __init__(self, series):
             self.series = series
@@ -354,7 +355,9 @@ def test_windows_of_a_data_set_are_followed_in_batches_of_any_size(trace):
         def __getitem__(self, at):
             return self.series[at : at + 5], (self.series[at + 5] > 0).long()
     series = torch.randn(400)
-    epoch(net, optimiser, DataLoader(Windows(series[:260]), 128))
-    print(accuracy(net, DataLoader(Windows(series[260:]), 128)))
+    epoch(net, optimiser, DataLoader(Windows(series[:260]), 128, num_workers={workers}))
+    print(accuracy(net, DataLoader(Windows(series[260:]), 128, num_workers={workers})))
     """
-    trace(SETUP, script).assert_honest()
+    run = trace(SETUP, script)
+    run.assert_no_fault()
+    assert (run.verdicts, run.alarms) == ([verdict], [])

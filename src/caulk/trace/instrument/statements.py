@@ -240,7 +240,8 @@ class Statements(Expressions):
             body = self._twins(node, loop, ast.Constant(None))
         loop.names = [*loop.names, *scopes.read_names([node.test])]
         new = changed(node, test=test, body=body, orelse=self.block(node.orelse))
-        return [self.after("iterate", loop, node.test, ast.Constant(None)), new]
+        begin = self.after("iterate", loop, node.test, ast.Constant(None))
+        return [begin, new, self.release(node, owner=loop)]
 
     def _AsyncFor(self, node: ast.AsyncFor) -> list[ast.stmt]:
         with self.within(loop=None):
