@@ -234,6 +234,9 @@ RESHAPED = {
         pairs = np.array([(X[i : i + 4], X[i + 1 : i + 5]) for i in range(len(X) - 5)])
         X, y = pairs[:, 0, :, 0], pairs[:, 1, -1, 0] > 0
         """,
+    "rows that are aggregated": """
+        X = pd.DataFrame(np.tile(X, (2, 1))).groupby(np.arange(400) % 200).mean().to_numpy()
+        """,
     "cells moved along the flattened table": "X = np.roll(X, 5)",
 }
 

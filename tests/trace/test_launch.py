@@ -98,7 +98,7 @@ def test_a_run_without_a_score_is_incomplete(run):
     assert (done.code, done.stdout, done.report["incomplete"]) == (
         3,
         "hello\n",
-        "no score was seen",
+        "no score was seen; print a metric computed on held-out rows",
     )
 
 

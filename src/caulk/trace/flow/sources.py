@@ -60,16 +60,17 @@ def load(
 def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
     """The influences on data that has lost its rows and is given `new` ones.
 
-    What learned from all the old rows has learned from all the new.
+    A transformer that learned from all the old rows has learned from all the new. A statistic is
+    left as it is: it may be the very aggregation that made the new rows.
     """
     if lineage is None:
         return NOTHING
     old = lineage.over.set if lineage.over is not None else None
-    # The statistics in a table of summaries are its cells, and no step that was applied to them.
-    kinds = ("preprocessing", "statistic") if lineage.trait.origin else ("preprocessing",)
     carried = dict(lineage.learned)
     for influence in lineage.learned:
-        covers = influence.kind in kinds and old is not None and old.within(influence.rows)
+        covers = (
+            influence.kind == "preprocessing" and old is not None and old.within(influence.rows)
+        )
         if covers or (influence.kind == "opaque" and influence.bounded):
             del carried[influence]
             carried[influence.also_of(new)] = None
