@@ -113,6 +113,20 @@ def test_these_scores_are_unchecked(trace, cause):
     assert (run.verdicts, run.code) == (["unchecked"], 3)
 
 
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_running_mean_that_is_collected_in_a_list_is_unchecked(trace, repeats):
+    forecast = f"""
+    found = []
+    for end in range(150, 200, {repeats}):
+        mean = df.a[:end].mean()
+        found.extend(mean for _ in range({repeats}))
+    print(metrics.mean_squared_error(df.a[150:], found))
+    """
+    run = trace(DATA, forecast)
+    run.assert_no_fault()
+    assert (run.verdicts, run.alarms) == (["unchecked"], [])
+
+
 def test_data_that_never_leaves_plain_lists_shows_no_score(trace):
     script = """
     rows = [[i * 0.37 % 1, i % 2] for i in range(50)]

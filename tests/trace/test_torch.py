@@ -361,3 +361,12 @@ def test_windows_of_a_data_set_are_followed_unless_workers_cut_them(trace, worke
     run = trace(SETUP, script)
     run.assert_no_fault()
     assert (run.verdicts, run.alarms) == ([verdict], [])
+
+
+def test_tensors_whose_values_cannot_be_read_are_no_fault(trace):
+    dry_run = """
+    ghost, rows = Net().to("meta"), X.to("meta")[torch.arange(8, device="meta")]
+    (ghost(rows).argmax(1) == y[:8].to("meta")).sum()
+    epoch(net, optimiser, train)
+    """
+    trace(SETUP, LOADERS, dry_run, FINAL).assert_honest()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from caulk.trace.flow import sources
 from caulk.trace.flow.kinds import MOST_COLUMNS
 from caulk.trace.flow.session import S
-from caulk.trace.model.influences import MISSING, Learned, restricted, spread
+from caulk.trace.model.influences import MISSING, Learned, merged, restricted, spread
 from caulk.trace.model.lazy import np
 from caulk.trace.model.lineage import ONE_ROW, PLAIN, Lineage, Trait, blend, new_column
 from caulk.trace.model.rows import Copies, Rows, RowSet, Window
@@ -192,12 +193,22 @@ def _stretch_of(rows: Rows) -> Rows:
     return Rows(range(covered.start, covered.start + covered.size)) if is_stretch else rows
 
 
+def _is_growing(spans: Sequence[Rows]) -> bool:
+    lengths = [len(span) for span in spans]
+    is_steady = lengths == sorted(lengths) and len(set(lengths)) >= _FEWEST_WINDOWS
+    return is_steady and spans[0].set.within(spans[-1].set)
+
+
 def _stacked_summaries(parts: Sequence[Lineage], count: int, site: Site) -> Lineage:
     overs = [part.over for part in parts if part.over is not None]
     if len(overs) == count >= _FEWEST_WINDOWS and not overs[0].same(overs[-1]):
         if windows := _as_windows([*map(_stretch_of, overs)], site):
             # Each item is the features of one window, and its own statistics are no influence.
             return Lineage(new_column(Trait(_shared(parts))), rows=windows)
+        if _is_growing(overs):
+            # Each item has seen more rows than the last, and which row it is for is not known.
+            lost = sources.opaque(site, "statistics of a window that grows")
+            return Lineage(Trait(merged(_shared(parts), lost)))
     over = overs[0] if overs and all(each.same(overs[0]) for each in overs) else None
     return Lineage(blend(part.trait for part in parts), over=over)
 
