@@ -34,7 +34,7 @@ def caulk(tmp_path, monkeypatch, capsys):
         LEAKY.replace("\n", "\r\n").encode("utf-16"),
         LEAKY.replace(",", ";").replace(".", ",").upper(),
         "Windows of the study\n\n" + LEAKY.replace(",", "\t"),
-        gzip.compress(LEAKY.encode()),
+        gzip.compress(LEAKY.encode(), mtime=0),
     ],
 )
 def test_a_leaky_manifest_fails_however_it_was_saved(caulk, content):

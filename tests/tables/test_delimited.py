@@ -59,7 +59,7 @@ SAVED = {
     "two files joined": written([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "gzip in two members": gzip.compress(CLEAN[:20].encode(), mtime=0)
-    + gzip.compress(CLEAN[20:].encode()),
+    + gzip.compress(CLEAN[20:].encode(), mtime=0),
     "zstd": zstandard.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),

@@ -30,7 +30,7 @@ def columns(table):
         ("t.txt", LINES),
         ("t.jsonl", "\n" + LINES.replace("\n", " \r\n\r\n")),
         ("t.jsonl", LINES.encode("utf-16")),
-        ("t.jsonl.gz", gzip.compress(LINES.encode("utf-8-sig"))),
+        ("t.jsonl.gz", gzip.compress(LINES.encode("utf-8-sig"), mtime=0)),
         ("t.jsonl", "".join(json.dumps(record, indent=2) for record in RECORDS)),
         ("t.jsonl", json.dumps(RECORDS)),
         ("t.json", json.dumps(RECORDS, indent=2)),
