@@ -250,6 +250,7 @@ def test_a_scaler_is_not_forgotten_when_the_rows_are_laid_out_anew(trace, layout
 
 
 def test_data_out_of_an_unknown_object_is_unchecked_and_its_later_leaks_are_found(trace):
+    pytest.importorskip("statsmodels")
     trend = """
     from statsmodels.tsa.seasonal import seasonal_decompose
     X = np.nan_to_num(seasonal_decompose(X, period=4).trend)
