@@ -82,7 +82,7 @@ class Op(Call):
         return S.place(self.site)
 
     def arguments(self) -> list[Held]:
-        held = list(zip(self.args, self.inputs))  # noqa: B905 - a keyword makes `zip` slow
+        held = list(zip(self.args, self.inputs, strict=True))
         for name, value in self.kwargs.items():
             held.append((value, self.named.get(name)))
         return held

@@ -164,7 +164,7 @@ class Hooks:
             if op is None:
                 FLIGHT.pop(index, None)
                 return thunk
-            operations.prepared(op, stack)
+            operations.prepared(op)
             return push(op, partial(op.run) if op.run else thunk, stack)
         except Exception as error:
             S.fault(error, SITES[index])
@@ -183,7 +183,7 @@ class Hooks:
             if stack and stack[-1].pending() is None:
                 S.stack()
             if op := operations.begin_operator(site, operands):
-                push(operations.prepared(op, stack), thunk, stack)
+                push(operations.prepared(op), thunk, stack)
             else:
                 FLIGHT.pop(index, None)
         except Exception as error:

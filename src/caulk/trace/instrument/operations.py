@@ -19,9 +19,8 @@ _FINISH = {"getitem": operators.getitem, "getattr": dispatch.attribute}
 _PLAIN = frozenset({int, float, str, bool, type(None), list, tuple, dict, slice, types.ModuleType})
 
 
-def prepared(op: Op, stack: Sequence[Op] = ()) -> Op:
-    """`stack` is this thread's, where the caller has it at hand."""
-    stack = stack or S.thread.stack
+def prepared(op: Op) -> Op:
+    stack = S.thread.stack
     if stack and stack[-1].control:
         op.control = branches.control(op.site)
     else:
@@ -30,9 +29,7 @@ def prepared(op: Op, stack: Sequence[Op] = ()) -> Op:
                 op.control = branches.control(op.site)
                 break
     if op.tracked:
-        S.touches += 1
-        if S.cooled:
-            S.touch()
+        S.touch()
     return op
 
 

@@ -162,10 +162,6 @@ class Rehearsal:
         if not self.is_plain or len(sets) != 1 or any(weights.pending for weights in batches):
             return None
         (trained,) = sets
-        if not _all_within(self._computed.values(), trained):
+        if not all(rows.set.within(trained) for rows in self._computed.values()):
             return None
         return None if any(score.peek().untouched for score in self._scores) else trained
-
-
-def _all_within(parts: Iterable[Rows], whole: RowSet) -> bool:
-    return all(part.set.within(whole) for part in parts)
