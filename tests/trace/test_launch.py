@@ -311,3 +311,19 @@ def test_a_cell_that_raises_ends_the_notebook(run):
     assert "x[0]" in done.stderr
     assert "never" not in done.stdout
     assert "caulk" not in done.stderr.partition("TypeError: ")[0]
+
+
+def test_a_traceback_from_an_instruction_without_a_line_is_kept(run):
+    interrupted = """
+import sys, types
+def wait():
+    try:
+        return sys._getframe()
+    except OSError:
+        pass
+frame = wait()
+at = next(start for start, _, line in frame.f_code.co_lines() if line is None)
+raise KeyboardInterrupt().with_traceback(types.TracebackType(None, frame, at, -1))
+"""
+    done = run(HONEST + interrupted)
+    assert (done.code, done.report["incomplete"]) == (3, "the script was interrupted")

@@ -40,6 +40,13 @@ def _file_of(entry: types.TracebackType) -> str:
     return entry.tb_frame.f_code.co_filename
 
 
+def _line_of(entry: types.TracebackType) -> int:
+    """Ctrl-C can land on an instruction without a line, such as the jump that closes a loop."""
+    lines = entry.tb_frame.f_code.co_lines()
+    earlier = [line for start, _, line in lines if line and start <= entry.tb_lasti]
+    return entry.tb_lineno or (earlier[-1] if earlier else 0)
+
+
 def without_our_frames(error: BaseException | None, seen: set[int] | None = None) -> None:
     seen = seen or set()
     if error is None or id(error) in seen:
@@ -56,7 +63,7 @@ def without_our_frames(error: BaseException | None, seen: set[int] | None = None
         entry = entry.tb_next
     trimmed = None
     for entry in reversed(kept):
-        trimmed = types.TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+        trimmed = types.TracebackType(trimmed, entry.tb_frame, entry.tb_lasti, _line_of(entry))
     error.__traceback__ = trimmed
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for other in (error.__cause__, error.__context__, *members):
