@@ -1,13 +1,14 @@
-"""What a released program may use: names, parameters, flags and fingerprints. It can only grow.
+"""What a release's manual shows must stay: names, parameters, flags and fingerprints.
 
-A release stores what `snapshot()` returns, as JSON, in a new file in tests/stored/surface.
+Each release has a file in tests/stored/surface. Whatever its manual does not show is left out of
+that file, and is free to change. An attribute of a result is listed under the result's class.
 """
 
 import datetime
 import decimal
-import importlib
 import inspect
 import json
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -17,18 +18,6 @@ from caulk.cli import COMMANDS, cli
 from caulk.fingerprints import as_text, row_fingerprints
 
 RELEASES = sorted((Path(__file__).parent.parent / "stored" / "surface").glob("*.json"))
-MODULES = [
-    "caulk",
-    "caulk.holdout",
-    "caulk.holdout.sklearn",
-    "caulk.libraries",
-    "caulk.lookahead",
-    "caulk.overlap",
-    "caulk.splits",
-    "caulk.splits.plot",
-    "caulk.tables",
-    "caulk.trace",
-]
 ROWS = {
     "floats": np.array([[0.1, -0.0, np.nan, np.inf]]),
     "float32": np.array([[0.1, 7]], np.float32),
@@ -54,23 +43,12 @@ def parameters(function):
     return listed
 
 
-def members(cls):
-    for base in cls.__mro__:
-        if base.__module__.startswith("caulk"):
-            for name in [*vars(base), *inspect.get_annotations(base)]:
-                if name in ("__init__", "__call__", "__enter__") or not name.startswith("_"):
-                    yield name
-
-
-def names():
-    found = {}
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            value, path = getattr(module, name), f"{module.__name__}.{name}"
-            found[path] = parameters(value)
-            for member in members(value) if inspect.isclass(value) else ():
-                found[f"{path}.{member}"] = parameters(getattr(value, member, None))
-    return found
+def named(path):
+    """What `path` names. A field that only instances have is `None`."""
+    parent, _, name = path.rpartition(".")
+    owner = pkgutil.resolve_name(parent)
+    fields = [inspect.get_annotations(base) for base in getattr(owner, "__mro__", ())]
+    return None if any(name in each for each in fields) else getattr(owner, name)
 
 
 def flags():
@@ -79,11 +57,6 @@ def flags():
             for flag in filter(lambda it: it.startswith("-"), option.opts + option.secondary_opts):
                 yield f"{name} {flag}"
                 yield from (f"{name} {flag} {it}" for it in getattr(option.type, "choices", ()))
-
-
-def snapshot():
-    prints = {name: as_text(row_fingerprints(rows)) for name, rows in ROWS.items()}
-    return {"names": names(), "flags": sorted(flags()), "fingerprints": prints}
 
 
 def takes_the_same_calls(old, new):
@@ -99,17 +72,19 @@ def takes_the_same_calls(old, new):
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
-def test_everything_that_was_released_is_still_there(release):
-    then, now = json.loads(release.read_text(encoding="utf-8")), snapshot()
-    assert then["names"].keys() - now["names"].keys() == set()
+def test_everything_that_a_release_documents_is_still_there(release):
+    then = json.loads(release.read_text(encoding="utf-8"))
+    now = {name: parameters(named(name)) for name in then["names"]}
     changed = {
-        name: (old, now["names"][name])
+        name: (old, now[name])
         for name, old in then["names"].items()
-        if not takes_the_same_calls(old, now["names"][name])
+        if not takes_the_same_calls(old, now[name])
     }
     assert changed == {}
-    assert set(then["flags"]) - set(now["flags"]) == set()
-    assert then["fingerprints"].items() <= now["fingerprints"].items()
+    assert set(then["flags"]) - set(flags()) == set()
+    assert then["fingerprints"] == {
+        name: as_text(row_fingerprints(ROWS[name])) for name in then["fingerprints"]
+    }
 
 
 @pytest.mark.parametrize(
