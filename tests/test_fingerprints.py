@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from caulk import InputError, fingerprints
-from caulk.fingerprints import as_text, first_copies, from_text, row_fingerprints, same_rows
+from caulk.data.fingerprints import as_text, first_copies, from_text, row_fingerprints, same_rows
 
 NUMBERS = [[1, 0, 2], [0, 0, 0], [-3, 4, 0]]
 MIXED = {
@@ -130,7 +130,7 @@ def test_first_copies_agree_with_brute_force_even_if_every_hash_collides(rows, c
 
 def test_version_1_never_changes_and_needs_only_numpy():
     code = (
-        "import sys; from caulk.fingerprints import *;"
+        "import sys; from caulk.data.fingerprints import *;"
         "print(*as_text(row_fingerprints([[1, 0.5, 'a', None, 2**60 + 1, {'x', 'y'}]])));"
         "assert not {'pandas', 'scipy', 'narwhals'} & set(sys.modules)"
     )

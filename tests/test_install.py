@@ -62,7 +62,7 @@ def test_the_demo_finds_its_leak(installed):
 
 
 def test_explain_shows_the_stored_scores(installed):
-    scores = json.loads((ROOT / "src/caulk/rules/examples/scores.json").read_text())
+    scores = json.loads((ROOT / "src/caulk/core/rules/examples/scores.json").read_text())
     done = installed.caulk("explain", "fit-on-test")
     assert done.returncode == 0, done.stderr
     assert scores["fit-on-test"]["wrong"] in done.stdout

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from caulk import intervals
-from caulk.intervals import Spans
+from caulk.data import intervals
+from caulk.data.intervals import Spans
 
 SPANS = st.lists(
     st.tuples(st.integers(-20, 20), st.integers(1, 15), st.integers(0, 2)), max_size=14

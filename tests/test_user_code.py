@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import caulk
-from caulk.user_code import installed_package, is_project_file
+from caulk.core.user_code import installed_package, is_project_file
 
 
 @pytest.fixture

@@ -9,9 +9,9 @@ import json
 import tempfile
 from pathlib import Path
 
+from caulk.core.rules import all_rules
+from caulk.core.rules.example import FOLDER, SIDES, all_examples
 from caulk.render import rule_page
-from caulk.rules import all_rules
-from caulk.rules.example import FOLDER, SIDES, all_examples
 
 DOCS = Path(__file__).resolve().parent.parent / "docs" / "rules"
 

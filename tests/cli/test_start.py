@@ -29,7 +29,7 @@ def test_help_imports_nothing_slow():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     loaded = set(done.stdout.splitlines()[-1].split())
     assert "caulk.cli.check" in loaded
-    assert not loaded & {"numpy", "narwhals", "rich", "jinja2", "wrapt", "caulk.report"}
+    assert not loaded & {"numpy", "narwhals", "rich", "jinja2", "wrapt", "caulk.core.report"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)

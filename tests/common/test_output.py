@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from caulk import Finding, InputError, Location, Report, Skipped, Waiver
-from caulk.files import check_output, replacing, write_text
+from caulk.core.files import check_output, replacing, write_text
+from caulk.core.report import Section
 from caulk.render import terminal
-from caulk.report import Section
 
 COPIES = ("overlap", "train.csv", "test.csv")
 TEXT = "df[train] [bold]x[/] :smile: \x1b[2J\x07\x9b\u202e\udc80 a\r\nb"

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caulk import Finding, InputError, LeakError, Location, Report, Skipped
-from caulk.errors import did_you_mean, require
+from caulk.core.errors import did_you_mean, require
+from caulk.core.strict_json import capped, to_json
 from caulk.splits import audit_split
-from caulk.strict_json import capped, to_json
 
 
 def report(*severities, checked=("a-rule",), **fields):

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from caulk.cli import COMMANDS, cli
-from caulk.fingerprints import as_text, row_fingerprints
+from caulk.data.fingerprints import as_text, row_fingerprints
 
 RELEASES = sorted((Path(__file__).parent.parent / "stored" / "surface").glob("*.json"))
 ROWS = {

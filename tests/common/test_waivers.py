@@ -3,7 +3,7 @@ import json
 import pytest
 
 from caulk import Finding, Location, Report
-from caulk.waivers import apply_waivers
+from caulk.core.waivers import apply_waivers
 
 WAIVER = "# caulk: ignore[fit-on-test] on purpose"
 

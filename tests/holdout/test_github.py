@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from caulk.cli.output import Output
-from caulk.config import Config
+from caulk.core.config import Config
+from caulk.core.plaintext import printable
+from caulk.core.report import Finding, Location, Report, Skipped, Waiver
 from caulk.holdout import HoldoutReport
-from caulk.plaintext import printable
 from caulk.render import github, markdown
-from caulk.report import Finding, Location, Report, Skipped, Waiver
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 PIECES = [*"\\`*_[]()<>|~&$#@!-+=.:1 aé\n\t", "<b>", "&amp;", "](x)", "```", "1. ", "http://a.b"]

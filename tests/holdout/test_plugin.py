@@ -155,7 +155,9 @@ def test_an_unrelated_run_imports_next_to_nothing(tmp_path):
     def test_it(pytestconfig):
         assert pytestconfig.getoption("--caulk") is False
         ours = sorted(name for name in sys.modules if name.startswith(("caulk", "numpy", "wrapt")))
-        assert ours == ["caulk", "caulk.declared", "caulk.errors", "caulk.pytest_plugin"]
+        assert [name.rpartition(".")[2] for name in ours] == [
+            "caulk", "core", "declared", "errors", "integrations", "pytest_plugin"
+        ]
     """
     output, results = run_pytest(tmp_path, {"test_it.py": test})
     assert results["test_it"] == ("passed", None)

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from caulk import InputError, LeakError, lookahead
-from caulk.rules import all_rules
+from caulk.core.rules import all_rules
 
 CUT = pd.Timestamp("2024-03-01")
 CLOCKS = {"a": "ts", "b": "ts"}

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from caulk import InputError
+from caulk.core.rules import all_rules
 from caulk.overlap import check_overlap, target
-from caulk.rules import all_rules
 from caulk.tables import frames
 from tests.overlap import brute
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from caulk import Finding, Location, Report
 from caulk.cli import invoke
+from caulk.core.plaintext import printable
 from caulk.overlap import check_overlap
-from caulk.plaintext import printable
 from caulk.render import render
 from caulk.render.html import fragment
 from caulk.render.html.matches import differences

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from caulk.cli import invoke
-from caulk.rules import all_rules
-from caulk.rules.example import SIDES, all_examples, stored_scores
+from caulk.core.rules import all_rules
+from caulk.core.rules.example import SIDES, all_examples, stored_scores
 from tests.trace.harness import trace
 from tools.rule_pages import DOCS, execute, pages
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import caulk
 from caulk import InputError, LeakError, splits
-from caulk.rules import all_rules
+from caulk.core.rules import all_rules
 from caulk.splits import audit_split as A
 from caulk.splits import plot
 

@@ -10,9 +10,10 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-_PRELOAD = """pytest caulk.cli.run caulk.config caulk.waivers caulk.fingerprints caulk.render.json
-caulk.render.terminal caulk.trace.launch.runner caulk.trace.adapters.pandas
-caulk.trace.adapters.numpy caulk.trace.adapters.standard caulk.libraries.sklearn pandas
+_PRELOAD = """pytest caulk.cli.run caulk.core.config caulk.core.waivers
+caulk.data.fingerprints caulk.render.json
+caulk.render.terminal caulk.tracer.launch.runner caulk.tracer.adapters.pandas
+caulk.tracer.adapters.numpy caulk.tracer.adapters.standard caulk.libraries.sklearn pandas
 scipy.stats sklearn.datasets sklearn.ensemble sklearn.linear_model sklearn.model_selection
 sklearn.neighbors sklearn.pipeline sklearn.svm torch torch._dynamo"""
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.trace import harness, scenes
 
-harness.preload("optuna", "caulk.trace.adapters.optuna")
+harness.preload("optuna", "caulk.tracer.adapters.optuna")
 
 IMPORTS = """
 import numpy as np

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import caulk.libraries
-from caulk.trace.launch.plugins import load_plugins
+from caulk.tracer.launch.plugins import load_plugins
 from tests.trace import harness
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "libraries.md").read_text(encoding="utf-8")

@@ -7,7 +7,7 @@ import pytest
 
 from tests.trace import harness, scenes
 
-harness.preload("polars", "caulk.trace.adapters.polars")
+harness.preload("polars", "caulk.tracer.adapters.polars")
 
 IMPORTS = """
 import numpy as np

@@ -12,7 +12,7 @@ import numpy as np, torch
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, TensorDataset
-from caulk.trace.routines import PACE
+from caulk.tracer.routines import PACE
 exec('''
 from torch.optim.optimizer import register_optimizer_step_post_hook
 idle = []

@@ -14,7 +14,7 @@ import click
 
 from caulk import __version__
 from caulk.cli import usage
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 COMMANDS = ("run", "split", "clock", "overlap", "lookahead", "check", "explain", "demo")
 BAD_INPUT = 2
@@ -51,7 +51,7 @@ def cli() -> None:
 
 
 def _complain(message: str, hint: str | None) -> None:
-    from caulk.plaintext import printable
+    from caulk.core.plaintext import printable
 
     click.echo(f"error: {printable(message)}", err=True)
     if hint:

@@ -13,10 +13,10 @@ from click.core import ParameterSource
 from caulk.cli import BAD_INPUT, cli, usage
 from caulk.cli.common import CheckCommand
 from caulk.cli.output import Output
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
-    from caulk.config import Config
+    from caulk.core.config import Config
     from caulk.project.listing import Listed
     from caulk.project.report import Part
 
@@ -46,10 +46,10 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
 
     They run one after another in that file's folder, and give one report and one exit code.
     """
+    from caulk.core.scripts import display_path
     from caulk.project import baseline as baselines
     from caulk.project.listing import listed_checks
     from caulk.project.report import join
-    from caulk.sources import display_path
 
     listed = listed_checks(output.config)
     assert output.config.path
@@ -118,7 +118,7 @@ def _baseline_file(
     ctx: click.Context, output: Output, baseline: str | None, update: bool
 ) -> tuple[Path | None, bool]:
     """The baseline, and whether it is to be written."""
-    from caulk.files import check_output
+    from caulk.core.files import check_output
     from caulk.render import github
 
     if update and ctx.get_parameter_source("update_baseline") != ParameterSource.COMMANDLINE:
@@ -146,7 +146,7 @@ def _baseline_file(
 
 
 def _run(ctx: click.Context, output: Output, name: str, check: Listed) -> Part:
-    from caulk.plaintext import printable
+    from caulk.core.plaintext import printable
     from caulk.project.process import run_check
     from caulk.project.report import Part
 

@@ -11,10 +11,10 @@ from caulk.cli import cli
 from caulk.cli.output import Output
 from caulk.cli.table_options import TABLE_OPTIONS
 from caulk.cli.usage import long_flags
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
-    from caulk.config import Config
+    from caulk.core.config import Config
 
 _SHARED: dict[str, dict[str, Any]] = {
     "report": {
@@ -83,9 +83,9 @@ class CheckCommand(click.Command):
         if args[:1] in (["--help"], ["-h"]):
             # Help must be there when the configuration is wrong.
             return super().parse_args(ctx, args)
-        from caulk.config import load_config
+        from caulk.core.config import load_config
 
-        config = ctx.meta["caulk.config"] = load_config()
+        config = ctx.meta["caulk.core.config"] = load_config()
         ctx.default_map = self._defaults(config, ctx)
         return super().parse_args(ctx, args)
 
@@ -131,7 +131,7 @@ class CheckCommand(click.Command):
         debug = ctx.ensure_object(dict)["debug"] = params.pop("debug")
         reports, parent = params.pop("report"), params.pop("hand_over")
         output = params["output"] = Output(
-            ctx.meta["caulk.config"],
+            ctx.meta["caulk.core.config"],
             () if parent else reports,
             params.pop("fail_on"),
             params.pop("color"),
@@ -142,8 +142,8 @@ class CheckCommand(click.Command):
             return super().invoke(ctx)
         except Exception as error:
             if output.hand_over:
+                from caulk.core.report import Report
                 from caulk.project.process import hand_over
-                from caulk.report import Report
 
                 why = error.message if isinstance(error, InputError) else "caulk itself failed"
                 refusal = Report(check=str(self.name), incomplete=why)

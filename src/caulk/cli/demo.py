@@ -13,7 +13,7 @@ from caulk.cli.common import shared_options
 from caulk.cli.output import Output
 
 if TYPE_CHECKING:
-    from caulk.report import FailOn, Report
+    from caulk.core.report import FailOn, Report
 
 _DATA = """\
 import numpy as np
@@ -60,7 +60,7 @@ def command(
     """
     import tempfile
 
-    from caulk.config import Config
+    from caulk.core.config import Config
     from caulk.project.process import run_check
     from caulk.render import terminal
 

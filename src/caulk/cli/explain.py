@@ -8,7 +8,7 @@ import sys
 import click
 
 from caulk.cli.common import shared_options
-from caulk.errors import InputError, closest
+from caulk.core.errors import InputError, closest
 
 
 @click.command("explain", params=shared_options("color", "debug"))
@@ -20,8 +20,8 @@ def command(ctx: click.Context, name: str | None, color: str, debug: bool) -> in
     RULE is the name in a finding's brackets, such as fit-on-test. Without it, all the rules are
     listed; with a check's name, such as overlap, that check's.
     """
+    from caulk.core.rules import all_rules
     from caulk.render import rule_page, terminal
-    from caulk.rules import all_rules
 
     ctx.ensure_object(dict)["debug"] = debug
     rules = all_rules()

@@ -11,7 +11,7 @@ import click
 from caulk.cli.common import CheckCommand
 from caulk.cli.output import Output
 from caulk.cli.table_options import table_options
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
     from caulk.tables import TableOptions

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 if TYPE_CHECKING:
-    from caulk.config import Config
-    from caulk.report import FailOn, Report
+    from caulk.core.config import Config
+    from caulk.core.report import FailOn, Report
 
 EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 3}
 
@@ -27,7 +27,7 @@ class Output:
     def __init__(
         self, config: Config, reports: Iterable[str], fail_on: FailOn, color: str, debug: bool
     ) -> None:
-        from caulk.files import check_output
+        from caulk.core.files import check_output
         from caulk.render import format_of
 
         self.config = config
@@ -42,7 +42,7 @@ class Output:
 
     def protect(self, inputs: Iterable[str | os.PathLike[str]]) -> None:
         """Refuse to go on if a report would be written over one of `inputs`."""
-        from caulk.files import check_output
+        from caulk.core.files import check_output
 
         paths = [os.path.abspath(path) for path in inputs]
         self.inputs += paths
@@ -51,7 +51,7 @@ class Output:
 
     def settle(self, report: Report) -> Report:
         """The report after waivers, configured severities and `--fail-on`."""
-        from caulk.waivers import apply_waivers
+        from caulk.core.waivers import apply_waivers
 
         settled = self.config.apply(apply_waivers(self._placed(report)))
         return settled.replace(fail_on=self.fail_on)
@@ -60,8 +60,8 @@ class Output:
         """Code scanning refuses a finding that is in no file, so it gets the first input."""
         import dataclasses
 
-        from caulk.report import Location
-        from caulk.sources import display_path
+        from caulk.core.report import Location
+        from caulk.core.scripts import display_path
 
         places = [Location("data", display_path(path, self.folder)) for path in self.inputs[:1]]
         findings = [
@@ -89,7 +89,7 @@ class Output:
         return EXIT_CODES[report.status]
 
     def write(self, report: Report) -> None:
-        from caulk.files import write_text
+        from caulk.core.files import write_text
         from caulk.render import render
 
         for file, format in self.files.items():

@@ -13,7 +13,7 @@ import click
 from caulk.cli.common import CheckCommand, OptionalValue
 from caulk.cli.output import Output
 from caulk.cli.table_options import table_options
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 _DEFAULT_MODEL = "default"
 
@@ -155,7 +155,7 @@ def _progress_bar(is_wanted: bool) -> Iterator[Callable[[str, float], None] | No
         TimeRemainingColumn,
     )
 
-    from caulk.plaintext import printable
+    from caulk.core.plaintext import printable
 
     name = TextColumn("{task.description}", markup=False)
     columns = (name, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())

@@ -12,10 +12,10 @@ import click
 from caulk.cli.common import CheckCommand
 from caulk.cli.output import Output
 from caulk.cli.usage import long_flags
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
-    from caulk.report import Report
+    from caulk.core.report import Report
 
 
 class _RunCommand(CheckCommand):
@@ -27,7 +27,7 @@ class _RunCommand(CheckCommand):
 
 def _misplaced(script: str, args: tuple[str, ...]) -> list[str]:
     """Our options among the script's arguments, unless the script names them itself."""
-    from caulk.sources import read_source
+    from caulk.core.scripts import read_source
 
     given = dict.fromkeys(word.partition("=")[0] for word in args)
     ours = [flag for flag in given if flag in long_flags(command)]
@@ -84,9 +84,9 @@ def command(
 
     caulk's options go before SCRIPT. Whatever follows it goes to the script, as ARGS.
     """
-    from caulk.trace.flow.session import S
-    from caulk.trace.launch.plugins import load_plugins
-    from caulk.trace.launch.runner import run_here
+    from caulk.tracer.flow.session import S
+    from caulk.tracer.launch.plugins import load_plugins
+    from caulk.tracer.launch.runner import run_here
 
     if re.fullmatch(r"python[\d.]*", script) and args and not (module or os.path.exists(script)):
         raise InputError(

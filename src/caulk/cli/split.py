@@ -9,7 +9,7 @@ import click
 from caulk.cli.common import CheckCommand
 from caulk.cli.output import Output
 from caulk.cli.table_options import table_options
-from caulk.errors import InputError, require
+from caulk.core.errors import InputError, require
 
 if TYPE_CHECKING:
     from caulk.tables import TableOptions
@@ -76,7 +76,7 @@ def command(
     MANIFEST is a table with a row for each window. Only the split column is required; the
     checks that need a missing column are listed as skipped.
     """
-    from caulk.files import check_output
+    from caulk.core.files import check_output
     from caulk.splits._manifest import ROLES, audit_manifest
     from caulk.splits.plot import _save
     from caulk.tables import read_table
@@ -104,7 +104,7 @@ def command(
     if plot is not None and report.temporal_stats:
         _save(report, picture)
     elif plot is not None:
-        from caulk.report import Skipped
+        from caulk.core.report import Skipped
 
         unplotted = Skipped("plot", "there are no train and test windows to draw")
         report = report.replace(skipped=[*report.skipped, unplotted])

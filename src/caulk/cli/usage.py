@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import click
 
-from caulk.errors import InputError, closest
+from caulk.core.errors import InputError, closest
 
 _SURPLUS = {
     "split": "caulk split takes one table; caulk overlap compares files",

@@ -6,7 +6,7 @@ with guard():
     accuracy = report("accuracy", model.score(X_test, y_test))
 """
 
-from caulk.errors import LeakError
+from caulk.core.errors import LeakError
 from caulk.holdout import sklearn
 from caulk.holdout.api import (
     allow,

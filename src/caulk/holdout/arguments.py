@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caulk import declared
+from caulk.core import declared
 from caulk.holdout import places, values, watch
 from caulk.holdout.content import Mask, Sample, length_of
 from caulk.holdout.marks import UNMARKED, Mark, SideTable, Tag, matched_marks, merge

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from caulk import libraries
-from caulk.errors import LeakError
+from caulk.core.errors import LeakError
+from caulk.core.plaintext import plural
 from caulk.holdout import arguments, history, places, values, violations, watch
 from caulk.holdout.arguments import Arguments, Found, held
 from caulk.holdout.content import length_of, width_of
@@ -22,7 +23,6 @@ from caulk.libraries import SUMMARIES, Call, Event
 from caulk.libraries.calls import Callee
 from caulk.libraries.events import POSSIBLE_STOP
 from caulk.libraries.sklearn import structure
-from caulk.plaintext import plural
 
 _running: list[None] = []
 

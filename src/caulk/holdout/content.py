@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from caulk.fingerprints import Words, row_fingerprints
+from caulk.data.fingerprints import Words, row_fingerprints
 from caulk.libraries.calls import is_instance
 
 Mask = NDArray[np.bool_]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from caulk import declared
-from caulk.errors import InputError, did_you_mean
+from caulk.core import declared
+from caulk.core.errors import InputError, did_you_mean
+from caulk.core.report import Finding, Skipped, Status, Waiver
 from caulk.holdout import hooks, marks, places, violations, watch
 from caulk.holdout.ledger import Ledger
 from caulk.holdout.reports import HoldoutReport
 from caulk.holdout.violations import Violation
-from caulk.report import Finding, Skipped, Status, Waiver
 
 Action = Literal["raise", "record"]
 

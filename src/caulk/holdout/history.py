@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caulk.fingerprints import Words
+from caulk.core.plaintext import plural
+from caulk.data.fingerprints import Words
 from caulk.holdout import marks, places, watch
 from caulk.holdout.content import Sample, among, copies
 from caulk.holdout.marks import Mark, SideTable
 from caulk.holdout.violations import Cause
-from caulk.plaintext import plural
 
 _MOST_STEPS = 64
 

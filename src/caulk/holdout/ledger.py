@@ -8,15 +8,15 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from caulk import declared
+from caulk.core import declared
+from caulk.core.report import Finding, Location, Report, Skipped, Waiver
+from caulk.core.scripts import display_path
+from caulk.core.waivers import apply_waivers
 from caulk.holdout import violations
 from caulk.holdout.marks import Mark
 from caulk.holdout.places import Place
 from caulk.holdout.reports import HoldoutReport
 from caulk.holdout.violations import Cause, Violation
-from caulk.report import Finding, Location, Report, Skipped, Waiver
-from caulk.sources import display_path
-from caulk.waivers import apply_waivers
 
 NOTHING_MARKED = "nothing was marked as held out, so nothing was checked; mark it with taint()"
 

@@ -10,8 +10,8 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from caulk import declared
-from caulk.fingerprints import Words
+from caulk.core import declared
+from caulk.data.fingerprints import Words
 from caulk.holdout.content import Content, Mask, Sample, copies
 from caulk.holdout.places import Place
 

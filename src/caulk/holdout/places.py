@@ -9,7 +9,7 @@ import sysconfig
 from types import FrameType
 from typing import NamedTuple
 
-from caulk.user_code import installed_package, is_project_file
+from caulk.core.user_code import installed_package, is_project_file
 
 USER, LIBRARY, SEE_THROUGH = range(3)
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.plaintext import plural, shortened
-from caulk.report import Report, Section
+from caulk.core.plaintext import plural, shortened
+from caulk.core.report import Report, Section
 
 
 @dataclass(frozen=True, kw_only=True)

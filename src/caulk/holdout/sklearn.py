@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from caulk import declared
-from caulk.errors import require
+from caulk.core import declared
+from caulk.core.errors import require
 from caulk.holdout.api import mark_all
 
 __all__ = ["tainted_train_test_split"]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from caulk import declared
-from caulk.fingerprints import row_fingerprints
+from caulk.core import declared
+from caulk.data.fingerprints import row_fingerprints
 from caulk.holdout import places, watch
 from caulk.holdout.content import Content, Mask, among, is_frame, length_of, width_of
 from caulk.holdout.marks import SideTable, Tag, merge

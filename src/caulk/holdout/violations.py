@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from caulk.report import Finding
+from caulk.core.report import Finding
 
 FIT_ON_EVAL = "FIT_ON_EVAL"
 DECISION_ON_EVAL = "DECISION_ON_EVAL"

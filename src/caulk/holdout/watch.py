@@ -7,14 +7,14 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from caulk import declared
-from caulk.errors import LeakError
+from caulk.core import declared
+from caulk.core.errors import LeakError
+from caulk.core.plaintext import finding_lines, unstyled
+from caulk.core.report import Skipped
 from caulk.holdout import places, violations
 from caulk.holdout.ledger import Incident, Ledger, Permit, named
 from caulk.holdout.marks import Mark, Tag
 from caulk.holdout.violations import Cause, Violation
-from caulk.plaintext import finding_lines, unstyled
-from caulk.report import Skipped
 
 
 class Watcher:

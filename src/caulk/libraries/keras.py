@@ -1,4 +1,4 @@
-"""Keras: its data sets and its preprocessing. Training is in `caulk.trace.adapters.keras`."""
+"""Keras: its data sets and its preprocessing. Training is in `caulk.tracer.adapters.keras`."""
 
 from __future__ import annotations
 

@@ -7,14 +7,14 @@ import numbers
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
+from caulk.core.report import Skipped
 from caulk.lookahead.audit import Audit, Options
 from caulk.lookahead.dependence import DEFAULT_BY, Perturb, check_perturb
 from caulk.lookahead.perturbations import delay
 from caulk.lookahead.report import FUTURE, Report
 from caulk.lookahead.runner import Compute, Progress, Runner
 from caulk.lookahead.sources import read_sources
-from caulk.report import Skipped
 
 
 def check(

@@ -7,7 +7,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
+from caulk.core.plaintext import plural
+from caulk.core.report import Skipped
 from caulk.lookahead.compare import Baseline, Change
 from caulk.lookahead.cuts import Cut, choose_cuts
 from caulk.lookahead.dependence import Dependence, Perturb
@@ -22,8 +24,6 @@ from caulk.lookahead.rows import row_change
 from caulk.lookahead.runner import Compute, Runner
 from caulk.lookahead.sources import find_keys
 from caulk.lookahead.timeline import Timeline
-from caulk.plaintext import plural
-from caulk.report import Skipped
 
 CALLS = 15
 """The calls of `compute` that a verdict may take, unless the data has more places to aim at."""

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.lookahead.columns import (
     DAY,
     EPOCH,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.lookahead.columns import MICROSECOND, Array, Column, codes_in, factorize, positions
 from caulk.lookahead.frames import Frame
 from caulk.lookahead.outputs import Layout

@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
+from caulk.core.report import Skipped
 from caulk.lookahead.clocks import Clock, read_length, shift
 from caulk.lookahead.columns import MICROSECOND, codes_in, positions
 from caulk.lookahead.compare import Change, Comparison
@@ -19,7 +20,6 @@ from caulk.lookahead.frames import Frame, wrap
 from caulk.lookahead.perturbations import advance, delay, shuffle, truncate, use_column
 from caulk.lookahead.runner import Runner, describe_error
 from caulk.lookahead.sources import Source
-from caulk.report import Skipped
 
 Perturb = Callable[[Any, Any, Any], Any]
 DEFAULT_BY = dt.timedelta(days=30)

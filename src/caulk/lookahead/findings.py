@@ -8,6 +8,9 @@ import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from caulk.core.plaintext import plural, shortened
+from caulk.core.report import Location
+from caulk.core.scripts import display_path
 from caulk.lookahead.compare import Baseline, Change
 from caulk.lookahead.explain import Explanation
 from caulk.lookahead.future import Hit
@@ -16,9 +19,6 @@ from caulk.lookahead.rows import RowChange
 from caulk.lookahead.runner import Compute
 from caulk.lookahead.sources import Source
 from caulk.lookahead.timeline import Timeline
-from caulk.plaintext import plural, shortened
-from caulk.report import Location
-from caulk.sources import display_path
 
 _PAST_TENSE = {
     "scramble": "its values were scrambled",

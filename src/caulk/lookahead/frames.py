@@ -7,7 +7,7 @@ import sys
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
 from caulk.lookahead.columns import Array, Column
 
 INDEX = "index"

@@ -17,10 +17,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
+from caulk.core.scripts import display_path, read_source
 from caulk.lookahead.frames import materialise
 from caulk.lookahead.runner import Compute, describe_error
-from caulk.sources import display_path, read_source
 from caulk.tables import Table, TableOptions, read_table
 from caulk.tables.instants import AmbiguousDate
 from caulk.tables.plain import content_of

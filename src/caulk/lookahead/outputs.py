@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.lookahead.columns import Column, codes_in, identifies
 from caulk.lookahead.frames import Frame
 from caulk.lookahead.sources import Source

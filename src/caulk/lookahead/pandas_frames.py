@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.lookahead.columns import DAY, MICROSECOND, SECOND, Array, Column, from_cells, from_labels
 from caulk.lookahead.frames import INDEX, Frame
 

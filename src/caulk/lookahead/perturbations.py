@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.lookahead.clocks import Clock, read_clock, read_length, read_moment, shift
 from caulk.lookahead.frames import Frame, wrap
 

@@ -6,19 +6,19 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import caulk.report
-from caulk.errors import LeakError
-from caulk.report import Section
+import caulk.core.report
+from caulk.core.errors import LeakError
+from caulk.core.report import Section
 
 FUTURE, LEAK, BYPASS = "reads-future", "undeclared-source", "clock-bypassed"
 _KINDS = {FUTURE: "future", LEAK: "leak", BYPASS: "bypass"}
 
 
 @dataclass(frozen=True)
-class Finding(caulk.report.Finding):
+class Finding(caulk.core.report.Finding):
     """A finding about one feature and one source, with its main evidence as attributes."""
 
-    __hash__ = caulk.report.Finding.__hash__
+    __hash__ = caulk.core.report.Finding.__hash__
 
     @property
     def feature(self) -> Any:
@@ -49,7 +49,7 @@ class Finding(caulk.report.Finding):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report(caulk.report.Report):
+class Report(caulk.core.report.Report):
     """What moved with what.
 
     `matrix[feature][source]` is `read`, `untouched`, `leak`, `future`, `bypass` or `unchecked`.

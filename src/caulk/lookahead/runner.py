@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
+from caulk.core.plaintext import printable, shortened
+from caulk.core.report import Skipped
 from caulk.lookahead.columns import Array
 from caulk.lookahead.compare import Baseline, Comparison
 from caulk.lookahead.frames import Frame, materialise, wrap
 from caulk.lookahead.outputs import OUTPUT
 from caulk.lookahead.sources import Source
-from caulk.plaintext import printable, shortened
-from caulk.report import Skipped
 
 Compute = Callable[[dict[str, Any]], Any]
 Changed = Callable[[], Mapping[str, Frame]]

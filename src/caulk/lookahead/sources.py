@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
 from caulk.lookahead.clocks import Clock, read_clock
 from caulk.lookahead.columns import Column, codes_in, identifies
 from caulk.lookahead.frames import Frame, wrap

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.lookahead.columns import DAY, HOUR, MINUTE, SECOND
 from caulk.tables.cells import is_missing_word
 

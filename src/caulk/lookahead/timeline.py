@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.lookahead.clocks import AXIS_WORDS, Clock, read_clock, read_moment
 from caulk.lookahead.columns import Array, positions
 from caulk.lookahead.compare import Baseline

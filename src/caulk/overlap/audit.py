@@ -8,7 +8,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
+from caulk.core.report import Skipped
 from caulk.overlap import matchfile
 from caulk.overlap.findings import Comparison
 from caulk.overlap.local import Job, run_locally, usable_cores
@@ -20,7 +21,6 @@ from caulk.overlap.sources import Note, Rows, Source
 from caulk.overlap.target import Target
 from caulk.overlap.verdict import build_report
 from caulk.overlap.whole_rows import whole_row
-from caulk.report import Skipped
 from caulk.tables import TableOptions
 
 Columns = str | Sequence[str]

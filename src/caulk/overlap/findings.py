@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding, Location, Severity
+from caulk.core.strict_json import EVIDENCE_CAP, capped
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import Match, MatchedRow, PairFigures
 from caulk.overlap.settings import Wanted
 from caulk.overlap.tally import BINS, Tally, Witness, witness
 from caulk.overlap.target import KINDS, NO_LABEL, Target, text_width
-from caulk.plaintext import plural
-from caulk.report import Finding, Location, Severity
-from caulk.strict_json import EVIDENCE_CAP, capped
 
 SAMPLE = 200
 BEYOND_CHANCE = 50

@@ -11,7 +11,7 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 _RUN = 1 << 18
 _EDGES = np.arange(-128, 128, dtype=np.int64) << 56

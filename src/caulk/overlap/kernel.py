@@ -6,7 +6,7 @@ import importlib
 import os
 from typing import Any
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 
 def load_kernel() -> Any:

@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.files import check_output, replacing
+from caulk.core.errors import InputError
+from caulk.core.files import check_output, replacing
 from caulk.overlap.tally import Found, Witness, witness
 
 SCHEMA = 1

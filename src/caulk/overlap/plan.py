@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
+from caulk.core.report import Skipped
 from caulk.overlap.settings import Wanted
 from caulk.overlap.sources import Rows, Source
-from caulk.report import Skipped
 from caulk.tables.sides import SIDE_NAMES
 
 _STAGES = {name: stage for stage, names in enumerate(SIDE_NAMES.values()) for name in names}

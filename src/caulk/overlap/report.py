@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from caulk.report import Report, Section
+from caulk.core.report import Report, Section
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from caulk.errors import InputError, require
+from caulk.core.errors import InputError, require
 
 # A tokenizer cannot be shared between threads, and torch uses every core by itself.
 _LOCK = threading.Lock()

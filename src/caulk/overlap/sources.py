@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
+from caulk.core.plaintext import plural
 from caulk.overlap.ids import IdCheck, listed
 from caulk.overlap.settings import Wanted
-from caulk.plaintext import plural
 from caulk.tables import NoRows, Table, TableOptions, TableStream, find_files, open_table
 from caulk.tables.plain import rounded_to
 

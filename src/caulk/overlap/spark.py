@@ -18,7 +18,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from caulk.errors import InputError, require
+from caulk.core.errors import InputError, require
 from caulk.overlap.local import Job
 from caulk.overlap.matchfile import Write
 from caulk.overlap.plan import Split

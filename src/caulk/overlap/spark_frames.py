@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.overlap.ids import empty_ids, repeated_id
 from caulk.overlap.settings import Wanted
 from caulk.overlap.sources import Rows, Source, rows_of

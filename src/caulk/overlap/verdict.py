@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from caulk.core.plaintext import plural
+from caulk.core.report import SEVERITIES, Finding, Location, Skipped
 from caulk.overlap.findings import Comparison
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import OverlapReport, SplitFigures
 from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD
-from caulk.plaintext import plural
-from caulk.report import SEVERITIES, Finding, Location, Skipped
 
 _RULES = {
     "exact": "exact-copy",

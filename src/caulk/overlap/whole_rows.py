@@ -6,11 +6,11 @@ import dataclasses
 import itertools
 from collections.abc import Sequence
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
+from caulk.core.plaintext import plural
+from caulk.core.report import Skipped
 from caulk.overlap.settings import Wanted
 from caulk.overlap.sources import Note, Source
-from caulk.plaintext import plural
-from caulk.report import Skipped
 from caulk.tables import Table
 from caulk.tables.plain import Content, content_of, narrow_float_type
 

@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from caulk.errors import InputError
-from caulk.files import read_json, write_text
-from caulk.plaintext import plural
+from caulk.core.errors import InputError
+from caulk.core.files import read_json, write_text
+from caulk.core.plaintext import plural
+from caulk.core.report import SEVERITIES, Finding, Waiver
 from caulk.project.identity import identity
 from caulk.project.report import Part
-from caulk.report import SEVERITIES, Finding, Waiver
 
 FORMAT = "caulk-baseline"
 VERSION = 1

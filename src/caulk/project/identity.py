@@ -8,8 +8,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from caulk.report import Finding
-from caulk.strict_json import to_json
+from caulk.core.report import Finding
+from caulk.core.strict_json import to_json
 
 # The evidence that tells apart the findings of one rule in one place.
 _SUBJECT = ("feature", "source", "sides", "level", "train", "test", "split", "column")

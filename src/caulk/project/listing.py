@@ -7,8 +7,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.config import COMMANDS, Config
-from caulk.errors import InputError, did_you_mean
+from caulk.core.config import COMMANDS, Config
+from caulk.core.errors import InputError, did_you_mean
 
 _KEYS = ("command", "name", "timeout")
 _EXAMPLE = 'checks = ["run train.py", "overlap train.csv test.csv"]'

@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from caulk.files import write_text
+from caulk.core.files import write_text
+from caulk.core.report import Report
 from caulk.project import stored
-from caulk.report import Report
 
 # With `-m`, a `click.py` or `random.py` in the project would be imported in place of ours. The
 # first entry of the path is replaced, not dropped, since `caulk run` puts the script's there.

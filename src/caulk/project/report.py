@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.plaintext import headline, plural
-from caulk.report import SEVERITIES, Finding, Report, Section, Skipped, Status
+from caulk.core.plaintext import headline, plural
+from caulk.core.report import SEVERITIES, Finding, Report, Section, Skipped, Status
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from caulk.report import Finding, Location, Report, Section, Skipped, Waiver
-from caulk.strict_json import to_json
+from caulk.core.report import Finding, Location, Report, Section, Skipped, Waiver
+from caulk.core.strict_json import to_json
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib.util
 import os
 
-from caulk.errors import InputError, require
-from caulk.report import Report
+from caulk.core.errors import InputError, require
+from caulk.core.report import Report
 
 FORMATS = {".html": "html", ".json": "json", ".md": "markdown", ".sarif": "sarif"}
 

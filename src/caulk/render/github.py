@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
-from caulk.plaintext import headline, printable
+from caulk.core.plaintext import headline, printable
+from caulk.core.report import SEVERITIES, Finding, Location, Report
+from caulk.core.scripts import display_path
 from caulk.render.terminal import encodable
-from caulk.report import SEVERITIES, Finding, Location, Report
-from caulk.sources import display_path
 
 _LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 # GitHub refuses a step summary over 1 MiB, whole.

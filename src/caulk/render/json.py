@@ -2,7 +2,7 @@
 
 import json
 
-from caulk.report import Report
+from caulk.core.report import Report
 
 
 def render(report: Report) -> str:

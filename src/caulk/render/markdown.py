@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from caulk.plaintext import code_at, headline, notes_of, printable
-from caulk.report import Finding, Report, Section
+from caulk.core.plaintext import code_at, headline, notes_of, printable
+from caulk.core.report import Finding, Report, Section
 
 # Whatever can start markup inside a line. An underscore between letters cannot.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.")

@@ -5,9 +5,9 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
-from caulk.plaintext import Line
-from caulk.rules import Rule, all_rules
-from caulk.rules.example import SIDES, all_examples, stored_scores
+from caulk.core.plaintext import Line
+from caulk.core.rules import Rule, all_rules
+from caulk.core.rules.example import SIDES, all_examples, stored_scores
 
 _WIDTH = 96
 CHECKS = {

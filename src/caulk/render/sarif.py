@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from caulk import __version__
-from caulk.plaintext import headline, printable, role_note
+from caulk.core.plaintext import headline, printable, role_note
+from caulk.core.report import Finding, Location, Report, Waiver
+from caulk.core.rules import all_rules
+from caulk.core.scripts import display_path
 from caulk.project.identity import identity
 from caulk.render.github import line_in_file
-from caulk.report import Finding, Location, Report, Waiver
-from caulk.rules import all_rules
-from caulk.sources import display_path
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _LINE_NUMBERED = (".py", ".csv", ".tsv", ".txt", ".jsonl")

@@ -6,8 +6,8 @@ import io
 import os
 from typing import TextIO
 
-from caulk.plaintext import Line, layout, unstyled
-from caulk.report import Report
+from caulk.core.plaintext import Line, layout, unstyled
+from caulk.core.report import Report
 
 _STYLES = {
     "error": "bold red",

@@ -4,8 +4,8 @@ Start with `audit_split`, or `audit_cv` for a cross-validation and `audit_tempor
 simulation runs. The plot is in `caulk.splits.plot`.
 """
 
-from caulk.errors import LeakError as LeakageError
-from caulk.report import Finding as Violation
+from caulk.core.errors import LeakError as LeakageError
+from caulk.core.report import Finding as Violation
 from caulk.splits._appendix import experiment_report, experiment_report_dict
 from caulk.splits._arguments import PARADIGMS as VALID_PARADIGMS
 from caulk.splits._audit import audit_split

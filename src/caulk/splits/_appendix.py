@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from caulk.errors import InputError
-from caulk.plaintext import printable
+from caulk.core.errors import InputError
+from caulk.core.plaintext import printable
+from caulk.core.strict_json import to_json
 from caulk.splits._arguments import check_paradigm
 from caulk.splits._report import AuditReport
 from caulk.splits._wording import percent
-from caulk.strict_json import to_json
 
 ByRecording = Mapping[Any, Mapping[str, Any]]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 PARADIGMS = ("within-session", "cross-session", "cross-subject")
 _NEEDED_IDS = {"cross-subject": ("subject",), "cross-session": ("subject", "session")}

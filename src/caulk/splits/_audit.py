@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.intervals import Array
-from caulk.plaintext import plural
-from caulk.report import Finding, Skipped
+from caulk.core.errors import InputError
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding, Skipped
+from caulk.data.intervals import Array
 from caulk.splits._arguments import check_paradigm
 from caulk.splits._checks import Demands, Outcome, Pair, Side
 from caulk.splits._report import AuditReport

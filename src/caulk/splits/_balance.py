@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from caulk.intervals import Array
+from caulk.data.intervals import Array
 
 _EXACT_BITS = 10**9
 _FREE_GROUPS = 400

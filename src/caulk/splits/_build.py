@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, require
-from caulk.fingerprints import VERSION, row_fingerprints
-from caulk.intervals import Array
-from caulk.report import Finding
+from caulk.core.errors import InputError, require
+from caulk.core.report import Finding
+from caulk.data.fingerprints import VERSION, row_fingerprints
+from caulk.data.intervals import Array
 from caulk.splits._arguments import check_paradigm, generator, needed_ids, whole_number
 from caulk.splits._audit import check_demands, id_doubts
 from caulk.splits._balance import nearest_groups

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.splits._arguments import positive_number, whole_number
 from caulk.splits._rows import Rows
 from caulk.splits._windows import NANOSECONDS

@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from caulk.intervals import Array, Spans
-from caulk.plaintext import plural
-from caulk.report import Finding, Severity, Skipped, Waiver
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding, Severity, Skipped, Waiver
+from caulk.core.strict_json import EVIDENCE_CAP, capped
+from caulk.data.intervals import Array, Spans
 from caulk.splits._ids import Ids
 from caulk.splits._report import Comparison, Culprits
 from caulk.splits._rows import Rows, among, distinct
 from caulk.splits._stats import GroupOverlapStats, TemporalOverlapStats
 from caulk.splits._wording import listing, percent, row_evidence, share
-from caulk.strict_json import EVIDENCE_CAP, capped
 
 
 @dataclass(frozen=True)

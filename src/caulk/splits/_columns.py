@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.intervals import Array
+from caulk.core.errors import InputError
+from caulk.data.intervals import Array
 
 
 def row_count(X: Any) -> int:

@@ -13,10 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, require
-from caulk.intervals import Array
-from caulk.plaintext import plural
-from caulk.report import Finding, Section
+from caulk.core.errors import InputError, require
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding, Section
+from caulk.core.strict_json import capped, to_json
+from caulk.data.intervals import Array
 from caulk.splits._arguments import check_paradigm, whole_number
 from caulk.splits._audit import audit, check_demands, id_doubts
 from caulk.splits._checks import Demands
@@ -24,7 +25,6 @@ from caulk.splits._columns import group_levels, row_count
 from caulk.splits._report import AuditReport, SplitReport, comparison_table
 from caulk.splits._rows import Rows
 from caulk.splits._wording import listing
-from caulk.strict_json import capped, to_json
 
 _FOLDS_SHOWN = 20
 

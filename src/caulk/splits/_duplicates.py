@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from caulk.fingerprints import as_text, first_copies, row_fingerprints
-from caulk.intervals import Array
-from caulk.plaintext import plural
-from caulk.report import Finding
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding
+from caulk.core.strict_json import EVIDENCE_CAP, capped
+from caulk.data.fingerprints import as_text, first_copies, row_fingerprints
+from caulk.data.intervals import Array
 from caulk.splits._rows import Rows
 from caulk.splits._wording import listing, row_evidence, share
-from caulk.strict_json import EVIDENCE_CAP, capped
 
 
 def fingerprint_rows(X: Any) -> frozenset[str]:

@@ -15,9 +15,9 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from caulk.errors import InputError, LeakError
-from caulk.fingerprints import from_text, row_fingerprints
-from caulk.report import Finding, Location
+from caulk.core.errors import InputError, LeakError
+from caulk.core.report import Finding, Location
+from caulk.data.fingerprints import from_text, row_fingerprints
 from caulk.splits._arguments import whole_number
 from caulk.splits._columns import row_count
 from caulk.splits._wording import row_evidence, share

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.intervals import Array
-from caulk.plaintext import plural
-from caulk.report import Finding
+from caulk.core.errors import InputError
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding
+from caulk.core.strict_json import capped
+from caulk.data.intervals import Array
 from caulk.splits._columns import as_array, is_missing, objects
 from caulk.splits._wording import listing, row_evidence, share
-from caulk.strict_json import capped
 from caulk.tables.cells import MISSING_WORDS
 
 _CHUNK = 1 << 18

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from caulk.errors import InputError, LeakError
+from caulk.core.errors import InputError, LeakError
 from caulk.splits._rows import Rows, distinct
 
 if TYPE_CHECKING:

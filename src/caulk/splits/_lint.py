@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 
 # Their tags say so only in some releases of scikit-learn, or not at all.
 _STATELESS = frozenset(

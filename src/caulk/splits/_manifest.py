@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, closest
-from caulk.intervals import Array
-from caulk.plaintext import plural
-from caulk.report import Finding, Location
+from caulk.core.errors import InputError, closest
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding, Location
+from caulk.data.intervals import Array
 from caulk.splits._arguments import needed_ids
 from caulk.splits._audit import audit, check_demands, id_doubts
 from caulk.splits._checks import Demands

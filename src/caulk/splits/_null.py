@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from caulk.intervals import Array
+from caulk.data.intervals import Array
 
 _NEGLIGIBLE = 1e-7
 _BATCH_CELLS = 1 << 20

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.intervals import Array, Spans
-from caulk.plaintext import plural
-from caulk.report import Finding
+from caulk.core.errors import InputError
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding
+from caulk.core.strict_json import to_json
+from caulk.data.intervals import Array, Spans
 from caulk.splits._arguments import check_paradigm, generator, whole_number
 from caulk.splits._audit import id_doubts
 from caulk.splits._null import shared_groups
 from caulk.splits._rows import Rows, distinct
 from caulk.splits._wording import percent, share
-from caulk.strict_json import to_json
 
 _BATCH_CELLS = 1 << 18
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.fingerprints import row_fingerprints
-from caulk.intervals import Array, Spans
-from caulk.report import Finding
+from caulk.core.errors import InputError
+from caulk.core.report import Finding
+from caulk.data.fingerprints import row_fingerprints
+from caulk.data.intervals import Array, Spans
 from caulk.splits._arguments import check_paradigm, needed_ids, whole_number
 from caulk.splits._columns import as_array, group_levels
 from caulk.splits._ids import Ids

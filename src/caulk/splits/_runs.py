@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.intervals import Array
+from caulk.core.errors import InputError
+from caulk.data.intervals import Array
 from caulk.splits._columns import frame_columns, is_missing
 from caulk.splits._ids import Ids
 from caulk.splits._sides import side_codes

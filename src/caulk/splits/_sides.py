@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, closest, did_you_mean
-from caulk.intervals import Array
+from caulk.core.errors import InputError, closest, did_you_mean
+from caulk.data.intervals import Array
 from caulk.splits._ids import Ids
 from caulk.splits._windows import Where
 from caulk.tables.sides import SIDE_NAMES

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from caulk.intervals import Array, Spans
+from caulk.core.strict_json import to_json
+from caulk.data.intervals import Array, Spans
 from caulk.splits._arguments import whole_number
 from caulk.splits._rows import among
-from caulk.strict_json import to_json
 
 WindowPair = tuple[int, int, float]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from caulk.intervals import Array, Spans
+from caulk.core.strict_json import to_json
+from caulk.data.intervals import Array, Spans
 from caulk.splits._windows import NANOSECONDS, Kind
-from caulk.strict_json import to_json
 
 MAX_LANES = 200
 _MAX_BINS = 400

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, did_you_mean
-from caulk.intervals import Array
+from caulk.core.errors import InputError, did_you_mean
+from caulk.data.intervals import Array
 from caulk.splits._arguments import positive_number
 from caulk.splits._rows import Rows
 

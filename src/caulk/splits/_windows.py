@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from caulk.errors import InputError
-from caulk.intervals import Array
+from caulk.core.errors import InputError
+from caulk.data.intervals import Array
 from caulk.splits._columns import as_array, frame_columns, is_missing
 
 Kind = Literal["number", "datetime", "duration"]

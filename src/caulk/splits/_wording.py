@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterable
 from typing import Any
 
-from caulk.intervals import Array
-from caulk.plaintext import shortened
-from caulk.strict_json import EVIDENCE_CAP, capped, to_json
+from caulk.core.plaintext import shortened
+from caulk.core.strict_json import EVIDENCE_CAP, capped, to_json
+from caulk.data.intervals import Array
 
 
 def listing(items: Iterable[object], total: int) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from caulk.errors import InputError, require
-from caulk.files import replacing
-from caulk.intervals import Array, Spans
-from caulk.plaintext import printable
+from caulk.core.errors import InputError, require
+from caulk.core.files import replacing
+from caulk.core.plaintext import printable
+from caulk.data.intervals import Array, Spans
 from caulk.splits._arguments import positive_number
 from caulk.splits._audit import audit_split
 from caulk.splits._report import AuditReport

@@ -9,8 +9,8 @@ import itertools
 from collections.abc import Collection, Generator, Iterator, Sequence
 from operator import itemgetter
 
-from caulk.errors import InputError
-from caulk.plaintext import plural
+from caulk.core.errors import InputError
+from caulk.core.plaintext import plural
 from caulk.tables.dialect import (
     NO_DELIMITER,
     SAMPLE_ROWS,

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.tables.header import find_header, hits, is_blank
 from caulk.tables.options import MAX_FIELD, TableOptions
 

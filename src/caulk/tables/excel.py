@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from caulk.errors import InputError, did_you_mean, require
+from caulk.core.errors import InputError, did_you_mean, require
 from caulk.tables.cells import as_text
 from caulk.tables.dialect import SAMPLE_ROWS
 from caulk.tables.header import UNNAMED, find_header, fold, hits, name_columns, title_note

@@ -9,7 +9,7 @@ from typing import Any
 
 import narwhals as nw
 
-from caulk.errors import InputError, require
+from caulk.core.errors import InputError, require
 from caulk.tables.header import name_columns
 from caulk.tables.options import TableOptions
 from caulk.tables.stream import BATCH_ROWS, Batch, TableStream

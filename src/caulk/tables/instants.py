@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.tables.cells import is_missing_word
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import Any
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.tables.header import hits
 from caulk.tables.options import MAX_FIELD, MAX_NESTING, TableOptions
 from caulk.tables.rawfile import RawFile

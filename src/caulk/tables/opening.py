@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.tables.options import TableOptions
 from caulk.tables.rawfile import RawFile
 from caulk.tables.stream import TableStream

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 from dataclasses import dataclass
 
-from caulk.errors import InputError, did_you_mean
+from caulk.core.errors import InputError, did_you_mean
 
 MAX_FIELD = 64_000_000
 """Characters in one cell, one line of text or one JSON record."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.tables.cells import as_text, is_missing_word
 from caulk.tables.instants import AmbiguousDate, match_date, readable_instants, to_instants
 from caulk.tables.numbers import is_number, plain_numbers, undressed

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterator
 from typing import IO
 
-from caulk.errors import InputError, closest, require
+from caulk.core.errors import InputError, closest, require
 from caulk.tables.options import MAX_FIELD
 
 BLOCK = 1 << 18

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from caulk.errors import InputError
+from caulk.core.errors import InputError
 from caulk.tables.header import Columns, fold
 from caulk.tables.options import TableOptions
 from caulk.tables.table import Table

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from caulk.errors import InputError
-from caulk.plaintext import shortened
+from caulk.core.errors import InputError
+from caulk.core.plaintext import shortened
 from caulk.tables.cells import as_text
 from caulk.tables.header import Columns
 from caulk.tables.options import TableOptions

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from caulk.errors import InputError, did_you_mean, require
+from caulk.core.errors import InputError, did_you_mean, require
 from caulk.tables.cells import as_text, is_missing_word
 from caulk.tables.instants import to_instants
 from caulk.tables.numbers import is_number, to_numbers

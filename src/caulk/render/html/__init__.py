@@ -9,11 +9,11 @@ import functools
 from typing import Any
 
 from caulk import __version__
-from caulk.errors import require
-from caulk.plaintext import code_at, notes_of, plural, printable
+from caulk.core.errors import require
+from caulk.core.plaintext import code_at, notes_of, plural, printable
+from caulk.core.report import Report
+from caulk.core.rules import all_rules
 from caulk.render.html.page import CELL_TONES, view
-from caulk.report import Report
-from caulk.rules import all_rules
 
 
 def _shown(value: Any) -> Any:

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.plaintext import CELL_STYLES, headline
+from caulk.core.plaintext import CELL_STYLES, headline
+from caulk.core.report import Report, Section
+from caulk.core.strict_json import to_json
 from caulk.project.report import ProjectReport
 from caulk.render.html import matches, reach, scores, source, timeline
-from caulk.report import Report, Section
-from caulk.strict_json import to_json
 
 CELL_TONES = {**CELL_STYLES, "read": "note", "untouched": "quiet"}
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.plaintext import plural
-from caulk.report import Finding, Location, Report
+from caulk.core.plaintext import plural
+from caulk.core.report import Finding, Location, Report
 
 Score = Mapping[str, Any]
 

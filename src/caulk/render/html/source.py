@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from caulk.core.report import Location, Report
+from caulk.core.scripts import read_source
 from caulk.render.html.scores import Score, findings_of, place
-from caulk.report import Location, Report
-from caulk.sources import read_source
 
 _WHOLE = 120
 """A traced file of up to this many lines is shown whole."""

@@ -1,0 +1,1 @@
+"""What every check shares: the report, its rules, errors, configuration and waivers."""

@@ -1,0 +1,52 @@
+"""The rules of `caulk overlap`. It also reports `shared-group`, which `caulk split` lists."""
+
+from caulk.core.rules import Rule
+
+RULES = (
+    Rule(
+        "exact-copy",
+        "A test row's text is also in an earlier split, apart from case, spacing and punctuation.",
+        "Remove the copies from one side, or drop duplicates before the split.",
+        "Reworded copies (see near-copy and paraphrase), and data that a downloaded model was "
+        "trained on but that is not among the files.",
+    ),
+    Rule(
+        "contained-text",
+        "A test row's text stands inside a longer text of an earlier split.",
+        "Remove those documents from the training data, or score without those rows.",
+        "Texts shorter than --min-contained, and copies in which any word was changed.",
+    ),
+    Rule(
+        "near-copy",
+        "A test row shares most of its character 5-grams with a row of an earlier split.",
+        "Read the pairs, and keep true copies on one side. If a template causes the matches, "
+        "use --discount-template.",
+        "Short texts, in which one changed word takes the similarity below the threshold, and "
+        "paraphrases.",
+    ),
+    Rule(
+        "paraphrase",
+        "A sentence-embedding model finds that a test row says the same as an earlier row.",
+        "Read the pairs, and keep those that say the same thing on one side.",
+        "Whatever lies past the model's input length, and differences in numbers or negation, "
+        "which it may overlook. Many paraphrases fall below the threshold.",
+    ),
+    Rule(
+        "conflicting-labels",
+        "A test row and its copy in an earlier split have different labels.",
+        "Correct the wrong label, or remove both rows.",
+        "Conflicts within one split, and between paraphrases.",
+    ),
+    Rule(
+        "missing-group",
+        "Rows have no value in a group column, so their group could be on both sides unseen.",
+        "Fill in the group of those rows, or leave them out of the evaluation.",
+        "Placeholders such as NA or unknown, which count as a group like any other.",
+    ),
+    Rule(
+        "text-discarded",
+        "ASCII normalisation threw letters or digits away, so different texts may look the same.",
+        "Use the default normalisation, which keeps every script.",
+        "Symbols and punctuation, which the default discards too.",
+    ),
+)

@@ -1,0 +1,1 @@
+"""Working with data itself: fingerprints of rows, dates and intervals."""

@@ -1,0 +1,1 @@
+"""caulk inside other tools: pytest and IPython."""

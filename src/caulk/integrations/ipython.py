@@ -1,0 +1,165 @@
+"""`%load_ext caulk`: trace the cells that follow, and show each leak under its score."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import shlex
+import sys
+from typing import Any
+
+from caulk.cli.run import command as run_command
+from caulk.core.config import load_config
+from caulk.core.errors import InputError
+from caulk.core.plaintext import Line, finding_lines, unstyled
+from caulk.core.waivers import apply_waivers
+from caulk.tracer.flow.session import S
+from caulk.tracer.launch import live
+from caulk.tracer.launch.plugins import load_plugins
+from caulk.tracer.verdicts.conclusion import conclude
+from caulk.tracer.verdicts.report import RunReport
+
+__all__: list[str] = []
+
+_USAGE = "%caulk [-o] [--report FILE]..."
+_SUPERSEDE = "if this is a validation score, a later score on untouched rows will supersede it"
+_loaded: list[_Extension] = []
+
+
+def _usage_error(message: str) -> Exception:
+    """IPython shows one of these in a line, without a traceback."""
+    error: Exception = sys.modules["IPython.core.error"].UsageError(message)
+    return error
+
+
+def _parsed(arguments: list[str]) -> tuple[bool, list[str]]:
+    """The arguments of `%caulk`: whether to return the report, and the files to write it to."""
+    returns, names = False, []
+    words = iter(arguments)
+    for word in words:
+        if word == "-o":
+            returns = True
+        elif word.partition("=")[0] == "--report":
+            names.append(word.partition("=")[2] or next(words, ""))
+        else:
+            raise InputError(f"%caulk does not know {word!r}", hint=f"usage: {_USAGE}")
+    if not all(names):
+        raise InputError("--report needs a file name", hint=f"usage: {_USAGE}")
+    return returns, names
+
+
+class _Extension:
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self.config = load_config()
+        # Its defaults from the configuration, checked as the command checks them.
+        self.options = options = run_command.make_context("run", [live.NAME]).params
+        self.running: Any = None
+        self.number: int = shell.execution_count
+        """The `n` of the next `In [n]`. Versions of IPython differ in when they count up."""
+        self.live: live.Live | None = None
+        # Under `caulk run`, the notebook is being traced already.
+        if not S.active:
+            load_plugins(options["plugin"])
+            self.live = live.Live(
+                shell,
+                group=options["group"],
+                time=options["time"],
+                keep_parallel=options["keep_parallel"],
+            )
+            shell.events.register("pre_run_cell", self.before_cell)
+            shell.events.register("post_run_cell", self.after_cell)
+        shell.register_magic_function(self.caulk, "line", "caulk")
+
+    def close(self) -> None:
+        self.shell.magics_manager.magics["line"].pop("caulk", None)
+        if self.live:
+            self.shell.events.unregister("pre_run_cell", self.before_cell)
+            self.shell.events.unregister("post_run_cell", self.after_cell)
+            self.live.close()
+
+    def settled(self, report: RunReport) -> RunReport:
+        report = self.config.apply(apply_waivers(report))
+        return report.replace(fail_on=self.options["fail_on"])
+
+    def deleted_cells(self) -> list[str]:
+        """JupyterLab sends their ids along with the next cell that it runs."""
+        with contextlib.suppress(AttributeError, KeyError, TypeError):
+            return list(map(str, self.shell.parent_header["metadata"]["deletedCells"]))
+        return []
+
+    def before_cell(self, info: Any) -> None:
+        assert self.live is not None
+        cell_id = getattr(info, "cell_id", None)
+        if self.running is not None and not (cell_id or info.store_history):
+            # A magic such as `%%capture` runs its body as a cell within the cell.
+            return
+        self.running = info
+        self.live.forget(self.deleted_cells())
+        self.live.begin(self.number, info.raw_cell, cell_id)
+
+    def after_cell(self, result: Any) -> None:
+        assert self.live is not None
+        info, self.number = getattr(result, "info", None), self.shell.execution_count
+        if self.running is None or (info is not None and info is not self.running):
+            if info is not None and not info.raw_cell.strip():
+                self.live.forget([getattr(info, "cell_id", None) or ""])
+            return
+        self.running = None
+        try:
+            report = self.settled(self.live.end(getattr(result, "result", None)))
+        except Exception as error:
+            S.fault(error, "judging a cell")
+            return
+        lines: list[Line] = []
+        for finding in report.findings:
+            lines += finding_lines(finding)
+            if finding.rule == "tuned-on-test":
+                lines.append([("quiet", "  note: "), ("", _SUPERSEDE)])
+        if lines:
+            sys.stdout.flush()
+            print(unstyled(lines), file=sys.stderr, flush=True)
+
+    def caulk(self, line: str) -> RunReport | None:
+        """Show caulk's report on the scores of this notebook.
+
+        Usage: %caulk [-o] [--report FILE]...
+
+        -o             Return the report instead: `report = %caulk -o`.
+        --report FILE  Also write it, as .html, .json, .md or .sarif.
+        -h, --help     Show this text.
+        """
+        from caulk.core.files import check_output, write_text
+        from caulk.render import format_of, render
+
+        try:
+            words = shlex.split(line, comments=True)
+            if "--help" in words or "-h" in words:
+                print(inspect.getdoc(self.caulk))
+                return None
+            returns, names = _parsed(words)
+            files = {check_output(n, S.ledger.files_read): format_of(n) for n in names}
+            with live.looking():
+                report = self.settled(self.live.report() if self.live else conclude(live.NAME))
+            for file, format in files.items():
+                write_text(file, render(report, format))
+        except ValueError as error:
+            raise _usage_error(str(error)) from None
+        if returns:
+            return report
+        sys.modules["IPython.display"].display(report)
+        return None
+
+
+def load(shell: Any) -> None:
+    import IPython.display  # noqa: F401
+
+    try:
+        _loaded.append(_Extension(shell))
+    except InputError as error:
+        raise _usage_error(str(error)) from None
+
+
+def unload(shell: Any) -> None:
+    while _loaded:
+        _loaded.pop().close()

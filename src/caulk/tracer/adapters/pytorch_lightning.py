@@ -1,0 +1,5 @@
+"""Lightning, under its older name."""
+
+from caulk.tracer.adapters import lightning
+
+__all__ = ["lightning"]

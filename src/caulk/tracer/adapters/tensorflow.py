@@ -1,0 +1,6 @@
+"""tensorflow compiles the user's functions, and so gets their plain code."""
+
+from caulk.tracer.adapters.numba import compile_plain
+from caulk.tracer.flow.operation import before
+
+before("tensorflow.*")(compile_plain)

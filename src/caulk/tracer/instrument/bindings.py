@@ -1,0 +1,356 @@
+"""The work of the hooks around names, displays, conditions, loops and function bodies."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from caulk.tracer.flow import algebra, branches, containers, output, sources, twins
+from caulk.tracer.flow.kinds import (
+    CONTAINERS,
+    SEQUENCES,
+    is_a,
+    is_data,
+    is_scalar,
+    kind_of,
+    row_at,
+    shape_of,
+)
+from caulk.tracer.flow.operation import Op
+from caulk.tracer.flow.session import S
+from caulk.tracer.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
+from caulk.tracer.instrument.operations import hand_on
+from caulk.tracer.model.decisions import decided, decisions_in
+from caulk.tracer.model.influences import clock, merge_all
+from caulk.tracer.model.lineage import Lineage, learning
+from caulk.tracer.model.sites import HOT, Site
+
+_TRACED_CALLBACKS = 100
+_NEED_EVERY_CALL = ("max", "min", "sorted", "sort", "__next__")
+"""Those that rank by a key, and a loader that is learning the rows of its samples."""
+
+
+def note(site: Site, position: int, value: Any) -> None:
+    if site.noted is None or position in site.noted:
+        site.noted = {}
+    site.noted[position] = value, lookup(value, site.operands[position])
+
+
+def _noted(site: Site) -> list[tuple[Any, Lineage | None]]:
+    noted, site.noted = site.noted or {}, None
+    return list(noted.values())
+
+
+def display(site: Site, made: Any) -> None:
+    """A list, tuple, dict or slice was written out."""
+    if type(made) is slice:
+        bounds = map(lookup, (made.start, made.stop, made.step), site.operands)
+        learned = merge_all(decisions_in(each.learned) for each in bounds if each)
+        hand_on(site, made, learning(learned) if learned else None)
+    elif len(made) == len(site.operands):
+        values = made.values() if type(made) is dict else made
+        slots = [slot_for(v, lookup(v, o)) for v, o in zip(values, site.operands, strict=True)]
+        if type(made) is dict and any(slots):
+            pairs = zip(made, slots, strict=True)
+            containers.set_slots(made, {k: slot for k, slot in pairs if containers.is_plain_key(k)})
+        elif any(slots):
+            containers.set_slots(made, slots)
+
+
+def _spread(site: Site, pairs: list[tuple[Any, Lineage | None]], made: Any) -> None:
+    slots: list[Any] = []
+    for star, (value, lineage) in zip(site.keywords, pairs, strict=False):
+        if star is None:
+            slots.append(slot_for(value, lineage))
+        elif is_a(value, SEQUENCES) or (is_data(value) and shape_of(value)):
+            items = made[len(slots) :][: len(value)]
+            held = containers.slots_of(value if is_a(value, SEQUENCES) else items, lineage)
+            slots += held or [None] * len(items)
+        else:
+            return
+    if len(slots) == len(made):
+        containers.set_slots(made, slots)
+
+
+def joined(site: Site, made: Any) -> None:
+    """An f-string, or a display with `*` or `**`, has been put together from its noted parts."""
+    pairs = _noted(site)
+    if type(made) in SEQUENCES:
+        _spread(site, pairs, made)
+        return
+    if type(made) is dict:
+        for whole, lineage in pairs:
+            for key in [k for k in whole if k in made] if is_a(whole, dict) and lineage else ():
+                containers.set_slot(
+                    made, key, made[key], containers.item(whole, lineage, key, made[key])
+                )
+        return
+    lineage = output.formatted(pairs)
+    if lineage is not None:
+        tag(made, lineage)
+    hand_on(site, made, lineage)
+
+
+def compared(site: Site, result: Any) -> None:
+    pairs = _noted(site)
+    if site.name == "contains":
+        # Whether something is among the rows says nothing of them; among chosen names, it does.
+        whole = containers.gather(*pairs[-1], site) if len(pairs) == 2 else None
+        pairs = [
+            pairs[0],
+            (None, whole if whole and whole.rows is None and not whole.trait.scores else None),
+        ]
+    lineage = algebra.combine(
+        site.name, [(v, None if is_empty(e) else e) for v, e in pairs], None, site
+    )
+    hand_on(site, result, lineage)
+
+
+def _assign(pattern: Any, value: Any, lineage: Lineage | None) -> None:
+    """Fill the slots of a name, or of the names in a tuple of targets, with what they now hold."""
+    if type(pattern) is tuple:
+        slots, name = pattern
+        if lineage is not None and (slot := slot_for(value, lineage)):
+            slots[name] = slot
+        else:
+            slots.pop(name, None)
+    elif type(pattern) is list and type(value) is tuple:
+        for position, (target, each) in enumerate(zip(pattern, value, strict=True)):
+            _assign(target, each, _unpacked(lineage, position, len(pattern), each))
+
+
+def _unpacked(whole: Lineage | None, position: int, count: int, value: Any) -> Lineage | None:
+    own = lookup(value)
+    if whole is None or is_empty(whole):
+        return own
+    if whole.parts and len(whole.parts) == count:
+        return whole.parts[position] or own
+    if not is_empty(own):
+        return decided(own, decisions_in(whole.learned))
+    if whole.stream:
+        return whole.stream(position)
+    if whole.rows is None:
+        return containers.picked(whole, value)
+    width = len(whole.rows) if whole.axis == 0 else len(whole.columns or range(count))
+    lineage = row_at(whole, position) if width == count else whole.bare()
+    if is_data(value):
+        put(value, lineage)
+    return lineage
+
+
+def _offer(pattern: Any, value: Any, lineage: Lineage | None) -> None:
+    """Tell the stores among the targets what they are about to receive."""
+    if type(pattern) is Site:
+        pattern.cursor = value, lineage
+    elif type(pattern) is list and is_a(value, SEQUENCES) and len(value) == len(pattern):
+        for position, (target, each) in enumerate(zip(pattern, value, strict=True)):
+            if type(target) is not tuple:
+                _offer(target, each, _unpacked(lineage, position, len(pattern), each))
+
+
+def bind(site: Site, value: Any) -> None:
+    lineage = lookup(value, site.operands[0])
+    for pattern in site.pattern:
+        if type(pattern) is tuple:
+            held = lineage
+            if site.guards or not site.local:
+                held = branches.under(site, value, lineage, inherited=not site.local)
+            _assign(pattern, value, held)
+        elif type(pattern) is list:
+            site.cursor = containers.structured(value, lineage)
+            _offer(pattern, value, site.cursor)
+        else:
+            _offer(pattern, value, lineage)
+
+
+def bound(site: Site, values: tuple[Any, ...]) -> None:
+    lineage, site.cursor = site.cursor, None
+    lineage = decided(lineage, branches.control(site, inherited=not site.local))
+    for pattern, value in zip(site.pattern, values, strict=True):
+        if type(pattern) is list:
+            _assign(pattern, value, lineage)
+
+
+def test(site: Site, value: Any) -> None:
+    branch = site.owner
+    assert branch is not None
+    if site.literal:
+        branch.open = None
+    lineage = lookup(value, site.operands[0])
+    branch.noted = lineage
+    if lineage is not None and not is_empty(lineage):
+        branches.test(branch, value, lineage)
+
+
+def tested(site: Site, value: Any) -> None:
+    is_truth = type(value).__name__ in ("bool", "bool_")
+    hand_on(site, value, site.open if is_truth else site.noted)
+
+
+def arm(site: Site, position: int, value: Any) -> None:
+    lineage = lookup(value, site.operands[position])
+    hand_on(site, value, branches.under(site, value, lineage, inherited=False))
+
+
+def stop(site: Site) -> None:
+    branches.stop(site)
+
+
+class Cursor:
+    """Where one run of a loop has got to."""
+
+    __slots__ = ("began", "position", "stream")
+
+    def __init__(self, stream: Any) -> None:
+        self.began = clock()
+        self.position = 0
+        self.stream = stream
+
+
+def _row_of_words(items: Any, lineage: Lineage | None) -> Lineage | None:
+    """The one row that `items` are the words or letters of, if that is what they are."""
+    is_words = type(items) is list and (not items or is_a(items[0], str))
+    if lineage is None or not (is_words or is_a(items, str)):
+        return None
+    if is_words and items and lineage.rows is None:
+        first, last = (containers.item(items, lineage, at, items[at]) for at in (0, -1))
+        if len(items) > 1 and first and last and first.rows is last.rows:
+            lineage = first
+    return lineage.bare() if lineage.axis < 0 else None
+
+
+def iterate(site: Site, items: Any) -> None:
+    loop = site.owner or site
+    lineage = lookup(items, site.operands[0]) if site.operands else None
+    if site.literal or site.owner is None:
+        loop.noted, loop.text = [] if site.owner else None, _row_of_words(items, lineage)
+    twins.begin_loop(loop)
+    kind = kind_of(items)
+    # A loop over a table is over its columns.
+    if kind and kind.is_data and not kind.is_table and len(shape_of(items)) > 1:
+        lineage = sources.adopted(items, lineage, site)
+    if lineage is not None:
+        S.touch()
+    site.cursor = Cursor(containers.stream_of(items, lineage))
+    # A chosen number of epochs decides everything that the loop does.
+    site.open = lineage if lineage is not None and type(items) is range else None
+
+
+def step(site: Site, frame: types.FrameType, values: Any) -> bool:
+    if not twins.keeps_tracing(site.owner or site, frame):
+        return False
+    cursor = site.cursor
+    if site.pattern is None or cursor is None:
+        return True
+    lineage = cursor.stream(cursor.position, values) if cursor.stream else None
+    cursor.position += 1
+    if lineage is not None and type(site.pattern) is tuple and is_data(values):
+        tag(values, lineage)
+    _assign(site.pattern, values, lineage)
+    if lineage is not None and lineage.parts and type(site.pattern) is list:
+        _tag_parts(values, lineage)
+    return True
+
+
+def _tag_parts(values: Any, lineage: Lineage) -> None:
+    for value, part in zip(values, lineage.parts or (), strict=False):
+        if part is not None and is_data(value):
+            tag(value, part)
+        elif part is not None and part.parts and type(value) is tuple:
+            _tag_parts(value, part)
+
+
+def element(site: Site, value: Any) -> None:
+    whole = site.owner
+    assert whole is not None
+    if whole.noted is not None:
+        lineage = branches.collected(site, value, lookup(value, site.operands[0]))
+        # A generator may be endless, and its items large: keep only those that we may ask about.
+        keep = is_scalar(value) or type(value) in CONTAINERS or whole.name != "GeneratorExp"
+        if len(whole.noted) < twins.BUSY_PASSES:
+            whole.noted.append((value if keep else None, lineage))
+
+
+def gathered(site: Site, made: Any) -> None:
+    pairs = site.noted
+    if site.text is not None and (site.exhausted or (site.name == "ListComp" and not made)):
+        put(made, site.text)
+        return
+    if site.name == "GeneratorExp":
+        put(
+            made,
+            (site.text or Lineage()).but(
+                detail=pairs, stream=lambda at: pairs[at][1] if at < len(pairs) else None
+            ),
+        )
+        return
+    site.noted, lineage = None, None
+    slots = [slot_for(value, each) for value, each in pairs or ()]
+    if site.exhausted:
+        lineage = learning(sources.opaque(site, "a loop that was too long to follow"))
+    elif type(made) is list and len(slots) == len(made):
+        containers.set_slots(made, slots)
+    elif any(slots) and type(made) is not list:
+        by_id = {slot[0]: slot for slot in slots if slot}
+        keys = made.items() if type(made) is dict else ((each, each) for each in made)
+        containers.set_slots(
+            made, {k: by_id.get(id(v)) for k, v in keys if containers.is_plain_key(k)}
+        )
+    if lineage is not None:
+        put(made, lineage)
+
+
+def _argument(op: Op, name: str, position: int, value: Any) -> Lineage | None:
+    if name in op.kwargs and op.kwargs[name] is value:
+        return op.named.get(name)
+    if value is op.receiver:
+        return op.own
+    for at in (position, position - 1):
+        if 0 <= at < len(op.args) and op.args[at] is value:
+            return op.inputs[at]
+    if type(value) is dict and value and value.keys() <= op.kwargs.keys():
+        containers.set_slots(value, {k: slot_for(v, op.named.get(k)) for k, v in value.items()})
+    elif type(value) is tuple and value and len(value) <= len(op.args) and value[-1] is op.args[-1]:
+        containers.set_slots(value, list(map(slot_for, value, op.inputs[-len(value) :])))
+    return None
+
+
+def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
+    stack = S.stack()
+    op = stack[-1] if stack else None
+    if op is not None and not op.is_user:
+        if op.quiet and op.quiet(site.name):
+            return False
+        if op.events != S.events:
+            op.events, op.entered = S.events, 0
+        if op.entered > _TRACED_CALLBACKS and op.name not in _NEED_EVERY_CALL:
+            # A library calls it for each row; the first calls have shown what it draws on.
+            HOT[site.index], op.paused = False, [*(op.paused or ()), site]
+            return False
+    if not twins.keeps_tracing(site, frame):
+        return False
+    slots = site.slots
+    slots.clear()
+    if op is None:
+        return True
+    op.entered += 1
+    for position, (name, value) in enumerate(zip(site.pattern, values, strict=True)):
+        lineage = _argument(op, name, position, value) if op.tracked else None
+        if lineage is None and op.callback and id(value) not in TABLE:
+            lineage = op.callback(value)
+            if lineage is not None and is_data(value):
+                tag(value, lineage)
+        if lineage is not None and (slot := slot_for(value, lineage)):
+            slots[name] = slot
+    return True
+
+
+def leave(site: Site, value: Any) -> None:
+    stack = S.stack()
+    if stack:
+        op = stack[-1]
+        lineage = branches.under(site, value, lookup(value, site.operands[0]), inherited=False)
+        if op.returns is None or op.is_user:
+            op.returns = []
+        if len(op.returns) < twins.BUSY_PASSES:
+            op.returns.append((value, lineage))

@@ -1,0 +1,144 @@
+"""Trace a live notebook, whose cells may be run again, edited, and run in any order.
+
+Lineage follows the objects in memory, so it is right in any order. What needs care is the record
+of reported scores: it holds one page for each cell, as the notebook holds one output.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import difflib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from caulk.tracer.flow.session import S
+from caulk.tracer.launch import tracing
+from caulk.tracer.launch.cells import Cells
+from caulk.tracer.model.ledger import Page, Shown
+from caulk.tracer.verdicts import findings
+from caulk.tracer.verdicts.audits import audits
+from caulk.tracer.verdicts.conclusion import conclude
+from caulk.tracer.verdicts.judge import Case, judge
+from caulk.tracer.verdicts.report import RunReport
+
+NAME = "<notebook>"
+_ALIKE = 0.6
+_ASSIGNED = re.compile(r"^[ \t]*([\w \t,]+)=(?!=)", re.MULTILINE)
+
+
+class _Run(NamedTuple):
+    """The latest execution of a cell."""
+
+    number: int
+    source: str
+    page: Page
+
+
+def _assigned(source: str) -> set[str]:
+    return {name for names in _ASSIGNED.findall(source) for name in re.findall(r"\w+", names)}
+
+
+def _held_out(page: Page) -> list[Shown]:
+    return [shown for shown in page.shown if not Case(shown).is_training]
+
+
+def _is_edit(old: _Run, new: _Run) -> bool:
+    """Whether `new` is `old` with its text changed, where the front end gives no cell ids.
+
+    To forget a leak by mistake is the worse error, so `new` must offer a score in its place.
+    """
+    before, now = _held_out(old.page), _held_out(new.page)
+    if not before or not now:
+        return False
+    lines = {line.strip() for line in new.source.splitlines()}
+    sites = [(shown.score.place.caller or shown.score.place.site) for shown in before]
+    if all((site.location("").code or "").strip() in lines for site in sites):
+        return True
+    first, second = (re.findall(r"\w+", run.source)[:2000] for run in (old, new))
+    if difflib.SequenceMatcher(None, first, second, autojunk=False).ratio() < _ALIKE / 2:
+        return False
+    rows, fewer = before[-1].score.rows, now[-1].score.rows
+    if fewer.within(rows) and fewer.size < rows.size:
+        return True
+    earlier = _assigned(old.source)
+    return bool(earlier) and len(earlier & _assigned(new.source)) >= _ALIKE * len(earlier)
+
+
+class Live:
+    def __init__(self, shell: Any, **options: Any) -> None:
+        self._runs: dict[tuple[str, str], _Run] = {}
+        self._exits = contextlib.ExitStack()
+        tracing.start(**options)
+        self._exits.callback(tracing.stop)
+        self._exits.enter_context(tracing.project_imports(os.getcwd()))
+        self._cells = Cells(shell, NAME)
+        self._exits.callback(self._cells.remove)
+        self._running: tuple[int, str, str | None] = 0, "", None
+
+    def close(self) -> None:
+        self._exits.close()
+
+    def forget(self, cell_ids: Iterable[str]) -> None:
+        for cell_id in cell_ids:
+            self._runs.pop(("id", cell_id), None)
+
+    def begin(self, number: int, source: str, cell_id: str | None) -> None:
+        self._running = number, source, cell_id
+        self._runs.pop(self._key(), None)
+        self._cells.begin(number, source)
+
+    def _key(self) -> tuple[str, str]:
+        _, source, cell_id = self._running
+        return ("id", cell_id) if cell_id else ("text", source.strip())
+
+    def end(self, value: Any) -> RunReport:
+        """The findings against the scores that this cell has reported."""
+        self._cells.end(value)
+        S.stack()
+        key, run = self._key(), _Run(*self._running[:2], S.ledger.take())
+        if key[0] == "text":
+            self._replace_edited(run)
+        if any(run.page):
+            self._runs[key] = run
+        if not run.page.shown:
+            return RunReport()
+        with self._all_pages():
+            own = set(run.page.shown)
+            cases = [case for case in judge(S.ledger) if case.shown in own]
+            charges = [*audits(S.ledger, cases, S.group, S.time), *findings.charges(cases)]
+            return RunReport(findings=findings.grouped(charges))
+
+    def _replace_edited(self, run: _Run) -> None:
+        for key, old in reversed(list(self._runs.items())):
+            if key[0] == "text" and _is_edit(old, run):
+                del self._runs[key]
+                note = f"cell {run.number} was taken for an edit of cell {old.number}"
+                run.page.notes[f"{note}, whose scores were dropped"] = None
+                return
+
+    @contextlib.contextmanager
+    def _all_pages(self) -> Iterator[None]:
+        current = S.ledger.take()
+        S.ledger.put_back([*(run.page for run in self._runs.values()), current])
+        try:
+            with looking():
+                yield
+        finally:
+            S.ledger.start_afresh()
+            S.ledger.put_back([current])
+
+    def report(self) -> RunReport:
+        with self._all_pages():
+            return conclude(NAME)
+
+
+@contextlib.contextmanager
+def looking() -> Iterator[None]:
+    """Any of the user's code that judging sets off must run plain."""
+    was_busy, S.thread.busy = S.thread.busy, True
+    try:
+        yield
+    finally:
+        S.thread.busy = was_busy

@@ -1,0 +1,70 @@
+"""One whole run, in this process."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from caulk.core.errors import InputError
+from caulk.tracer.launch import ending, process, script, tracing
+from caulk.tracer.verdicts.conclusion import conclude
+from caulk.tracer.verdicts.report import RunReport
+
+
+def _prepare(target: str, arguments: Sequence[str], module: bool) -> Callable[[], None]:
+    if module:
+        return script.prepare_module(target, arguments)
+    if target.lower().endswith(".ipynb"):
+        from caulk.tracer.launch.notebook import prepare_notebook
+
+        return prepare_notebook(target, arguments)
+    return script.prepare_script(target, arguments)
+
+
+def run_here(
+    target: str,
+    arguments: Sequence[str],
+    deliver: Callable[[RunReport], int],
+    *,
+    module: bool = False,
+    output_to_stderr: bool = False,
+    **options: Any,
+) -> int:
+    """Run the user's code as this process's `__main__`, and return what `deliver` does.
+
+    Only the end of the process can follow.
+    """
+    surroundings, started_in = process.Surroundings(output_to_stderr), os.getpid()
+
+    def finish(outcome: ending.Outcome) -> int:
+        tracing.stop()
+        with surroundings.ours():
+            return deliver(conclude(target, outcome.exit_code, outcome.incomplete))
+
+    def finish_at_once(status: int) -> int:
+        try:
+            return finish(ending.outcome_of(SystemExit(status)))
+        except InputError as error:
+            print(f"error: {error}", file=sys.stderr, flush=True)
+            raise
+
+    with tracing.project_imports(os.getcwd()), process.before_hard_exit(finish_at_once):
+        tracing.start(**options)
+        try:
+            run = _prepare(target, arguments, module)
+            surroundings.unload_shadowed()
+            outcome = ending.execute(run)
+        except BaseException:
+            tracing.stop()
+            with surroundings.ours():
+                raise
+    if os.getpid() != started_in:
+        # A child of `os.fork` has reached the end of the script. The report is its parent's.
+        sys.exit(outcome.exit_code)
+    process.flush()
+    try:
+        return finish(outcome)
+    finally:
+        tracing.let_go()

@@ -1,0 +1,108 @@
+"""Turn the tracer on and off."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import importlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from caulk.libraries.calls import CallTable
+from caulk.tracer import declared
+from caulk.tracer.flow import table
+from caulk.tracer.flow.kinds import is_a, is_users_class
+from caulk.tracer.flow.session import S, StopRun
+from caulk.tracer.instrument.hooks import HOOKS
+from caulk.tracer.instrument.rewriter import HOOK, SPARE
+from caulk.tracer.launch import shipping
+from caulk.tracer.launch.importer import ProjectFinder
+from caulk.tracer.model.ledger import Shown
+from caulk.tracer.model.scores import Score
+from caulk.tracer.model.sites import HOT, SITES
+from caulk.tracer.verdicts.audits import audits
+from caulk.tracer.verdicts.judge import Case
+
+# These cover libraries under other names than their own, so no call would load them.
+_ALWAYS = ("caulk.tracer.adapters.standard", "caulk.libraries.outputs")
+_CACHING = ("caulk.tracer.", "caulk.libraries.")
+_CACHED_FUNCTION: Any = type(functools.cache(len))
+
+
+def _stop_at_certain_leak(score: Score) -> None:
+    """A later score can excuse an influence, but not training on what was scored."""
+    case = Case(Shown(score.but(), score.place.site, False))
+    if score.passes or case.is_training:
+        # A loss that is shown before its `backward` is not yet known to be a training loss.
+        return
+    found = audits(S.ledger, [case], S.group, S.time)
+    if case.is_mixed or any(charge.finding.severity == "error" for charge in found):
+        raise StopRun
+
+
+def _offer_hooks() -> None:
+    """For code whose globals were cleared, as by `%reset`, or filled from a saved session."""
+    vars(builtins).update({HOOK: HOOKS, SPARE: HOOKS})
+
+
+def start(*, strict: bool = False, **options: Any) -> None:
+    for module in _ALWAYS:
+        importlib.import_module(module)
+    table.clear()
+    S.configure(on_show=_stop_at_certain_leak if strict else None, **options)
+    for site in SITES:
+        site.open = site.decision = None
+        site.exhausted = False
+    HOT[:] = [True] * len(HOT)
+    _offer_hooks()
+    declared.attach()
+    shipping.patch()
+    S.active = True
+
+
+def stop() -> None:
+    S.go_inert()
+    while S.undo:
+        S.undo.pop()()
+
+
+def let_go() -> None:
+    """Drop every reference to the user's objects and classes.
+
+    One that outlived the run would keep the script's globals alive as Python shuts down, and
+    then no finalizer would run and no open file would be flushed.
+    """
+    table.clear()
+    S.configure()
+    S.link = None
+    S.thread.stack.clear()
+    for site in SITES:
+        site.route = site.noted = site.cursor = site.open = site.decision = None
+        for slots, _ in filter(None, site.operands):
+            slots.clear()
+    for name, module in list(sys.modules.items()):
+        for value in list(vars(module).values()) if name.startswith(_CACHING) else ():
+            if type(value) is _CACHED_FUNCTION:
+                value.cache_clear()
+            elif type(value) is CallTable:
+                value._found.clear()
+            elif is_a(value, dict):
+                for key in [key for key in value if is_a(key, type) and is_users_class(key)]:
+                    del value[key]
+
+
+@contextlib.contextmanager
+def project_imports(start_folder: str) -> Iterator[None]:
+    """Instrument the user's own modules as they are imported."""
+    _offer_hooks()
+    finder = ProjectFinder(start_folder)
+    names = [getattr(each, "__name__", "") for each in sys.meta_path]
+    sys.meta_path.insert(names.index("PathFinder") if "PathFinder" in names else 0, finder)
+    try:
+        yield
+    finally:
+        # A live notebook gets here as Python shuts down, when the list has become `None`.
+        with contextlib.suppress(ValueError, AttributeError):
+            sys.meta_path.remove(finder)
