@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from caulk import InputError, fingerprints
+from caulk import InputError
+from caulk.data import fingerprints
 from caulk.data.fingerprints import as_text, first_copies, from_text, row_fingerprints, same_rows
 
 NUMBERS = [[1, 0, 2], [0, 0, 0], [-3, 4, 0]]

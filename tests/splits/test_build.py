@@ -202,7 +202,7 @@ def test_a_ledger_survives_a_kill_in_the_middle_of_a_write(tmp_path):
     assess_once(WindowedPartition([0], [1], "cross-subject"), ledger=path)
     size = path.stat().st_size
     code = f"""
-from caulk.splits._ledger import _opened
+from caulk.splits.ledger import _opened
 with _opened({str(path)!r}) as database:
     database.execute("PRAGMA cache_size = 1")
     database.execute("DELETE FROM assessed")

@@ -16,7 +16,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, OneHotEncoder, StandardScaler
 
-from caulk import InputError, LeakError, fingerprints
+from caulk import InputError, LeakError
+from caulk.data import fingerprints
 from caulk.splits import (
     check_duplicates,
     fingerprint_rows,

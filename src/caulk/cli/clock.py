@@ -45,8 +45,8 @@ def command(
 
     MANIFEST gives each run's side. Its times are in the same table, or in METADATA.
     """
-    from caulk.splits._clock import audit_runs
-    from caulk.splits._runs import FIELDS, read_runs
+    from caulk.splits.clock import audit_runs
+    from caulk.splits.runs import FIELDS, read_runs
     from caulk.tables import read_table
 
     paths = [manifest] if metadata is None else [manifest, metadata]

@@ -77,7 +77,7 @@ def command(
     checks that need a missing column are listed as skipped.
     """
     from caulk.core.files import check_output
-    from caulk.splits._manifest import ROLES, audit_manifest
+    from caulk.splits.manifest import ROLES, audit_manifest
     from caulk.splits.plot import _save
     from caulk.tables import read_table
 

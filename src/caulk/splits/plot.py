@@ -11,11 +11,11 @@ from caulk.core.errors import InputError, require
 from caulk.core.files import replacing
 from caulk.core.plaintext import printable
 from caulk.data.intervals import Array, Spans
-from caulk.splits._arguments import positive_number
-from caulk.splits._audit import audit_split
-from caulk.splits._report import AuditReport
-from caulk.splits._windows import NANOSECONDS
-from caulk.splits._wording import percent
+from caulk.splits.arguments import positive_number
+from caulk.splits.audit import audit_split
+from caulk.splits.report import AuditReport
+from caulk.splits.windows import NANOSECONDS
+from caulk.splits.wording import percent
 
 __all__ = ["plot_temporal_leakage"]
 

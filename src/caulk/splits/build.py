@@ -16,12 +16,12 @@ from caulk.core.errors import InputError, require
 from caulk.core.report import Finding
 from caulk.data.fingerprints import VERSION, row_fingerprints
 from caulk.data.intervals import Array
-from caulk.splits._arguments import check_paradigm, generator, needed_ids, whole_number
-from caulk.splits._audit import check_demands, id_doubts
-from caulk.splits._balance import nearest_groups
-from caulk.splits._checks import Demands
-from caulk.splits._columns import row_count
-from caulk.splits._rows import Rows
+from caulk.splits.arguments import check_paradigm, generator, needed_ids, whole_number
+from caulk.splits.audit import check_demands, id_doubts
+from caulk.splits.balance import nearest_groups
+from caulk.splits.checks import Demands
+from caulk.splits.columns import row_count
+from caulk.splits.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

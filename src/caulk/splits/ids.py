@@ -16,8 +16,8 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding
 from caulk.core.strict_json import capped
 from caulk.data.intervals import Array
-from caulk.splits._columns import as_array, is_missing, objects
-from caulk.splits._wording import listing, row_evidence, share
+from caulk.splits.columns import as_array, is_missing, objects
+from caulk.splits.wording import listing, row_evidence, share
 from caulk.tables.cells import MISSING_WORDS
 
 _CHUNK = 1 << 18

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from caulk.core.errors import InputError
-from caulk.splits._arguments import positive_number, whole_number
-from caulk.splits._rows import Rows
-from caulk.splits._windows import NANOSECONDS
+from caulk.splits.arguments import positive_number, whole_number
+from caulk.splits.rows import Rows
+from caulk.splits.windows import NANOSECONDS
 
 
 def independent_capacity(sample_range: Any, recording: Any = None) -> dict[Any, dict[str, Any]]:

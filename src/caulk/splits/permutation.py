@@ -14,11 +14,11 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding
 from caulk.core.strict_json import to_json
 from caulk.data.intervals import Array, Spans
-from caulk.splits._arguments import check_paradigm, generator, whole_number
-from caulk.splits._audit import id_doubts
-from caulk.splits._null import shared_groups
-from caulk.splits._rows import Rows, distinct
-from caulk.splits._wording import percent, share
+from caulk.splits.arguments import check_paradigm, generator, whole_number
+from caulk.splits.audit import id_doubts
+from caulk.splits.null import shared_groups
+from caulk.splits.rows import Rows, distinct
+from caulk.splits.wording import percent, share
 
 _BATCH_CELLS = 1 << 18
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from caulk.core.strict_json import to_json
 from caulk.data.intervals import Array, Spans
-from caulk.splits._windows import NANOSECONDS, Kind
+from caulk.splits.windows import NANOSECONDS, Kind
 
 MAX_LANES = 200
 _MAX_BINS = 400

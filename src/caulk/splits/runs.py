@@ -14,10 +14,10 @@ import numpy as np
 
 from caulk.core.errors import InputError
 from caulk.data.intervals import Array
-from caulk.splits._columns import frame_columns, is_missing
-from caulk.splits._ids import Ids
-from caulk.splits._sides import side_codes
-from caulk.splits._windows import read_times
+from caulk.splits.columns import frame_columns, is_missing
+from caulk.splits.ids import Ids
+from caulk.splits.sides import side_codes
+from caulk.splits.windows import read_times
 from caulk.tables import Table, as_text, read_table
 
 

@@ -12,10 +12,10 @@ from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Skipped
 from caulk.data.intervals import Array
-from caulk.splits._arguments import check_paradigm
-from caulk.splits._checks import Demands, Outcome, Pair, Side
-from caulk.splits._report import AuditReport
-from caulk.splits._rows import Rows
+from caulk.splits.arguments import check_paradigm
+from caulk.splits.checks import Demands, Outcome, Pair, Side
+from caulk.splits.report import AuditReport
+from caulk.splits.rows import Rows
 
 
 def audit_split(

@@ -8,9 +8,9 @@ from typing import Any
 from caulk.core.errors import InputError
 from caulk.core.plaintext import printable
 from caulk.core.strict_json import to_json
-from caulk.splits._arguments import check_paradigm
-from caulk.splits._report import AuditReport
-from caulk.splits._wording import percent
+from caulk.splits.arguments import check_paradigm
+from caulk.splits.report import AuditReport
+from caulk.splits.wording import percent
 
 ByRecording = Mapping[Any, Mapping[str, Any]]
 

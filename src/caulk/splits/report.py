@@ -13,12 +13,12 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Report, Section
 from caulk.core.strict_json import to_json
 from caulk.data.intervals import Array, Spans
-from caulk.splits._arguments import whole_number
-from caulk.splits._rows import among
-from caulk.splits._stats import GroupOverlapStats, TemporalOverlapStats
-from caulk.splits._timeline import window_timeline
-from caulk.splits._windows import Kind
-from caulk.splits._wording import percent
+from caulk.splits.arguments import whole_number
+from caulk.splits.rows import among
+from caulk.splits.stats import GroupOverlapStats, TemporalOverlapStats
+from caulk.splits.timeline import window_timeline
+from caulk.splits.windows import Kind
+from caulk.splits.wording import percent
 
 Culprits = Callable[[], Array]
 """Finds rows of one side that break a rule. It must pickle."""

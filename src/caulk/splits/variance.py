@@ -8,8 +8,8 @@ import numpy as np
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.data.intervals import Array
-from caulk.splits._arguments import positive_number
-from caulk.splits._rows import Rows
+from caulk.splits.arguments import positive_number
+from caulk.splits.rows import Rows
 
 
 def pair_variance_ratio(

@@ -13,10 +13,10 @@ from caulk.core.errors import InputError
 from caulk.core.report import Finding
 from caulk.data.fingerprints import row_fingerprints
 from caulk.data.intervals import Array, Spans
-from caulk.splits._arguments import check_paradigm, needed_ids, whole_number
-from caulk.splits._columns import as_array, group_levels
-from caulk.splits._ids import Ids
-from caulk.splits._windows import Where, Windows
+from caulk.splits.arguments import check_paradigm, needed_ids, whole_number
+from caulk.splits.columns import as_array, group_levels
+from caulk.splits.ids import Ids
+from caulk.splits.windows import Where, Windows
 
 _TO_POSITIONS = (
     "turn labels into positions with frame.index.get_indexer(labels), or call "

@@ -12,8 +12,8 @@ from caulk.core.report import Finding
 from caulk.core.strict_json import EVIDENCE_CAP, capped
 from caulk.data.fingerprints import as_text, first_copies, row_fingerprints
 from caulk.data.intervals import Array
-from caulk.splits._rows import Rows
-from caulk.splits._wording import listing, row_evidence, share
+from caulk.splits.rows import Rows
+from caulk.splits.wording import listing, row_evidence, share
 
 
 def fingerprint_rows(X: Any) -> frozenset[str]:

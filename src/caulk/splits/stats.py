@@ -11,8 +11,8 @@ import numpy as np
 
 from caulk.core.strict_json import to_json
 from caulk.data.intervals import Array, Spans
-from caulk.splits._arguments import whole_number
-from caulk.splits._rows import among
+from caulk.splits.arguments import whole_number
+from caulk.splits.rows import among
 
 WindowPair = tuple[int, int, float]
 

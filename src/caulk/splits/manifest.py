@@ -13,13 +13,13 @@ from caulk.core.errors import InputError, closest
 from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Location
 from caulk.data.intervals import Array
-from caulk.splits._arguments import needed_ids
-from caulk.splits._audit import audit, check_demands, id_doubts
-from caulk.splits._checks import Demands
-from caulk.splits._report import AuditReport
-from caulk.splits._rows import Rows
-from caulk.splits._sides import SIDES, side_codes
-from caulk.splits._wording import listing
+from caulk.splits.arguments import needed_ids
+from caulk.splits.audit import audit, check_demands, id_doubts
+from caulk.splits.checks import Demands
+from caulk.splits.report import AuditReport
+from caulk.splits.rows import Rows
+from caulk.splits.sides import SIDES, side_codes
+from caulk.splits.wording import listing
 from caulk.tables import Table
 from caulk.tables.lengths import parse_length
 

@@ -13,11 +13,11 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Severity, Skipped, Waiver
 from caulk.core.strict_json import EVIDENCE_CAP, capped
 from caulk.data.intervals import Array, Spans
-from caulk.splits._ids import Ids
-from caulk.splits._report import Comparison, Culprits
-from caulk.splits._rows import Rows, among, distinct
-from caulk.splits._stats import GroupOverlapStats, TemporalOverlapStats
-from caulk.splits._wording import listing, percent, row_evidence, share
+from caulk.splits.ids import Ids
+from caulk.splits.report import Comparison, Culprits
+from caulk.splits.rows import Rows, among, distinct
+from caulk.splits.stats import GroupOverlapStats, TemporalOverlapStats
+from caulk.splits.wording import listing, percent, row_evidence, share
 
 
 @dataclass(frozen=True)

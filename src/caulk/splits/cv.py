@@ -18,13 +18,13 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Section
 from caulk.core.strict_json import capped, to_json
 from caulk.data.intervals import Array
-from caulk.splits._arguments import check_paradigm, whole_number
-from caulk.splits._audit import audit, check_demands, id_doubts
-from caulk.splits._checks import Demands
-from caulk.splits._columns import group_levels, row_count
-from caulk.splits._report import AuditReport, SplitReport, comparison_table
-from caulk.splits._rows import Rows
-from caulk.splits._wording import listing
+from caulk.splits.arguments import check_paradigm, whole_number
+from caulk.splits.audit import audit, check_demands, id_doubts
+from caulk.splits.checks import Demands
+from caulk.splits.columns import group_levels, row_count
+from caulk.splits.report import AuditReport, SplitReport, comparison_table
+from caulk.splits.rows import Rows
+from caulk.splits.wording import listing
 
 _FOLDS_SHOWN = 20
 

@@ -14,11 +14,11 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Section, Severity, Skipped
 from caulk.core.strict_json import EVIDENCE_CAP, capped, to_json
 from caulk.data.intervals import Array, Spans
-from caulk.splits._report import SplitReport
-from caulk.splits._runs import Runs, as_table, read_runs
-from caulk.splits._sides import SIDES
-from caulk.splits._timeline import joined, lane_data, shared_time, timeline_data
-from caulk.splits._wording import listing, share
+from caulk.splits.report import SplitReport
+from caulk.splits.runs import Runs, as_table, read_runs
+from caulk.splits.sides import SIDES
+from caulk.splits.timeline import joined, lane_data, shared_time, timeline_data
+from caulk.splits.wording import listing, share
 
 MAX_PAIRS = 10_000
 _PAIRS_IN_JSON = 1000

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from caulk.core.errors import InputError, LeakError
-from caulk.splits._rows import Rows, distinct
+from caulk.splits.rows import Rows, distinct
 
 if TYPE_CHECKING:
     import sqlite3

@@ -18,9 +18,9 @@ import numpy as np
 from caulk.core.errors import InputError, LeakError
 from caulk.core.report import Finding, Location
 from caulk.data.fingerprints import from_text, row_fingerprints
-from caulk.splits._arguments import whole_number
-from caulk.splits._columns import row_count
-from caulk.splits._wording import row_evidence, share
+from caulk.splits.arguments import whole_number
+from caulk.splits.columns import row_count
+from caulk.splits.wording import row_evidence, share
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from caulk.core.errors import InputError
 from caulk.data.intervals import Array
-from caulk.splits._columns import as_array, frame_columns, is_missing
+from caulk.splits.columns import as_array, frame_columns, is_missing
 
 Kind = Literal["number", "datetime", "duration"]
 Where = Callable[[int], str]
