@@ -1,9 +1,8 @@
-import json
-
 import pytest
 
 from caulk import Finding, Location, Report
 from caulk.core.waivers import apply_waivers
+from tests.trace.processes import notebook
 
 WAIVER = "# caulk: ignore[fit-on-test] on purpose"
 
@@ -49,7 +48,7 @@ def test_the_report_lists_the_reason_and_the_place(tmp_path):
 def test_a_notebooks_magics_do_not_hide_a_waiver(magic, tmp_path):
     source = f"{magic}  {WAIVER}\nother(X)"
     book = tmp_path / "a.ipynb"
-    book.write_text(json.dumps({"cells": [{"cell_type": "code", "source": source}]}))
+    book.write_text(notebook(source))
     line = magic.count("\n") + 1
     assert waived(str(book), line, cell=1)
     assert not waived(str(book), line + 1, cell=1)

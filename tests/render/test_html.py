@@ -1,6 +1,5 @@
 import html.parser
 import importlib.util
-import json
 import re
 import sys
 from pathlib import Path
@@ -19,6 +18,7 @@ from caulk.render.html.matches import differences
 from caulk.render.html.page import view
 from caulk.splits import audit_split
 from tests.render.samples import MARKUP
+from tests.trace.processes import notebook
 
 
 class Parsed(html.parser.HTMLParser):
@@ -100,8 +100,7 @@ def test_lines_are_counted_as_python_counts_them(tmp_path):
 
 
 def test_a_notebooks_cell_is_shown(tmp_path):
-    cells = [{"cell_type": "markdown", "source": "x"}, {"cell_type": "code", "source": "a\nfit()"}]
-    (tmp_path / "a.ipynb").write_text(json.dumps({"cells": cells}))
+    (tmp_path / "a.ipynb").write_text(notebook("# x", "a\nfit()"))
     (listing,) = view(at(str(tmp_path / "a.ipynb"), 2, "fit()", cell=2)).sources
     assert listing.name.endswith("a.ipynb, cell 2")
     assert [list(line.roles) for line in listing.lines] == [[], ["cause"]]

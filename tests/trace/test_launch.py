@@ -305,6 +305,32 @@ def test_what_a_notebook_runs_with_the_run_magic_is_traced(run, name, text, caus
     assert (done.code, done.causes) == (1, [cause])
 
 
+def around(source, tag):
+    book = json.loads(notebook(LOAD + FIT, source, SCORE))
+    book["cells"][1]["metadata"]["tags"] = [tag]
+    return {"a.ipynb": json.dumps(book)}
+
+
+@pytest.mark.parametrize("source", ["1 / 0", "def (", "raise SystemExit(4)", "fine = 1"])
+def test_a_cell_that_is_tagged_to_raise_does_not_end_the_notebook(run, source):
+    done = run(around(source, "raises-exception"))
+    assert (done.code, [score["cell"] for score in done.scores]) == (0, [3])
+
+
+@pytest.mark.parametrize("source", ["print('it ran')", "def ("])
+def test_a_cell_that_is_tagged_to_be_skipped_is_not_run(run, source):
+    done = run(around(source, "skip-execution"))
+    assert (done.code, [score["cell"] for score in done.scores]) == (0, [3])
+    assert "it ran" not in done.stdout
+
+
+def test_a_notebook_in_format_3_is_run(run):
+    nbformat = pytest.importorskip("nbformat")
+    old = nbformat.writes(nbformat.reads(notebook("# Title", LOAD + FIT, SCORE), 4), version=3)
+    done = run({"a.ipynb": old})
+    assert (done.code, [score["cell"] for score in done.scores]) == (0, [3])
+
+
 def test_a_cell_that_raises_ends_the_notebook(run):
     done = run({"a.ipynb": notebook(HONEST, "x = 1\nx[0]", "print('never')")})
     assert (done.code, done.report["incomplete"]) == (3, "cell 2 raised TypeError")

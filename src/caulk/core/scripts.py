@@ -7,8 +7,7 @@ import tokenize
 from dataclasses import dataclass
 from pathlib import Path
 
-from caulk.core.errors import InputError
-from caulk.core.files import read_json
+from caulk.core.errors import InputError, require
 
 
 @dataclass(frozen=True)
@@ -17,6 +16,7 @@ class Cell:
 
     number: int
     source: str
+    tags: frozenset[str] = frozenset()
 
 
 def display_path(path: str | os.PathLike[str], start: str | os.PathLike[str] = ".") -> str:
@@ -29,30 +29,26 @@ def display_path(path: str | os.PathLike[str], start: str | os.PathLike[str] = "
 
 
 def read_notebook(path: str | os.PathLike[str]) -> list[Cell]:
-    """The code cells of a Python notebook in format 3 or 4."""
+    """The code cells of a Python notebook, in any format that nbformat reads."""
     name = os.fspath(path)
-    book = read_json(
-        path,
-        name,
-        otherwise="is not a valid notebook",
-        hint="look for a merge conflict or a cut-off file, or save it again from Jupyter",
-    )
+    nbformat = require("nbformat", "reading a notebook")
     try:
-        metadata = book.get("metadata") or {}
-        language = (metadata.get("kernelspec") or {}).get("language") or "python"
-        if "worksheets" in book:
-            cells = [cell for sheet in book["worksheets"] for cell in sheet["cells"]]
-        else:
-            cells = book["cells"]
+        # `nbformat.read` would also log each departure from the schema, which Jupyter puts up with.
+        book = nbformat.convert(nbformat.reader.reads(Path(path).read_bytes()), 4)
+        language = (book.metadata.get("kernelspec") or {}).get("language") or "python"
         code = [
-            Cell(number, "".join(cell["input"] if "input" in cell else cell["source"]))
-            for number, cell in enumerate(cells, 1)
-            if cell["cell_type"] == "code"
+            Cell(number, cell.source, frozenset(cell.metadata.get("tags") or ()))
+            for number, cell in enumerate(book.cells, 1)
+            if cell.cell_type == "code"
         ]
-    except (AttributeError, KeyError, TypeError) as error:
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from error
+    except Exception as error:
+        # nbformat meets a malformed notebook with errors of many types.
+        cause = str(error.__cause__ or error).partition("\n")[0]
         raise InputError(
-            f"{name} is not a valid notebook: its cells are missing or malformed",
-            hint="save it again from Jupyter",
+            f"{name} is not a valid notebook: {cause}",
+            hint="look for a merge conflict or a cut-off file, or save it again from Jupyter",
         ) from error
     if not str(language).lower().startswith(("python", "ipython")):
         raise InputError(f"{name} is a notebook in {language}", hint="only Python can be traced")

@@ -16,6 +16,10 @@ from caulk.tracer.launch.cells import Cells, lines_before
 from caulk.tracer.launch.ending import CellError, without_our_frames
 from caulk.tracer.launch.script import fresh_main, set_first_path
 
+# The cell tags that nbclient, and so nbconvert and papermill, obey.
+_SKIP = "skip-execution"
+_MAY_FAIL = "raises-exception"
+
 
 def _shell() -> Any:
     interactive = require("IPython.core.interactiveshell", "running a notebook", package="ipython")
@@ -74,10 +78,10 @@ def _check_syntax(shell: Any, name: str, cells: Sequence[Cell]) -> None:
 def prepare_notebook(path: str, arguments: Sequence[str]) -> Callable[[], None]:
     if not os.path.exists(path):
         raise InputError(f"{path} does not exist")
-    cells = [cell for cell in read_notebook(path) if cell.source.strip()]
+    cells = [cell for cell in read_notebook(path) if cell.source.strip() and _SKIP not in cell.tags]
     os.environ.setdefault("MPLBACKEND", "agg")
     shell = _shell()
-    _check_syntax(shell, path, cells)
+    _check_syntax(shell, path, [cell for cell in cells if _MAY_FAIL not in cell.tags])
     tracer = Cells(shell, display_path(path))
     folder = os.path.dirname(os.path.abspath(path))
     sys.argv = [path, *arguments]
@@ -90,6 +94,8 @@ def prepare_notebook(path: str, arguments: Sequence[str]) -> Callable[[], None]:
             tracer.begin(cell.number, cell.source)
             result = shell.run_cell(cell.source, store_history=True)
             error = result.error_before_exec or result.error_in_exec
+            if _MAY_FAIL in cell.tags and not isinstance(error, StopRun | KeyboardInterrupt):
+                error = None
             if isinstance(error, StopRun | SystemExit | KeyboardInterrupt):
                 raise error.with_traceback(None)
             if error is not None:
