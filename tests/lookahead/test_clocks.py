@@ -107,6 +107,11 @@ def test_advance_undoes_delay_and_the_type_is_kept(kind):
         ("31/01/2024", "02/02/2024"),
         ("01/31/2024 09:30", "02/02/2024 09:30"),
         ("31 Jan 2024", "02 Feb 2024"),
+        ("30.1.24 9:05", "01.2.24 9:05"),
+        ("Wed, January 31st, 2024 12:05 am", "Fri, February 02nd, 2024 12:05 am"),
+        ("31-DEC-23", "02-JAN-24"),
+        ("2020-W53-7", "2021-W01-2"),
+        ("Dec 2023", "Jan 2024"),
     ],
 )
 @pytest.mark.parametrize("library", [pd, pl])
@@ -120,8 +125,8 @@ def test_delayed_text_keeps_its_form(library, before, after):
     ("cells", "message"),
     [
         (["01/02/2024", "03/04/2024"], "day or the month"),
-        (["2024-01-01", "soon"], "'soon', which is not a time"),
-        (["2024-01-01 10:00", "2024-01-01 11:00Z"], "UTC offset"),
+        (["2024-01-01", "soon"], "'soon', which is not a date or time"),
+        (["2024-01-01 10:00", "2024-01-01 11:00Z"], "no offset from UTC"),
         ([True, False], "not a time"),
     ],
 )

@@ -37,3 +37,16 @@ def test_equal_dates_in_different_units_are_one_group(trace):
     assert [(each["rule"], each["evidence"]["rows"]) for each in run.alarms] == [
         ("shared-group", 30)
     ]
+
+
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%m/%d/%Y", "%d %b %Y %H:%M"])
+def test_times_are_read_from_text_as_in_a_file(trace, form):
+    rows = f"rows = table(0, days.strftime({form!r}))"
+    options = ["--time", "named"]
+    run = trace(TABLES, rows, "train, test = rows[6:12], rows[:6]", SCORE, options=options)
+    assert [(each["rule"], each["evidence"]["rows"]) for each in run.alarms] == [
+        ("train-on-future", 6)
+    ]
+    run = trace(TABLES, rows, "train, test = rows[:6], rows[6:12]", SCORE, options=options)
+    run.assert_honest()
+    assert "train-on-future" in run.report["checked"]

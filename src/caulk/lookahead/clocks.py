@@ -173,10 +173,7 @@ def read_moment(value: Any, clock: Clock, what: str, where: str) -> float:
 
 
 def _read_like(text: str, clock: Clock, what: str) -> dt.datetime | None:
-    if clock.text and clock.text.form:
-        with contextlib.suppress(ValueError):
-            return dt.datetime.strptime(text, clock.text.form)
-    return read_text_times([text], what).moments[0]
+    return read_text_times([text], what, clock.text.order if clock.text else None).moments[0]
 
 
 def read_length(by: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from caulk.core.errors import InputError
+from caulk.data.dates import BadDate, read_moments
 from caulk.data.intervals import Array
 from caulk.splits.columns import as_array, frame_columns, is_missing
 
@@ -175,6 +176,7 @@ def _too_far(place: str) -> InputError:
 def _from_objects(items: list[Any], where: Where) -> tuple[Array, Kind, bool]:
     if set(map(type, items)) in ({float}, {int, float}):
         return np.array(items, np.float64), "number", False
+    items = _with_dates_read(items, where)
     values: list[Any] = []
     clock: tuple[Kind, bool] | None = None
     for row, item in enumerate(items):
@@ -203,14 +205,21 @@ def _from_objects(items: list[Any], where: Where) -> tuple[Array, Kind, bool]:
     return np.array(values, np.int64 if exact else np.float64), kind, zoned
 
 
+def _with_dates_read(items: list[Any], where: Where) -> list[Any]:
+    # Digits alone could be a date or a number.
+    texts = [it for it in items if isinstance(it, str) and not it.strip().isdigit()]
+    try:
+        moments = read_moments([text for text in texts if not is_missing(text)])
+    except BadDate as error:
+        row = next(at for at, it in enumerate(items) if str(it).strip() == error.text.strip())
+        raise InputError(f"{where(row)}: {error.message}", error.hint) from None
+    return [moments.get(it, it) if isinstance(it, str) else it for it in items]
+
+
 def _nanoseconds(item: Any) -> tuple[Any, Kind, bool]:
     if isinstance(item, np.datetime64 | np.timedelta64):
         array, kind, _ = read_times(np.array([item]), lambda _: repr(item))
         return int(array[0]), kind, False
-    if isinstance(item, str):
-        if item.strip().isdigit():
-            raise ValueError
-        item = datetime.datetime.fromisoformat(item.strip())
     if isinstance(item, datetime.timedelta):
         whole = datetime.timedelta(item.days, item.seconds, item.microseconds) // _MICROSECOND
         return whole * 1000 + getattr(item, "nanoseconds", 0), "duration", False
@@ -221,7 +230,7 @@ def _nanoseconds(item: Any) -> tuple[Any, Kind, bool]:
         return whole * 1000 + getattr(item, "nanosecond", 0), "datetime", offset is not None
     if isinstance(item, datetime.date):
         return (item - _EPOCH.date()).days * 86400 * NANOSECONDS, "datetime", False
-    if isinstance(item, bool | np.bool_):
+    if isinstance(item, str | bool | np.bool_):
         raise TypeError
     return int(item) if isinstance(item, numbers.Integral) else float(item), "number", False
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from caulk.core.errors import InputError
+from caulk.data.dates import is_date
 from caulk.tables.cells import as_text, is_missing_word
-from caulk.tables.instants import AmbiguousDate, match_date, readable_instants, to_instants
+from caulk.tables.instants import to_instants
 from caulk.tables.numbers import is_number, plain_numbers, undressed
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def _kind(table: Table, text: str) -> Kind:
     if is_number(number):
         return "percentages" if is_percentage else "numbers"
     could_be_version = table.options.date_order is None and _VERSION.fullmatch(text)
-    return "dates" if match_date(text) and not could_be_version else "text"
+    return "dates" if is_date(text) and not could_be_version else "text"
 
 
 def to_plain_text(table: Table, column: str) -> list[str]:
@@ -65,13 +65,8 @@ def to_plain_text(table: Table, column: str) -> list[str]:
     if content is None or content.usual != "dates":
         plain = plain_numbers(table, column)
         return list(map(plain.get, texts, texts)) if plain else texts
-    try:
-        instants = to_instants(table, column)[0]
-    except AmbiguousDate:
-        raise
-    except InputError:
-        # One cell that says "unknown" must not keep the other rows from matching.
-        instants = readable_instants(table, column)
+    # One cell that says "unknown" must not keep the other rows from matching.
+    instants = to_instants(table, column, skip_bad=True)[0]
     written = map(as_text, instants.astype("M8[us]").tolist())
     return [date or text for date, text in zip(written, texts, strict=True)]
 

@@ -23,7 +23,7 @@ _HANDFUL = 5
 _LEAST_SHARE = 0.02
 _UNREADABLE = {
     "shared-group": "cannot be compared ({}); give each row one number or text",
-    "train-on-future": "holds neither numbers nor ISO dates ({}); parse it as you load it",
+    "train-on-future": "holds neither numbers nor dates ({}); parse it as you load it",
 }
 
 
@@ -259,22 +259,25 @@ def shared_groups(audit: Audit, name: str) -> Iterator[Charge]:
         )
 
 
-def _instants(values: Any) -> Any:
-    if values.dtype.kind not in "OUT":
-        return values
-    import datetime
+def _instants(sides: Sequence[Any], columns: Sequence[Any]) -> Sequence[Any]:
+    """`columns` are the whole ones, where any row may show whether the day comes first."""
+    if not any(isinstance(v, str) for side in sides if side.dtype.kind in "OUT" for v in side):
+        return sides
+    from caulk.data import dates
 
-    times = [
-        datetime.datetime.fromisoformat(v) if isinstance(v, str) else v for v in values.tolist()
-    ]
-    return np.array(times, object)
+    texts = [str(value) for side in sides for value in side]
+    order = dates.date_order(texts, (list(map(str, column)) for column in columns))
+    return np.split(dates.read_instants(texts, order)[0], [len(sides[0])])
 
 
 def _earlier(ledger: Ledger, train: RowSet, test: RowSet, name: str) -> int | None:
     trained, scored = _declared(ledger, train, name), _declared(ledger, test, name)
     if trained is None or scored is None or not len(trained):
         return None
-    return int((_instants(scored) < _instants(trained).max()).sum())
+    columns = [each.declared[name] for each in ledger.sources_of(train) if name in each.declared]
+    trained, scored = _instants([trained, scored], columns)
+    trained = trained[trained == trained]
+    return int((scored < trained.max()).sum()) if len(trained) else None
 
 
 def trained_on_future(audit: Audit, name: str) -> Iterator[Charge]:
