@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from caulk.flow.calls import identify
 from caulk.libraries import SUMMARIES, Call, Choice, Fit, Score
-from caulk.libraries.calls import identify
 
 xgb = pytest.importorskip("xgboost")
 lgb = pytest.importorskip("lightgbm")

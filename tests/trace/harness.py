@@ -12,8 +12,8 @@ from pathlib import Path
 
 _PRELOAD = """pytest caulk.cli.run caulk.core.config caulk.core.waivers
 caulk.data.fingerprints caulk.render.json
-caulk.render.terminal caulk.tracer.launch.runner caulk.tracer.adapters.pandas
-caulk.tracer.adapters.numpy caulk.tracer.adapters.standard caulk.libraries.sklearn pandas
+caulk.render.terminal caulk.tracer.launch.runner caulk.libraries.pandas
+caulk.libraries.numpy caulk.libraries.shared.standard caulk.libraries.sklearn pandas
 scipy.stats sklearn.datasets sklearn.ensemble sklearn.linear_model sklearn.model_selection
 sklearn.neighbors sklearn.pipeline sklearn.svm torch torch._dynamo"""
 

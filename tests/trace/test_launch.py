@@ -150,7 +150,7 @@ def test_ctrl_c_writes_what_is_known(tmp_path, source, code):
 @pytest.mark.parametrize("register", ["handler", "before"])
 def test_a_fault_inside_a_hook_leaves_the_run_whole_and_the_score_unchecked(tmp_path, register):
     plugin = f"""
-        from caulk.tracer.flow.operation import {register}
+        from caulk.flow.operation import {register}
 
         @{register}("numpy.tanh")
         def broken(op):
@@ -171,7 +171,7 @@ print(Ridge().fit(X[:40], y[:40]).score(X[40:], y[40:]))
 
 
 def test_a_fault_inside_a_hook_shows_no_traceback_without_debug(run):
-    plugin = "from caulk.tracer.flow.operation import handler\n"
+    plugin = "from caulk.flow.operation import handler\n"
     plugin += "handler('numpy.tanh')(lambda op: 1 / 0)"
     done = run({"a.py": f"{LOAD}np.tanh(X)", "bug.py": plugin}, "--plugin", "bug.py", "a.py")
     assert "tracer fault" in done.stderr

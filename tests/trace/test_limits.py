@@ -96,7 +96,7 @@ LOST = {
             model = pool.submit(KNN().fit, X_train, y_train).result()
         """,
     "a very long loop over single values": f"""
-        from caulk.tracer.flow import twins
+        from caulk.flow import twins
         twins.BUSY_PASSES //= 100
         for i in range(610):
             X[0, 0] = X[i % 200, 1]

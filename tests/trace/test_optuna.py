@@ -4,7 +4,7 @@ import pytest
 
 from tests.trace import harness, scenes
 
-harness.preload("optuna", "caulk.tracer.adapters.optuna")
+harness.preload("optuna", "caulk.libraries.optuna")
 
 IMPORTS = """
 import numpy as np

@@ -7,7 +7,7 @@ import pytest
 
 from tests.trace import harness, scenes
 
-harness.preload("polars", "caulk.tracer.adapters.polars")
+harness.preload("polars", "caulk.libraries.polars")
 
 IMPORTS = """
 import numpy as np

@@ -11,8 +11,8 @@ import copy, itertools, json, pickle, random
 import numpy as np, pandas as pd, scipy.sparse as sp, torch
 from sklearn.model_selection import train_test_split
 from sklearn.utils import resample, shuffle
-from caulk.tracer.flow import containers, table
-from caulk.tracer.model.sites import SITES
+from caulk.flow import containers, table
+from caulk.lineage.sites import SITES
 
 n = 40
 rng = np.random.default_rng(0)

@@ -2,10 +2,10 @@
 
 import pytest
 
-from caulk.tracer.adapters.statsmodels.specification import names_in
+from caulk.libraries.statsmodels.specification import names_in
 from tests.trace import harness, scenes
 
-harness.preload("statsmodels.api", "statsmodels.formula.api", "caulk.tracer.adapters.statsmodels")
+harness.preload("statsmodels.api", "statsmodels.formula.api", "caulk.libraries.statsmodels")
 
 IMPORTS = """
 import numpy as np

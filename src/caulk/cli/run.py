@@ -84,7 +84,7 @@ def command(
 
     caulk's options go before SCRIPT. Whatever follows it goes to the script, as ARGS.
     """
-    from caulk.tracer.flow.session import S
+    from caulk.flow.session import RUN
     from caulk.tracer.launch.plugins import load_plugins
     from caulk.tracer.launch.runner import run_here
 
@@ -101,7 +101,7 @@ def command(
             note = "went to the script; caulk's own options go before the script's name"
             click.echo(f"note: {', '.join(misplaced)} {note}", err=True)
         try:
-            output.protect(S.ledger.files_read)
+            output.protect(RUN.ledger.files_read)
         except InputError:
             # The run may have taken hours, so its summary is still shown.
             output.files = {}

@@ -15,12 +15,12 @@ import numpy as np
 from caulk.core import declared
 from caulk.core.errors import InputError
 from caulk.core.strict_json import to_json
+from caulk.flow.calls import is_instance
 from caulk.holdout import arrays, frames, history, marks, places, scalars, values, watch
 from caulk.holdout.content import Content, length_of
 from caulk.holdout.guards import Action, Guard, join_tracer
 from caulk.holdout.ledger import Permit
 from caulk.holdout.marks import Mark, Tag, merge
-from caulk.libraries.calls import is_instance
 
 T = TypeVar("T")
 P = ParamSpec("P")

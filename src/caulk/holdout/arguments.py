@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caulk.core import declared
+from caulk.flow.calls import is_instance
 from caulk.holdout import places, values, watch
 from caulk.holdout.content import Mask, Sample, length_of
 from caulk.holdout.marks import UNMARKED, Mark, SideTable, Tag, matched_marks, merge
-from caulk.libraries._boosting import rows_in
-from caulk.libraries.calls import is_instance
+from caulk.libraries.shared.boosting import rows_in
 
 held = SideTable()
 """The rows in a library's own container, which may not give them back."""

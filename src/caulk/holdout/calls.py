@@ -11,6 +11,8 @@ import numpy as np
 from caulk import libraries
 from caulk.core.errors import LeakError
 from caulk.core.plaintext import plural
+from caulk.flow.calls import SUMMARIES, Callee
+from caulk.flow.events import POSSIBLE_STOP
 from caulk.holdout import arguments, history, places, values, violations, watch
 from caulk.holdout.arguments import Arguments, Found, held
 from caulk.holdout.content import length_of, width_of
@@ -19,9 +21,7 @@ from caulk.holdout.marks import UNMARKED, Mark, Tag, merge
 from caulk.holdout.patching import Hook
 from caulk.holdout.scalars import MarkedNumber
 from caulk.holdout.violations import Cause
-from caulk.libraries import SUMMARIES, Call, Event
-from caulk.libraries.calls import Callee
-from caulk.libraries.events import POSSIBLE_STOP
+from caulk.libraries import Call, Event
 from caulk.libraries.sklearn import structure
 
 _running: list[None] = []

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caulk.data.fingerprints import Words, row_fingerprints
-from caulk.libraries.calls import is_instance
+from caulk.flow.calls import is_instance
 
 Mask = NDArray[np.bool_]
 

@@ -15,10 +15,10 @@ from typing import Any
 
 import wrapt
 
+from caulk.flow.calls import is_instance
 from caulk.holdout import numeric, places, values, watch
 from caulk.holdout.content import is_frame
 from caulk.holdout.marks import UNMARKED, SideTable, Tag
-from caulk.libraries.calls import is_instance
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor matmul divmod".split()  # noqa: SIM905
 OPERATORS = (

@@ -12,9 +12,9 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from caulk.flow.calls import SUMMARIES
 from caulk.holdout import calls, pandas_calls, watch
 from caulk.holdout.patching import Handler, Hook, ImportWatcher, function_in
-from caulk.libraries import SUMMARIES
 
 # The others that caulk describes train through many small calls, which only the tracer can join.
 _LIBRARIES = frozenset({"catboost", "imblearn", "lightgbm", "sklearn", "xgboost"})

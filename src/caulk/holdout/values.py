@@ -11,10 +11,10 @@ import numpy as np
 
 from caulk.core import declared
 from caulk.data.fingerprints import row_fingerprints
+from caulk.flow.calls import is_instance
 from caulk.holdout import places, watch
 from caulk.holdout.content import Content, Mask, among, is_frame, length_of, width_of
 from caulk.holdout.marks import SideTable, Tag, merge
-from caulk.libraries.calls import is_instance
 
 _DEEPEST = 4
 _ATOMS = frozenset({int, float, str, bool, bytes, type(None), slice, np.float64, np.int64})

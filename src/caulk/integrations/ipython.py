@@ -13,11 +13,11 @@ from caulk.core.config import load_config
 from caulk.core.errors import InputError
 from caulk.core.plaintext import Line, finding_lines, unstyled
 from caulk.core.waivers import apply_waivers
-from caulk.tracer.flow.session import S
+from caulk.flow.session import RUN
+from caulk.judge.conclusion import conclude
+from caulk.judge.report import RunReport
 from caulk.tracer.launch import live
 from caulk.tracer.launch.plugins import load_plugins
-from caulk.tracer.verdicts.conclusion import conclude
-from caulk.tracer.verdicts.report import RunReport
 
 __all__: list[str] = []
 
@@ -59,7 +59,7 @@ class _Extension:
         """The `n` of the next `In [n]`. Versions of IPython differ in when they count up."""
         self.live: live.Live | None = None
         # Under `caulk run`, the notebook is being traced already.
-        if not S.active:
+        if not RUN.active:
             load_plugins(options["plugin"])
             self.live = live.Live(
                 shell,
@@ -109,7 +109,7 @@ class _Extension:
         try:
             report = self.settled(self.live.end(getattr(result, "result", None)))
         except Exception as error:
-            S.fault(error, "judging a cell")
+            RUN.fault(error, "judging a cell")
             return
         lines: list[Line] = []
         for finding in report.findings:
@@ -138,7 +138,7 @@ class _Extension:
                 print(inspect.getdoc(self.caulk))
                 return None
             returns, names = _parsed(words)
-            files = {check_output(n, S.ledger.files_read): format_of(n) for n in names}
+            files = {check_output(n, RUN.ledger.files_read): format_of(n) for n in names}
             with live.looking():
                 report = self.settled(self.live.report() if self.live else conclude(live.NAME))
             for file, format in files.items():

@@ -15,10 +15,8 @@ Describe a library of your own in the same way:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-
-from caulk.libraries.calls import Call, CallTable
-from caulk.libraries.events import (
+from caulk.flow.calls import SUMMARIES, Call
+from caulk.flow.events import (
     Choice,
     Copy,
     CrossValidation,
@@ -56,7 +54,4 @@ __all__ = [
     "summary",
 ]
 
-Summary = Callable[[Call], Iterable[Event]]
-
-SUMMARIES: CallTable[Summary] = CallTable(__name__)
 summary = SUMMARIES.register

@@ -22,8 +22,8 @@ from caulk.libraries import (
     Statistic,
     summary,
 )
-from caulk.libraries import _boosting as boosting
-from caulk.libraries._boosting import Watched
+from caulk.libraries.shared import boosting as boosting
+from caulk.libraries.shared.boosting import Watched
 
 _MODEL = "catboost.CatBoost"
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")

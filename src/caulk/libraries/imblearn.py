@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from caulk.flow.calls import is_instance
 from caulk.libraries import Call, Event, Resample, summary
-from caulk.libraries.calls import is_instance
 from caulk.libraries.sklearn import structure
 from caulk.libraries.sklearn.metrics import metric
 

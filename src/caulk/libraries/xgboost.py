@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from caulk.flow.calls import is_instance
 from caulk.libraries import Call, Copy, Event, Fit, Load, Score, summary
-from caulk.libraries import _boosting as boosting
-from caulk.libraries._boosting import Watched, listed
-from caulk.libraries.calls import is_instance
+from caulk.libraries.shared import boosting as boosting
+from caulk.libraries.shared.boosting import Watched, listed
 
 _DEFAULT_ROUNDS = 10
 

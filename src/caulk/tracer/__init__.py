@@ -1,5 +1,1 @@
-"""`caulk run`: follow the rows through an unchanged script, and judge each score it reports."""
-
-from caulk.tracer.verdicts.report import RunReport, ScoreLine
-
-__all__ = ["RunReport", "ScoreLine"]
+"""`caulk run`: start an unchanged script with hooks in it, so that its rows can be followed."""

@@ -15,19 +15,19 @@ from typing import Any
 
 from caulk.core import declared as shared
 from caulk.core.report import Location
-from caulk.tracer.flow import containers, dispatch, output, sources
-from caulk.tracer.flow.kinds import is_a, is_scalar, shape_of
-from caulk.tracer.flow.operation import Op, handler
-from caulk.tracer.flow.session import S
-from caulk.tracer.flow.table import lookup, put, tag
+from caulk.flow import containers, dispatch, output, sources
+from caulk.flow.kinds import is_a, is_scalar, shape_of
+from caulk.flow.operation import Op, handler
+from caulk.flow.session import RUN
+from caulk.flow.table import lookup, put, tag
+from caulk.lineage.decisions import decided
+from caulk.lineage.influences import Influence
+from caulk.lineage.lazy import np
+from caulk.lineage.rows import RowSet
+from caulk.lineage.scores import Score
+from caulk.lineage.sites import LAST_RESULTS, Site, Unit
+from caulk.lineage.values import DATA, ONE_ROW, Ancestry, Lineage
 from caulk.tracer.instrument import operations
-from caulk.tracer.model.decisions import decided
-from caulk.tracer.model.influences import Influence
-from caulk.tracer.model.lazy import np
-from caulk.tracer.model.lineage import DATA, ONE_ROW, Lineage, Trait
-from caulk.tracer.model.rows import RowSet
-from caulk.tracer.model.scores import Score
-from caulk.tracer.model.sites import FLIGHT, Site, Unit
 
 _COMPARING = frozenset({"all", "any", "bool", "max", "min", "sorted", "sort"})
 _ASSERT = re.compile(r"\s*assert\b")
@@ -52,16 +52,16 @@ class Link:
     @contextlib.contextmanager
     def looking(self) -> Iterator[Op | None]:
         """Gives the user's pending call. An error of ours becomes a gap in the report."""
-        was_busy, S.thread.busy = S.thread.busy, True
+        was_busy, RUN.thread.busy = RUN.thread.busy, True
         try:
-            yield next(iter(S.stack()[-1:]), None)
+            yield next(iter(RUN.stack()[-1:]), None)
         except Exception as error:
-            S.fault(error, "following declared rows")
+            RUN.fault(error, "following declared rows")
         finally:
-            S.thread.busy = was_busy
+            RUN.thread.busy = was_busy
 
     def locate(self, role: str, file: str, line: int) -> Location | None:
-        unit = S.units.get(file)
+        unit = RUN.units.get(file)
         if unit is None:
             return None
         if unit.cell is not None:
@@ -116,11 +116,11 @@ class Link:
     def marks_of(self, lineage: Lineage | None, site: Site | None = None) -> list[Any]:
         if lineage is None:
             return []
-        if lineage.trait.scores:
-            scores = lineage.trait.scores[-64:]
+        if lineage.ancestry.scores:
+            scores = lineage.ancestry.scores[-64:]
             return list(dict.fromkeys(m for score in scores for m in self._of_score(score)))
         rows = lineage.rows
-        if rows is not None and lineage.axis == ONE_ROW and lineage.trait.role == DATA:
+        if rows is not None and lineage.axis == ONE_ROW and lineage.ancestry.role == DATA:
             # A loop over all the data meets the held-out rows too, without any mark on them.
             rows = rows.parent
         found = self._within(rows.set) if rows is not None else []
@@ -165,22 +165,22 @@ def _as_final(value: Any, lineage: Lineage | None) -> Any:
     if type(value) in (list, tuple, dict):
         items = [_as_final(each, held) for each, held in containers.items_of(value, lookup(value))]
         return dict(zip(value, items, strict=True)) if type(value) is dict else type(value)(items)
-    if lineage is None or not (lineage.trait.scores or type(value) is float):
+    if lineage is None or not (lineage.ancestry.scores or type(value) is float):
         return value
     if not is_scalar(value) and lookup(value) is not None:
         return value
-    scores = tuple(score.but(declared_final=True) for score in lineage.trait.scores)
-    return tag(value, Lineage(lineage.trait._replace(scores=scores) if scores else Trait()))
+    scores = tuple(score.but(declared_final=True) for score in lineage.ancestry.scores)
+    return tag(value, Lineage(lineage.ancestry._replace(scores=scores) if scores else Ancestry()))
 
 
 def attach(*, asserts_report: bool = False) -> None:
     shared.tracer = link = Link(asserts_report=asserts_report)
-    S.link = link
-    S.undo.append(detach)
+    RUN.link = link
+    RUN.undo.append(detach)
 
 
 def detach() -> None:
-    """End the link. `S.link` keeps it, for the report."""
+    """End the link. `RUN.link` keeps it, for the report."""
     link, shared.tracer = shared.tracer, None
     if link is not None and link.listener is not None:
         link.listener.close()
@@ -203,7 +203,7 @@ def tested(site: Site, value: Any) -> None:
         return
     if link.asserts_report and _ASSERT.match(site.location("").code or ""):
         output.show([(None, lineage)], site)
-    stack = S.stack()
+    stack = RUN.stack()
     # A function that a library applies to each row gets plain values without the tracer, too.
     in_callback = bool(stack) and not stack[-1].is_user and stack[-1].callback is not None
     if link.in_use and not in_callback and _is_truth_of_values(value):
@@ -240,7 +240,7 @@ def finished(op: Op, result: Any) -> Any:
         link.listener.branched(marks)
     elif marks and selects:
         subject = op.data(op.subject)
-        rowwise = subject is not None and not subject.trait.scores
+        rowwise = subject is not None and not subject.ancestry.scores
         one_row = rowwise and subject is not None and subject.axis == ONE_ROW
         args = op.args if op.receiver is not None else op.args[1:]
         shape = shape_of(op.subject)
@@ -252,7 +252,7 @@ def finished(op: Op, result: Any) -> Any:
 
 def _keep_marked(op: Op, result: Any, link: Link, marks: Sequence[Any]) -> Any:
     """A declared metric's result descends from its arguments, however it was computed."""
-    lineage = lookup(result, (FLIGHT, op.site.index))
+    lineage = lookup(result, (LAST_RESULTS, op.site.index))
     if not link.marks_of(lineage):
         rows = link.rows_of(marks)
         lineage = decided(lineage, {Influence("statistic", op.place, f"{op.name}()", rows): None})

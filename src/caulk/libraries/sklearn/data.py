@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from caulk.flow.events import StandIn
 from caulk.libraries import Call, Event, Source, Statistic, Transform, summary
-from caulk.libraries.events import StandIn
 
 # These change the form in which a data set comes, not its rows.
 _FORM = ("return_X_y", "as_frame", "scaled", "data_home", "parser", "remove", "cache")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from caulk.flow.calls import is_instance
 from caulk.libraries import Call, Copy, Event, Fit, Predict, Score, Transform, summary
-from caulk.libraries.calls import is_instance
 from caulk.libraries.sklearn import stopping, structure
 
 _BASE = "sklearn.BaseEstimator"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.libraries import SUMMARIES, Call, Choice
-from caulk.libraries.calls import identify, is_instance
+from caulk.flow.calls import SUMMARIES, Call, identify, is_instance
+from caulk.flow.events import Choice
 
 _ARGUMENTS = ("eval_set", "eval_X", "X_val")
 

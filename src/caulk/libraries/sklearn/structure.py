@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from caulk.libraries.calls import is_instance
-from caulk.libraries.events import Learner
+from caulk.flow.calls import is_instance
+from caulk.flow.events import Learner
 
 _STATELESS = [
     f"sklearn.{name}"

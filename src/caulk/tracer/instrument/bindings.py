@@ -5,8 +5,8 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from caulk.tracer.flow import algebra, branches, containers, output, sources, twins
-from caulk.tracer.flow.kinds import (
+from caulk.flow import algebra, branches, containers, output, sources, twins
+from caulk.flow.kinds import (
     CONTAINERS,
     SEQUENCES,
     is_a,
@@ -16,14 +16,14 @@ from caulk.tracer.flow.kinds import (
     row_at,
     shape_of,
 )
-from caulk.tracer.flow.operation import Op
-from caulk.tracer.flow.session import S
-from caulk.tracer.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
+from caulk.flow.operation import Op
+from caulk.flow.session import RUN
+from caulk.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import clock, merge_all
+from caulk.lineage.sites import HOOKED, Site
+from caulk.lineage.values import Lineage, learning
 from caulk.tracer.instrument.operations import hand_on
-from caulk.tracer.model.decisions import decided, decisions_in
-from caulk.tracer.model.influences import clock, merge_all
-from caulk.tracer.model.lineage import Lineage, learning
-from caulk.tracer.model.sites import HOT, Site
 
 _TRACED_CALLBACKS = 100
 _NEED_EVERY_CALL = ("max", "min", "sorted", "sort", "__next__")
@@ -98,7 +98,7 @@ def compared(site: Site, result: Any) -> None:
         whole = containers.gather(*pairs[-1], site) if len(pairs) == 2 else None
         pairs = [
             pairs[0],
-            (None, whole if whole and whole.rows is None and not whole.trait.scores else None),
+            (None, whole if whole and whole.rows is None and not whole.ancestry.scores else None),
         ]
     lineage = algebra.combine(
         site.name, [(v, None if is_empty(e) else e) for v, e in pairs], None, site
@@ -230,7 +230,7 @@ def iterate(site: Site, items: Any) -> None:
     if kind and kind.is_data and not kind.is_table and len(shape_of(items)) > 1:
         lineage = sources.adopted(items, lineage, site)
     if lineage is not None:
-        S.touch()
+        RUN.touch()
     site.cursor = Cursor(containers.stream_of(items, lineage))
     # A chosen number of epochs decides everything that the loop does.
     site.open = lineage if lineage is not None and type(items) is range else None
@@ -316,16 +316,16 @@ def _argument(op: Op, name: str, position: int, value: Any) -> Lineage | None:
 
 
 def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
-    stack = S.stack()
+    stack = RUN.stack()
     op = stack[-1] if stack else None
     if op is not None and not op.is_user:
         if op.quiet and op.quiet(site.name):
             return False
-        if op.events != S.events:
-            op.events, op.entered = S.events, 0
+        if op.events != RUN.events:
+            op.events, op.entered = RUN.events, 0
         if op.entered > _TRACED_CALLBACKS and op.name not in _NEED_EVERY_CALL:
             # A library calls it for each row; the first calls have shown what it draws on.
-            HOT[site.index], op.paused = False, [*(op.paused or ()), site]
+            HOOKED[site.index], op.paused = False, [*(op.paused or ()), site]
             return False
     if not twins.keeps_tracing(site, frame):
         return False
@@ -346,7 +346,7 @@ def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
 
 
 def leave(site: Site, value: Any) -> None:
-    stack = S.stack()
+    stack = RUN.stack()
     if stack:
         op = stack[-1]
         lineage = branches.under(site, value, lookup(value, site.operands[0]), inherited=False)

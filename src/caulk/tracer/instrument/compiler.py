@@ -10,10 +10,10 @@ import types
 import warnings
 from collections.abc import Iterator
 
-from caulk.tracer.flow.session import S
+from caulk.flow.session import RUN
+from caulk.lineage.sites import Site, Unit
 from caulk.tracer.instrument.scopes import Scope
 from caulk.tracer.instrument.statements import Statements
-from caulk.tracer.model.sites import Site, Unit
 
 
 def unit_of(file: str, source: str, cell: int | None = None) -> Unit:
@@ -29,7 +29,7 @@ def nested_codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def remember_plain(code: types.CodeType) -> None:
     for each in nested_codes(code):
-        S.plain.setdefault((each.co_filename, each.co_qualname, each.co_firstlineno), []).append(
+        RUN.plain.setdefault((each.co_filename, each.co_qualname, each.co_firstlineno), []).append(
             each
         )
 
@@ -57,15 +57,15 @@ def rewrite(tree: ast.Module, unit: Unit, scope: Scope, offset: int = 0) -> ast.
     with quietly():
         rewritten = rewriter.module(tree)
     for line in rewriter.too_deep[:1]:
-        S.ledger.gap("long expression", f"{Site(unit, line)} is too deep to be traced in full")
+        RUN.ledger.gap("long expression", f"{Site(unit, line)} is too deep to be traced in full")
     return rewritten
 
 
 def untraced(error: Exception, name: str) -> None:
     if isinstance(error, RecursionError):
-        S.ledger.gap("deep nesting", f"{name} is nested too deeply to be traced")
+        RUN.ledger.gap("deep nesting", f"{name} is nested too deeply to be traced")
     else:
-        S.fault(error, f"{name} could not be instrumented and ran untraced")
+        RUN.fault(error, f"{name} could not be instrumented and ran untraced")
 
 
 def compile_traced(source: str, path: str, shown: str) -> tuple[types.CodeType, Scope]:
@@ -79,7 +79,7 @@ def compile_traced(source: str, path: str, shown: str) -> tuple[types.CodeType, 
     except Exception as error:
         untraced(error, shown)
         return plain, scope
-    S.files.add(path)
-    S.units[path] = unit
+    RUN.files.add(path)
+    RUN.units[path] = unit
     remember_plain(plain)
     return code, scope

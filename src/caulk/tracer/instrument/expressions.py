@@ -13,10 +13,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.lineage.sites import Site
 from caulk.tracer.instrument import scopes
 from caulk.tracer.instrument.rewriter import N, Rewriter, changed
 from caulk.tracer.instrument.scopes import Scope
-from caulk.tracer.model.sites import Site
 
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod",

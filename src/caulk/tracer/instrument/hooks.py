@@ -15,16 +15,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from caulk.core.errors import LeakError
-from caulk.libraries.calls import identify
+from caulk.flow import dispatch, output, table, twins
+from caulk.flow.calls import identify
+from caulk.flow.operation import PREPARERS, Op
+from caulk.flow.session import RUN
+from caulk.lineage.sites import HOOKED, LAST_RESULTS, SITES, Site
 from caulk.tracer import declared
-from caulk.tracer.flow import dispatch, output, table, twins
-from caulk.tracer.flow.operation import PREPARERS, Op
-from caulk.tracer.flow.session import S
 from caulk.tracer.instrument import bindings, operations
-from caulk.tracer.model.sites import FLIGHT, HOT, SITES, Site
 
 F = TypeVar("F", bound=Callable[..., Any])
-_thread = S.thread
+_thread = RUN.thread
 partial = functools.partial
 
 _DEEPEST = 100
@@ -35,7 +35,7 @@ def _observer(work: Callable[..., Any], *, passes_on: bool = True) -> Any:
     """A hook that lets `work` look at its arguments, and returns the last one unchanged."""
 
     def hook(index: int, *values: Any) -> Any:
-        if S.active and not _thread.busy:
+        if RUN.active and not _thread.busy:
             _thread.busy = True
             try:
                 work(SITES[index], *values)
@@ -43,7 +43,7 @@ def _observer(work: Callable[..., Any], *, passes_on: bool = True) -> Any:
                 # The script's own guard stops it here.
                 raise
             except Exception as error:
-                S.fault(error, SITES[index])
+                RUN.fault(error, SITES[index])
             finally:
                 _thread.busy = False
         return values[-1] if values and passes_on else None
@@ -55,13 +55,13 @@ def _gate(work: Callable[..., bool]) -> Any:
     """A hook that says whether the instrumented twin should run."""
 
     def hook(index: int, *values: Any, frame: types.FrameType | None = None) -> bool:
-        if not S.active or _thread.busy:
+        if not RUN.active or _thread.busy:
             return False
         _thread.busy = True
         try:
             return work(SITES[index], frame or sys._getframe(1), *values)
         except Exception as error:
-            S.fault(error, SITES[index])
+            RUN.fault(error, SITES[index])
             return not isinstance(error, RecursionError)
         finally:
             _thread.busy = False
@@ -76,8 +76,8 @@ def _test(site: Any, value: Any) -> None:
 
 def _enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
     stack = _thread.stack
-    if len(stack) > _DEEPEST and len(S.stack()) > _DEEPEST:
-        HOT[site.index], stack[-1].paused = False, [*(stack[-1].paused or ()), site]
+    if len(stack) > _DEEPEST and len(RUN.stack()) > _DEEPEST:
+        HOOKED[site.index], stack[-1].paused = False, [*(stack[-1].paused or ()), site]
         return False
     return bindings.enter(site, frame, *values)
 
@@ -88,7 +88,7 @@ def _displayed(site: Site, value: Any) -> None:
 
 def _release(site: Site) -> None:
     if site.name == "except":
-        S.stack()
+        RUN.stack()
     elif site.owner is None:
         table.release()
     elif site.owner.cursor is not None:
@@ -137,7 +137,7 @@ class Hooks:
     unpacking = _Unpacking
 
     def __init__(self) -> None:
-        self.hot = HOT
+        self.hot = HOOKED
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A function pickled by value gets this stand-in, and so runs its plain twin without caulk.
@@ -154,20 +154,20 @@ class Hooks:
         if not callable(function):
             return partial(operator.call, function, *args, **kwargs)
         thunk = partial(function, *args, **kwargs)
-        if not S.active or _thread.busy:
+        if not RUN.active or _thread.busy:
             return thunk
         _thread.busy, stack = True, _thread.stack
         try:
             if stack and stack[-1].pending() is None:
-                S.stack()
+                RUN.stack()
             op = dispatch.begin_call(SITES[index], function, args, kwargs)
             if op is None:
-                FLIGHT.pop(index, None)
+                LAST_RESULTS.pop(index, None)
                 return thunk
             operations.prepared(op)
             return push(op, partial(op.run) if op.run else thunk, stack)
         except Exception as error:
-            S.fault(error, SITES[index])
+            RUN.fault(error, SITES[index])
             return push(operations.broken(SITES[index]), thunk, stack)
         finally:
             _thread.busy = False
@@ -176,18 +176,18 @@ class Hooks:
     def operate(index: int, *operands: Any) -> Any:
         site = SITES[index]
         thunk = partial(site.function, *operands)
-        if not S.active or _thread.busy:
+        if not RUN.active or _thread.busy:
             return thunk
         _thread.busy, stack = True, _thread.stack
         try:
             if stack and stack[-1].pending() is None:
-                S.stack()
+                RUN.stack()
             if op := operations.begin_operator(site, operands):
                 push(operations.prepared(op), thunk, stack)
             else:
-                FLIGHT.pop(index, None)
+                LAST_RESULTS.pop(index, None)
         except Exception as error:
-            S.fault(error, site)
+            RUN.fault(error, site)
             push(operations.broken(site), thunk, stack)
         finally:
             _thread.busy = False
@@ -209,9 +209,9 @@ class Hooks:
             except LeakError:
                 raise
             except Exception as error:
-                S.fault(error, op.site)
+                RUN.fault(error, op.site)
                 if op.site.index == index:
-                    FLIGHT.pop(index, None)
+                    LAST_RESULTS.pop(index, None)
                     break
             finally:
                 _thread.busy = False
@@ -220,9 +220,9 @@ class Hooks:
     @staticmethod
     def decorate(index: int, decorator: Any) -> Any:
         try:
-            prepare = PREPARERS.find(identify(decorator)[0]) if S.active else None
+            prepare = PREPARERS.find(identify(decorator)[0]) if RUN.active else None
         except Exception as error:
-            S.fault(error, SITES[index])
+            RUN.fault(error, SITES[index])
             return decorator
         if getattr(prepare, "__name__", "") != "compile_plain":
             return decorator

@@ -7,20 +7,20 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.tracer.flow import algebra, branches, containers, dispatch, operators, sources
-from caulk.tracer.flow.kinds import KIND_OF, is_a, is_data, is_scalar, kind_of
-from caulk.tracer.flow.operation import Op
-from caulk.tracer.flow.session import S
-from caulk.tracer.flow.table import TABLE, forget, is_empty, lookup, put, slot_for, tag
-from caulk.tracer.model.lineage import Lineage, learning
-from caulk.tracer.model.sites import FLIGHT, Site
+from caulk.flow import algebra, branches, containers, dispatch, operators, sources
+from caulk.flow.kinds import KIND_OF, is_a, is_data, is_scalar, kind_of
+from caulk.flow.operation import Op
+from caulk.flow.session import RUN
+from caulk.flow.table import TABLE, forget, is_empty, lookup, put, slot_for, tag
+from caulk.lineage.sites import LAST_RESULTS, Site
+from caulk.lineage.values import Lineage, learning
 
 _FINISH = {"getitem": operators.getitem, "getattr": dispatch.attribute}
 _PLAIN = frozenset({int, float, str, bool, type(None), list, tuple, dict, slice, types.ModuleType})
 
 
 def prepared(op: Op) -> Op:
-    stack = S.thread.stack
+    stack = RUN.thread.stack
     if stack and stack[-1].control:
         op.control = branches.control(op.site)
     else:
@@ -29,7 +29,7 @@ def prepared(op: Op) -> Op:
                 op.control = branches.control(op.site)
                 break
     if op.tracked:
-        S.touch()
+        RUN.touch()
     return op
 
 
@@ -57,9 +57,9 @@ def begin_operator(site: Site, operands: Sequence[Any]) -> Op | None:
 def hand_on(site: Site, value: Any, lineage: Lineage | None) -> None:
     """Leave the lineage of an expression's value where the enclosing one will look."""
     if lineage is not None and (slot := slot_for(value, lineage)):
-        FLIGHT[site.index] = slot
+        LAST_RESULTS[site.index] = slot
     else:
-        FLIGHT.pop(site.index, None)
+        LAST_RESULTS.pop(site.index, None)
 
 
 def finish(op: Op, result: Any) -> Any:
@@ -69,21 +69,21 @@ def finish(op: Op, result: Any) -> Any:
         try:
             lineage = op.finish(op)
         except Exception as error:
-            S.fault(error, op.site)
+            RUN.fault(error, op.site)
             op.fresh, lineage = True, _unfollowed(op)
         result, index = op.result, op.site.index
         kind = KIND_OF[type(result)]
         is_new = kind is not None and id(result) not in TABLE
         if lineage is None or (lineage.rows is None and is_empty(lineage)):
-            FLIGHT.pop(index, None)
+            LAST_RESULTS.pop(index, None)
             if is_new and kind and kind.is_table:
                 sources.adopted(result, None, op.site)
             return result
         if not op.tracked:
-            S.touch()
+            RUN.touch()
         if op.fresh and is_new:
             put(result, lineage)
-            FLIGHT.pop(index, None)
+            LAST_RESULTS.pop(index, None)
             return result
         if op.fresh and result is not None:
             if op.callback and is_data(result):
@@ -91,11 +91,11 @@ def finish(op: Op, result: Any) -> Any:
                 put(result, lineage)
             result = tag(result, lineage)
             if result is not op.result:
-                FLIGHT.pop(index, None)
+                LAST_RESULTS.pop(index, None)
                 return result
         hand_on(op.site, result, lineage)
     except Exception as error:
-        S.fault(error, op.site)
+        RUN.fault(error, op.site)
     return result
 
 
@@ -117,10 +117,8 @@ def _store(op: Op, value: Any, lineage: Lineage | None) -> None:
     lineage = branches.under(op.site, value, lineage, inherited=True)
     op.args, op.inputs = [*op.args[:2], value], [*op.inputs[:2], lineage]
     if any(op.inputs):
-        S.touch()
+        RUN.touch()
         (operators.store_item if op.site.pattern is None else operators.store_attribute)(op)
-        if S.on_store:
-            S.on_store(op)
 
 
 def store(site: Site, last: Any) -> None:

@@ -11,8 +11,8 @@ import copy
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+from caulk.lineage.sites import LAST_RESULTS, Operand, Site, Unit
 from caulk.tracer.instrument.scopes import Scope
-from caulk.tracer.model.sites import FLIGHT, Operand, Site, Unit
 
 HOOK = "__caulk__"
 SPARE = "__caulk_spare__"
@@ -73,7 +73,7 @@ class Rewriter:
         if isinstance(node, ast.Name):
             return self.scope.slot(node.id)
         site = getattr(node, "site", None)
-        return (FLIGHT, site.index) if site else None
+        return (LAST_RESULTS, site.index) if site else None
 
     def mangled(self, name: str) -> str:
         if name.startswith("__") and not name.endswith("__") and self.class_name.lstrip("_"):

@@ -6,11 +6,11 @@ import ast
 import re
 from typing import Any
 
+from caulk.lineage.sites import Site
 from caulk.tracer.instrument import scopes
 from caulk.tracer.instrument.expressions import OPERATORS, Expressions, asked_in_place
 from caulk.tracer.instrument.rewriter import SPARE, changed
 from caulk.tracer.instrument.scopes import Scope
-from caulk.tracer.model.sites import Site
 
 _MAY_COMPILE = re.compile(r"jit|compile|vectorize|numba|cfunc|stencil|overload")
 

@@ -11,14 +11,14 @@ from typing import Any
 from caulk.core.errors import InputError
 from caulk.core.scripts import Cell, display_path, read_notebook
 from caulk.core.user_code import is_project_file
-from caulk.tracer.flow.session import S
+from caulk.flow.session import RUN
+from caulk.lineage.sites import Site, Unit
 from caulk.tracer.instrument import compiler
 from caulk.tracer.instrument.expressions import Expressions
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK, changed
 from caulk.tracer.instrument.scopes import Scope
 from caulk.tracer.launch.script import compile_script
-from caulk.tracer.model.sites import Site, Unit
 
 _TIMED = "<timed exec>"
 """The file name under which `%time` compiles."""
@@ -134,7 +134,7 @@ class Cells:
         return cell, lines_before(text, position)
 
     def visit(self, tree: Any) -> Any:
-        if self.unit is None or not S.active or not isinstance(tree, ast.Module):
+        if self.unit is None or not RUN.active or not isinstance(tree, ast.Module):
             return tree
         is_cell, self._is_cell = self._is_cell, False
         name = self._name or _TIMED
@@ -152,8 +152,8 @@ class Cells:
         except Exception as error:
             compiler.untraced(error, f"cell {self.unit.cell}")
             return tree
-        S.files.add(name)
-        S.units[name] = unit
+        RUN.files.add(name)
+        RUN.units[name] = unit
         compiler.remember_plain(plain)
         return rewritten
 

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caulk.core.errors import InputError
-from caulk.tracer.flow.session import StopRun
+from caulk.flow.session import StopRun
 
 _OURS = str(Path(__file__).parents[2]) + os.sep
-_FRONT_ENDS = tuple(f"{_OURS}{name}{os.sep}" for name in ("tracer", "cli"))
+_FRONT_ENDS = tuple(f"{_OURS}{name}{os.sep}" for name in ("tracer", "flow", "libraries", "cli"))
 
 
 class Outcome(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 
 from caulk.core.scripts import display_path
 from caulk.core.user_code import is_project_file
-from caulk.tracer.flow.session import S
+from caulk.flow.session import RUN
 from caulk.tracer.instrument.compiler import compile_traced
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK
@@ -40,7 +40,7 @@ def _patch_after_import(spec: importlib.machinery.ModuleSpec) -> None:
     def exec_module(module: types.ModuleType) -> None:
         del loader.exec_module
         loader.exec_module(module)
-        if S.active:
+        if RUN.active:
             shipping.patch_dill(module)
 
     loader.exec_module = exec_module

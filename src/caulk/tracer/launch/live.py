@@ -13,15 +13,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from caulk.tracer.flow.session import S
+from caulk.flow.session import RUN
+from caulk.judge import findings
+from caulk.judge.audits import audits
+from caulk.judge.conclusion import conclude
+from caulk.judge.judge import Case, judge
+from caulk.judge.report import RunReport
+from caulk.lineage.ledger import Page, Shown
 from caulk.tracer.launch import tracing
 from caulk.tracer.launch.cells import Cells
-from caulk.tracer.model.ledger import Page, Shown
-from caulk.tracer.verdicts import findings
-from caulk.tracer.verdicts.audits import audits
-from caulk.tracer.verdicts.conclusion import conclude
-from caulk.tracer.verdicts.judge import Case, judge
-from caulk.tracer.verdicts.report import RunReport
 
 NAME = "<notebook>"
 _ALIKE = 0.6
@@ -96,8 +96,8 @@ class Live:
     def end(self, value: Any) -> RunReport:
         """The findings against the scores that this cell has reported."""
         self._cells.end(value)
-        S.stack()
-        key, run = self._key(), _Run(*self._running[:2], S.ledger.take())
+        RUN.stack()
+        key, run = self._key(), _Run(*self._running[:2], RUN.ledger.take())
         if key[0] == "text":
             self._replace_edited(run)
         if any(run.page):
@@ -106,8 +106,8 @@ class Live:
             return RunReport()
         with self._all_pages():
             own = set(run.page.shown)
-            cases = [case for case in judge(S.ledger) if case.shown in own]
-            charges = [*audits(S.ledger, cases, S.group, S.time), *findings.charges(cases)]
+            cases = [case for case in judge(RUN.ledger) if case.shown in own]
+            charges = [*audits(RUN.ledger, cases, RUN.group, RUN.time), *findings.charges(cases)]
             return RunReport(findings=findings.grouped(charges))
 
     def _replace_edited(self, run: _Run) -> None:
@@ -120,14 +120,14 @@ class Live:
 
     @contextlib.contextmanager
     def _all_pages(self) -> Iterator[None]:
-        current = S.ledger.take()
-        S.ledger.put_back([*(run.page for run in self._runs.values()), current])
+        current = RUN.ledger.take()
+        RUN.ledger.put_back([*(run.page for run in self._runs.values()), current])
         try:
             with looking():
                 yield
         finally:
-            S.ledger.start_afresh()
-            S.ledger.put_back([current])
+            RUN.ledger.start_afresh()
+            RUN.ledger.put_back([current])
 
     def report(self) -> RunReport:
         with self._all_pages():
@@ -137,8 +137,8 @@ class Live:
 @contextlib.contextmanager
 def looking() -> Iterator[None]:
     """Any of the user's code that judging sets off must run plain."""
-    was_busy, S.thread.busy = S.thread.busy, True
+    was_busy, RUN.thread.busy = RUN.thread.busy, True
     try:
         yield
     finally:
-        S.thread.busy = was_busy
+        RUN.thread.busy = was_busy

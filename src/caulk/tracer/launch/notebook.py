@@ -11,7 +11,7 @@ from typing import Any
 
 from caulk.core.errors import InputError, require
 from caulk.core.scripts import Cell, display_path, read_notebook
-from caulk.tracer.flow.session import StopRun
+from caulk.flow.session import StopRun
 from caulk.tracer.launch.cells import Cells, lines_before
 from caulk.tracer.launch.ending import CellError, without_our_frames
 from caulk.tracer.launch.script import fresh_main, set_first_path

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caulk.core.errors import InputError
+from caulk.judge.conclusion import conclude
+from caulk.judge.report import RunReport
 from caulk.tracer.launch import ending, process, script, tracing
-from caulk.tracer.verdicts.conclusion import conclude
-from caulk.tracer.verdicts.report import RunReport
 
 
 def _prepare(target: str, arguments: Sequence[str], module: bool) -> Callable[[], None]:

@@ -12,8 +12,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from caulk.tracer.flow.session import S
-from caulk.tracer.flow.twins import plain_code
+from caulk.flow.session import RUN
+from caulk.flow.twins import plain_code
 
 
 def _with_plain_code(save: Callable[..., Any], position: int) -> Callable[..., Any]:
@@ -29,7 +29,7 @@ def _with_plain_code(save: Callable[..., Any], position: int) -> Callable[..., A
 def _replace(table: dict[Any, Any], key: Any, position: int) -> None:
     if original := table.get(key):
         table[key] = _with_plain_code(original, position)
-        S.undo.append(lambda: table.__setitem__(key, original))
+        RUN.undo.append(lambda: table.__setitem__(key, original))
 
 
 def patch_dill(dill: types.ModuleType) -> None:

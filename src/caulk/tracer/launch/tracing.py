@@ -10,24 +10,24 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.libraries.calls import CallTable
+from caulk.flow import table
+from caulk.flow.calls import CallTable
+from caulk.flow.kinds import is_a, is_users_class
+from caulk.flow.session import RUN, StopRun
+from caulk.judge.audits import audits
+from caulk.judge.judge import Case
+from caulk.lineage.ledger import Shown
+from caulk.lineage.scores import Score
+from caulk.lineage.sites import HOOKED, SITES
 from caulk.tracer import declared
-from caulk.tracer.flow import table
-from caulk.tracer.flow.kinds import is_a, is_users_class
-from caulk.tracer.flow.session import S, StopRun
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK, SPARE
 from caulk.tracer.launch import shipping
 from caulk.tracer.launch.importer import ProjectFinder
-from caulk.tracer.model.ledger import Shown
-from caulk.tracer.model.scores import Score
-from caulk.tracer.model.sites import HOT, SITES
-from caulk.tracer.verdicts.audits import audits
-from caulk.tracer.verdicts.judge import Case
 
 # These cover libraries under other names than their own, so no call would load them.
-_ALWAYS = ("caulk.tracer.adapters.standard", "caulk.libraries.outputs")
-_CACHING = ("caulk.tracer.", "caulk.libraries.")
+_ALWAYS = ("caulk.libraries.shared.standard", "caulk.libraries.shared.outputs")
+_CACHING = ("caulk.tracer.", "caulk.libraries.", "caulk.flow.", "caulk.lineage.", "caulk.judge.")
 _CACHED_FUNCTION: Any = type(functools.cache(len))
 
 
@@ -37,7 +37,7 @@ def _stop_at_certain_leak(score: Score) -> None:
     if score.passes or case.is_training:
         # A loss that is shown before its `backward` is not yet known to be a training loss.
         return
-    found = audits(S.ledger, [case], S.group, S.time)
+    found = audits(RUN.ledger, [case], RUN.group, RUN.time)
     if case.is_mixed or any(charge.finding.severity == "error" for charge in found):
         raise StopRun
 
@@ -51,21 +51,21 @@ def start(*, strict: bool = False, **options: Any) -> None:
     for module in _ALWAYS:
         importlib.import_module(module)
     table.clear()
-    S.configure(on_show=_stop_at_certain_leak if strict else None, **options)
+    RUN.configure(on_show=_stop_at_certain_leak if strict else None, **options)
     for site in SITES:
         site.open = site.decision = None
         site.exhausted = False
-    HOT[:] = [True] * len(HOT)
+    HOOKED[:] = [True] * len(HOOKED)
     _offer_hooks()
     declared.attach()
     shipping.patch()
-    S.active = True
+    RUN.active = True
 
 
 def stop() -> None:
-    S.go_inert()
-    while S.undo:
-        S.undo.pop()()
+    RUN.go_inert()
+    while RUN.undo:
+        RUN.undo.pop()()
 
 
 def let_go() -> None:
@@ -75,9 +75,9 @@ def let_go() -> None:
     then no finalizer would run and no open file would be flushed.
     """
     table.clear()
-    S.configure()
-    S.link = None
-    S.thread.stack.clear()
+    RUN.configure()
+    RUN.link = None
+    RUN.thread.stack.clear()
     for site in SITES:
         site.route = site.noted = site.cursor = site.open = site.decision = None
         for slots, _ in filter(None, site.operands):

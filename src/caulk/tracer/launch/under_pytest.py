@@ -18,16 +18,16 @@ from pathlib import Path
 
 from caulk.core.scripts import display_path
 from caulk.core.user_code import is_project_file
+from caulk.flow.session import RUN
+from caulk.judge.conclusion import conclude
+from caulk.judge.report import RunReport
+from caulk.lineage.sites import HOOKED
 from caulk.tracer import declared
-from caulk.tracer.flow.session import S
 from caulk.tracer.instrument import compiler
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK
 from caulk.tracer.instrument.scopes import Scope
 from caulk.tracer.launch import tracing
-from caulk.tracer.model.sites import HOT
-from caulk.tracer.verdicts.conclusion import conclude
-from caulk.tracer.verdicts.report import RunReport
 
 Prepare = Callable[[ast.Module, bytes, types.ModuleType], None]
 
@@ -69,9 +69,9 @@ class Tests:
             self._prepare(tree, raw, module)
             _RejoinMethodCalls().visit(tree)
             compiler.remember_plain(compile(tree, path, "exec", dont_inherit=True))
-            unit = S.units[path] = compiler.unit_of(display_path(path, self._folder), source)
+            unit = RUN.units[path] = compiler.unit_of(display_path(path, self._folder), source)
             code = compile(compiler.rewrite(tree, unit, Scope()), path, "exec", dont_inherit=True)
-        S.files.add(path)
+        RUN.files.add(path)
         setattr(module, HOOK, HOOKS)
         found: dict[object, list[types.CodeType]] = {}
         for each in compiler.nested_codes(code):
@@ -104,7 +104,7 @@ class Tests:
                 try:
                     traced[path] = self._instrument(module, path)
                 except Exception as error:
-                    S.fault(error, f"{path} could not be instrumented and ran untraced")
+                    RUN.fault(error, f"{path} could not be instrumented and ran untraced")
                 # numba compiles a function's bytecode, and would not know our hooks.
                 jitted = (v for v in state.values() if type(v).__module__.startswith("numba."))
                 compiled |= {getattr(each, "py_func", None) for each in jitted}
@@ -116,21 +116,21 @@ class Tests:
 
     @property
     def running(self) -> bool:
-        return S.active
+        return RUN.active
 
     def resume(self) -> None:
         if not self._started:
             tracing.start()
             declared.detach()
             self._started = True
-        S.ledger.start_afresh()
+        RUN.ledger.start_afresh()
         self._instrument_loaded()
-        HOT[:] = [True] * len(HOT)
-        S.active = True
+        HOOKED[:] = [True] * len(HOOKED)
+        RUN.active = True
         declared.attach(asserts_report=True)
 
     def pause(self) -> None:
-        S.go_inert()
+        RUN.go_inert()
         declared.detach()
 
     def report(self, name: str) -> RunReport:

@@ -1,0 +1,416 @@
+"""Lineage through arithmetic and reductions. This is where statistics and scores are born."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from caulk.flow.kinds import is_a, is_data, number_of, shape_of
+from caulk.flow.session import RUN
+from caulk.lineage.decisions import decisions_in
+from caulk.lineage.influences import (
+    MISSING,
+    Column,
+    Growing,
+    Influence,
+    Kind,
+    Learned,
+    clock,
+    merge_all,
+    merged,
+    spread,
+)
+from caulk.lineage.rows import NOVELTY, Rows
+from caulk.lineage.scores import HAND_WRITTEN, Part, Score, pooled
+from caulk.lineage.sites import Site
+from caulk.lineage.values import (
+    DATA,
+    ERROR,
+    ONE_ROW,
+    PREDICTION,
+    Ancestry,
+    Lineage,
+    Predictor,
+    blend,
+    joint_predictor,
+    new_column,
+)
+
+Pair = tuple[Any, Lineage | None]
+
+_DIFFERENCES = frozenset({"sub", "isub", "subtract", "eq", "ne", "equal", "not_equal", "isclose"})
+_PRODUCTS = frozenset({"mul", "imul", "multiply", "truediv", "div", "divide", "xor"})
+_LOGIC = frozenset({"and_", "or_", "logical_and", "logical_or", "logical_xor", "where", "gather"})
+COMPARISONS = _DIFFERENCES | _PRODUCTS | _LOGIC
+"""The ways in which a prediction meets the truth."""
+_THRESHOLDS = frozenset({"gt", "ge", "lt", "le"})
+_SUMS = frozenset({"add", "iadd"})
+_MOST_OPERANDS = 32
+
+_interned: weakref.WeakValueDictionary[Any, Influence] = weakref.WeakValueDictionary()
+
+
+def learn(kind: Kind, site: Site, what: str, rows: Rows, uses: frozenset[Column]) -> Influence:
+    """An influence. The same line on the same rows is the same one, however often it runs."""
+    place = RUN.place(site)
+    key = (kind, place, what, rows.set)
+    found = _interned.get(key)
+    if found is None:
+        found = _interned[key] = Influence(kind, place, what, rows)
+        found.uses = uses
+        NOVELTY[0] += 1
+    else:
+        found.runs, found.time = found.runs + 1, clock()
+        # A loop over columns brings a few new ones; a descent would bring new ones for ever.
+        found.uses |= uses if found.runs <= 64 else frozenset()
+    return found
+
+
+def statistic(lineage: Lineage, site: Site, what: str, *, joint: bool = False) -> Lineage:
+    """A summary of all the rows of `lineage`."""
+    ancestry, rows = lineage.ancestry, lineage.rows if lineage.rows is not None else lineage.over
+    if rows is None:
+        return lineage.bare()
+    influence = learn("statistic", site, what, rows, ancestry.origin)
+    influence.joint |= joint or (ancestry.column is not None and len(ancestry.origin) > 1)
+    learned = merged(spread(ancestry.learned, rows), {influence: None})
+    if ancestry.role == PREDICTION:
+        return Lineage(Ancestry(learned, PREDICTION, predictor=ancestry.predictor), over=rows)
+    return Lineage(
+        Ancestry(learned, column=ancestry.column, predictor=Predictor(clock())), over=rows
+    )
+
+
+def part_of(lineage: Lineage, truth: Lineage | None = None) -> Part:
+    predictor = lineage.ancestry.predictor
+    truth = truth or (predictor.truth if predictor else None)
+    rows = lineage.rows if lineage.rows is not None else lineage.over
+    if rows is None and truth is not None:
+        rows = truth.rows
+    return Part(rows, lineage.learned, predictor, truth)
+
+
+def scored(score: Score) -> Lineage:
+    return Lineage(Ancestry(scores=(RUN.ledger.compute(score),)))
+
+
+def hand_written(errors: Lineage, site: Site, result: Any = None) -> Lineage:
+    score = Score(RUN.place(site), HAND_WRITTEN, [part_of(errors)])
+    score.loose, score.value = True, number_of(result)
+    return scored(score)
+
+
+def summarised(ancestry: Ancestry, *, pool: bool) -> Lineage:
+    """The mean, sum or spread of some scores."""
+    scores = pooled(ancestry.scores) if pool else ancestry.scores
+    return Lineage(Ancestry(decisions_in(ancestry.learned), scores=scores))
+
+
+def _is_mean_of_all(scores: Sequence[Score], result: Any) -> bool:
+    """A column cut from a table of scores has the lineage of the whole table.
+
+    Before training scores are held against a mean, its value must show that they are in it.
+    """
+    number = number_of(result)
+    values = [score.value for score in scores if score.value is not None and not score.loose]
+    if shape_of(result) or number is None or len(values) < len(scores):
+        return not shape_of(result)
+    if any(math.isclose(number, sum(values) / n, rel_tol=1e-6) for n in (1, len(values))):
+        return True
+    return len({bool(score.peek().trained) for score in scores}) == 1
+
+
+def reduced(lineage: Lineage, site: Site, name: str, result: Any) -> Lineage:
+    """`lineage` reduced over its rows, or over everything where it has none."""
+    if lineage.ancestry.scores:
+        return summarised(lineage.ancestry, pool=_is_mean_of_all(lineage.ancestry.scores, result))
+    if lineage.axis == ONE_ROW or (lineage.rows is None and lineage.over is None):
+        return lineage.bare()
+    if lineage.ancestry.column is MISSING:
+        return Lineage()
+    if lineage.ancestry.role == ERROR:
+        summary = hand_written(lineage, site, result)
+        summary.ancestry.scores[0].by_group = name.startswith("groupby")
+        return summary
+    if lineage.ancestry.role == PREDICTION and name in ("max", "amax", "min", "amin"):
+        # Subtracting the largest logit is how a softmax is kept finite.
+        return Lineage(
+            Ancestry(spread(lineage.learned, lineage.rows), predictor=lineage.ancestry.predictor)
+        )
+    if lineage.rows is None and lineage.ancestry.predictor:
+        return lineage
+    return statistic(lineage, site, f"{name}()")
+
+
+def _learned_from(model: Ancestry, label: Ancestry) -> bool:
+    """Rows that were combined with parameters learned from the labels are predictions."""
+    column = label.column
+    if column is None or column in model.origin or model.predictor is None:
+        return False
+    return any(influence.joint and column in influence.uses for influence in model.learned)
+
+
+def _truth_of(name: str, sides: Sequence[Lineage]) -> tuple[Lineage, Lineage] | None:
+    """The prediction and the truth, if that is what meets here."""
+    if name not in COMPARISONS or len(sides) < 2:
+        return None
+    predicted = next((side for side in sides if side.ancestry.role == PREDICTION), None)
+    if predicted is not None:
+        truth = next(
+            (side for side in sides if side.ancestry.role == DATA and side.ancestry.origin), None
+        )
+        return (predicted, truth) if truth else None
+    if name in _DIFFERENCES:
+        for model, label in (sides[:2], sides[1::-1]):
+            if not label.ancestry.role and _learned_from(model.ancestry, label.ancestry):
+                return model, label
+    return None
+
+
+def _score_arithmetic(name: str, present: Sequence[Lineage], site: Site) -> Lineage:
+    if name in _SUMS and len(present) == 2 and not (present[0].learned or present[1].learned):
+        a, b = present[0].ancestry.scores, present[1].ancestry.scores
+        if len(a) == len(b) == 1 and a[0] is not b[0] and a[0].place == b[0].place:
+            return Lineage(Ancestry(scores=(a[0].plus(b[0]),)))
+    scores: list[Score] = []
+    for each in present:
+        if each.ancestry.role == ERROR and not each.ancestry.scores:
+            each = hand_written(each, site)
+        scores += [score for score in each.ancestry.scores if score not in scores]
+    if name in _SUMS:
+        lines = {score.place for score in scores}
+        # One score in two terms, as in `tp + fp`, is not two folds.
+        scores = list(pooled(scores) if len(lines) < len(scores) else scores)
+    learned = merge_all(decisions_in(each.learned) for each in present if each.ancestry.scores)
+    order = next((each.ancestry.order for each in present if each.ancestry.order), None)
+    limit = max(_MOST_OPERANDS, *(len(each.ancestry.scores) for each in present))
+    return Lineage(Ancestry(learned, scores=tuple(scores[-limit:]), order=order))
+
+
+def as_parameter(lineage: Lineage, site: Site) -> Learned:
+    """A score that weighs or shifts some rows has learned from the rows that it scored."""
+    learned = decisions_in(lineage.learned)
+    for score in lineage.ancestry.scores[-4:]:
+        influence = Influence("statistic", score.place, "a figure", score.rows)
+        key = ("figure", score.place, influence.rows)
+        influence = _interned.setdefault(key, influence)
+        influence.supervised = True
+        learned = merged(learned, {influence: None})
+    return learned
+
+
+def _running_total(present: Sequence[Lineage], site: Site) -> Lineage | None:
+    """`total += x[i]`, which builds a statistic or a score one row at a time."""
+    total, step = present
+    if step.axis != ONE_ROW or step.rows is None or step.ancestry.role == PREDICTION:
+        return None
+    if total.axis == ONE_ROW and total.rows is not None and not total.rows.same(step.rows):
+        if step.ancestry.role == ERROR:
+            return _score_arithmetic("add", present, site)
+        previous: Influence | None = Growing(
+            "statistic", RUN.place(site), "a sum", total.rows, None
+        )
+    else:
+        mine = (i for i in total.learned if isinstance(i, Growing) and i.place.site is site)
+        previous = next(mine, None)
+    if previous is None:
+        return None
+    grown = Growing("statistic", previous.place, previous.what, step.rows, previous)
+    grown.uses, grown.joint = step.ancestry.origin, len(step.ancestry.origin) > 1
+    learned = {i: None for i in merged(total.learned, step.learned) if i is not previous}
+    return Lineage(Ancestry({**learned, grown: None}, predictor=Predictor(grown.root)))
+
+
+def _mixed(
+    ancestries: Sequence[Ancestry], own_cells: Sequence[Ancestry], foreign: bool
+) -> Ancestry:
+    """One result column. `own_cells` are the operands that lie in the same row."""
+    if len(ancestries) == 1 and not foreign:
+        return ancestries[0]
+    columns = {ancestry.column for ancestry in own_cells}
+    origin = own_cells[0].origin if own_cells else frozenset()
+    column = next(iter(columns), None)
+    if len(columns) > 1 or foreign:
+        column = Column()
+        origin = origin.union(*(ancestry.origin for ancestry in own_cells), (column,))
+    role = max((ancestry.role for ancestry in own_cells), default=max(t.role for t in ancestries))
+    leading = [t.predictor for t in ancestries if t.predictor and t.role == role]
+    return Ancestry(
+        merge_all(ancestry.learned for ancestry in ancestries),
+        role,
+        (),
+        column,
+        origin,
+        joint_predictor(
+            leading or [ancestry.predictor for ancestry in ancestries if ancestry.predictor]
+        ),
+        next((ancestry.order for ancestry in ancestries if ancestry.order), None),
+    )
+
+
+def _versioned(ancestry: Ancestry, pairs: Sequence[Pair]) -> Ancestry:
+    """A prediction under another threshold or weight is a rival of the first."""
+    settings = tuple(float(value) for value, _ in pairs if is_a(value, float))
+    if ancestry.role != PREDICTION or ancestry.predictor is None or not settings:
+        return ancestry
+    return ancestry._replace(
+        predictor=ancestry.predictor._replace(version=hash((ancestry.predictor.version, settings)))
+    )
+
+
+def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineage | None:
+    """The result of an element-wise operation."""
+    present = [lineage for _, lineage in pairs if lineage is not None]
+    if not present:
+        return None
+    if len(present) == 1 and present[0].ancestry.scores and present[0].columns is None:
+        return present[0] if present[0].rows is None else Lineage(present[0].ancestry)
+    if name == "iadd" and len(present) == 2 and (total := _running_total(present, site)):
+        return total
+    lead_value, lead = max(pairs, key=_leadership)
+    assert lead is not None
+    if any(each.ancestry.scores for each in present):
+        is_single = not lead.many_rows and lead.ancestry.role != PREDICTION
+        if lead.ancestry.scores or lead.rows is None or is_single:
+            return _score_arithmetic(name, present, site)
+    if lead.rows is None:
+        return _combine_summaries(name, present, site)
+
+    shape, count = shape_of(result), len(lead.rows)
+    axis = lead.axis if lead.axis == ONE_ROW else lead.axis + len(shape) - len(shape_of(lead_value))
+    if lead.axis != ONE_ROW and not (0 <= axis < len(shape) and shape[axis] == count):
+        axis = 0
+    sides, others, foreign = [], [], False
+    for value, each in pairs:
+        if each is None or (each.rows is None and not each.learned and not each.ancestry.scores):
+            foreign = foreign or (is_data(value) and count in shape_of(value)[:1] and count > 1)
+        elif each.ancestry.scores:
+            if lead.ancestry.role != ERROR:
+                others.append(Lineage(Ancestry(as_parameter(each, site))))
+        elif name in _DIFFERENCES and _is_forecast(value, each, count):
+            sides.append(each.bare(rows=lead.rows, axis=lead.axis))
+        elif each.rows is None and _is_part_of_the_metric(name, lead, each):
+            others.append(Lineage(Ancestry(decisions_in(each.learned))))
+        elif each.rows is None or (each.axis == ONE_ROW and lead.axis != ONE_ROW):
+            others.append(each.bare(ancestry=each.ancestry._replace(role=DATA)))
+        elif len(each.rows) == count:
+            sides.append(each)
+        else:
+            others.append(statistic(each, site, name))
+
+    match = _truth_of(name, sides)
+    width = len(lead.columns or ())
+    if width and not match and shape[-1:] == (width,) and axis <= 0 and len(shape) <= 2:
+        if len(present) == 1 and not foreign and not lead.ancestry.role:
+            return lead.but(counted=None) if lead.counted else lead
+        extra = blend(other.ancestry for other in others)
+        if len(sides) == 1 and not foreign and not extra.predictor:
+            return lead.plus(extra.learned).mapped(lambda ancestry: _versioned(ancestry, pairs))
+        cells = [
+            s.columns if len(s.columns or ()) == width else (s.ancestry,) * width for s in sides
+        ]
+        columns = (_mixed([*each, extra], each, foreign) for each in zip(*cells, strict=True))
+        return lead.but(columns=tuple(_versioned(t, pairs) for t in columns), counted=None)
+
+    own = [side.ancestry for side in sides if side.rows.same(lead.rows)]  # type: ignore[union-attr]
+    ancestries = [each.ancestry for each in (*sides, *others)]
+    ancestry = _mixed(ancestries, own, foreign or len(own) < len(sides))
+    if match:
+        predictor = match[0].ancestry.predictor or Predictor(clock())
+        # What was done to the truth alone, such as centring it, belongs to the metric.
+        learned = match[0].learned
+        ancestry = ancestry._replace(
+            learned=learned, role=ERROR, predictor=predictor._replace(truth=match[1])
+        )
+        return Lineage(ancestry, rows=match[0].rows, axis=axis)
+    if name in _THRESHOLDS and ancestry.column and not ancestry.column.loaded:
+        if type(ancestry.column.name) is int and not ancestry.role:
+            # `y = X[:, 0] > 0` is how generated data gets its label, and no recoding of a label.
+            ancestry = new_column(ancestry)
+    if name in _PRODUCTS and not ancestry.role and any(_has_fit(other) for other in others):
+        ancestry = ancestry._replace(role=PREDICTION)
+    return Lineage(_versioned(ancestry, pairs), rows=lead.rows, axis=axis, index=lead.index)
+
+
+def _is_part_of_the_metric(name: str, lead: Lineage, summary: Lineage) -> bool:
+    """Scaling errors, or centring predictions for a correlation, changes no prediction."""
+    if lead.ancestry.role == ERROR:
+        return summary.over is not None and lead.rows is not None and summary.over.same(lead.rows)
+    centres = name == "sub" and summary.ancestry.role == lead.ancestry.role == PREDICTION
+    return centres and summary.over is lead.rows
+
+
+def _is_forecast(value: Any, lineage: Lineage, count: int) -> bool:
+    """Predictions that were made for no rows stand for those that they are compared with."""
+    if lineage.rows is not None or lineage.over is not None or lineage.ancestry.role != PREDICTION:
+        return False
+    return (*shape_of(value), 1)[0] == count
+
+
+def _has_fit(lineage: Lineage) -> bool:
+    return lineage.rows is None and any(i.kind == "fit" for i in lineage.learned)
+
+
+def _leadership(pair: Pair) -> tuple[int, int]:
+    lineage = pair[1]
+    if lineage is None:
+        return -2, 0
+    return len(lineage.rows) if lineage.rows is not None else -1, lineage.ancestry.role
+
+
+def _combine_summaries(name: str, present: Sequence[Lineage], site: Site) -> Lineage:
+    if len(present) == 1:
+        return present[0].bare(over=present[0].over)
+    summaries = [each for each in present if each.over is not None]
+    predicted = next((each for each in summaries if each.ancestry.role == PREDICTION), None)
+    truth = next((each for each in summaries if each.ancestry.role == DATA), None)
+    if name in _DIFFERENCES and predicted and truth and predicted.over.same(truth.over):  # type: ignore[union-attr,arg-type]
+        # A mean prediction against the mean label, as in a calibration error.
+        model = {i: r for i, r in predicted.learned.items() if i.place.site.key != site.key}
+        model = {i: r for i, r in model.items() if i.rows != predicted.over.set or i.kind == "fit"}  # type: ignore[union-attr]
+        return hand_written(
+            predicted.but(ancestry=predicted.ancestry._replace(learned=model)), site
+        )
+    ancestries = [each.ancestry for each in present]
+    over = summaries[0].over if summaries else None
+    return Lineage(_mixed(ancestries, (), False), over=over)
+
+
+def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lineage | None:
+    """A matrix product: the left operand's last axis meets the right one's first."""
+    kept: Lineage | None = None
+    summed, learned, predictors = [], [], []
+    for position, (value, each) in enumerate(pairs):
+        if each is None:
+            continue
+        rank = len(shape_of(value))
+        inner = rank - 1 if position == 0 else max(rank - 2, 0)
+        if each.ancestry.scores:
+            learned.append(as_parameter(each, site))
+        elif each.rows is None:
+            learned.append(each.learned)
+            predictors += [each.ancestry.predictor] if each.ancestry.predictor else []
+        elif each.axis == inner or (kept is not None and each.axis != ONE_ROW):
+            summed.append(each)
+        else:
+            axis = each.axis if position == 0 or each.axis < 0 else len(shape_of(result)) - 1
+            kept = each.bare(axis=axis)
+    if summed:
+        if len(summed) == 2 and all(each.ancestry.role == ERROR for each in summed):
+            return hand_written(summed[0], site, result)
+        both = summed[0].bare(ancestry=blend(each.ancestry for each in summed)._replace(role=DATA))
+        joint = len({each.ancestry.origin for each in summed}) > 1 or len(summed) == 1
+        summary = statistic(both, site, f"{name}()", joint=joint)
+        learned.append(summary.learned)
+        predictors += [summary.ancestry.predictor] if summary.ancestry.predictor else []
+    parameters = Ancestry(merge_all(learned), predictor=joint_predictor(predictors))
+    if kept is None:
+        return Lineage(parameters)
+    ancestry = _mixed([kept.ancestry, parameters], [kept.ancestry], True)
+    if not ancestry.role and _has_fit(Lineage(parameters)):
+        ancestry = ancestry._replace(
+            role=PREDICTION, predictor=ancestry.predictor or Predictor(clock())
+        )
+    return kept.bare(ancestry=ancestry)

@@ -1,0 +1,169 @@
+"""Branches: the decisions that they open, and what passes to the code under them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from caulk.flow import algebra
+from caulk.flow.kinds import is_scalar, shape_of
+from caulk.flow.session import RUN
+from caulk.lineage.decisions import Decision, decided, decisions_in
+from caulk.lineage.influences import NOTHING, Learned, merged, only
+from caulk.lineage.rows import NOVELTY
+from caulk.lineage.scores import HAND_WRITTEN, Score, pooled
+from caulk.lineage.sites import Site
+from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, learning
+
+
+def control(site: Site, *, inherited: bool = True) -> Learned:
+    """The decisions under which `site` runs: its own branches', and those of its callers."""
+    learned = NOTHING
+    for guard in site.guards:
+        if guard.open is not None and guard.open.rows is None:
+            learned = merged(learned, decisions_in(guard.open.learned))
+    if inherited and RUN.thread.stack and (stack := RUN.stack()):
+        learned = merged(learned, stack[-1].control)
+    return learned
+
+
+def condition(site: Site) -> Lineage | None:
+    """The row that the branches around `site` are testing, if they test one."""
+    tests = [(None, g.open) for g in site.guards if g.open is not None and g.open.axis == ONE_ROW]
+    if len(tests) > 1:
+        return algebra.combine("and_", tests[::-1], None, site)
+    return tests[0][1] if tests else None
+
+
+def under(site: Site, value: Any, lineage: Lineage | None, *, inherited: bool) -> Lineage | None:
+    """The lineage of `value` as it is stored or returned at `site`."""
+    for guard in site.guards:
+        if guard.open is not None:
+            break
+    else:
+        stack = RUN.thread.stack if inherited else None
+        if not stack or not (stack[-1].control or stack[-1].pending() is None):
+            return lineage
+    if site.guards and is_scalar(value) and (row := condition(site)):
+        if lineage is None:
+            # `1 if p > 0.5 else 0` is a prediction for that row.
+            lineage = row.bare()
+        elif lineage.axis == ONE_ROW and lineage.rows is not None and row.ancestry.role == ERROR:
+            lineage = lineage.but(counted=row)
+    return decided(lineage, control(site, inherited=inherited))
+
+
+def collected(site: Site, value: Any, lineage: Lineage | None) -> Lineage | None:
+    """Likewise for an item put in a container, which may be a column picked by a statistic."""
+    lineage = under(site, value, lineage, inherited=True)
+    if type(value) in (str, int):
+        for guard in site.guards:
+            if (
+                guard.open is not None
+                and guard.open.rows is None
+                and not guard.open.ancestry.scores
+            ):
+                lineage = decided(lineage, guard.open.learned)
+    return lineage
+
+
+def _taint(slots: Any, learned: Learned) -> None:
+    for holder, name in slots:
+        identity, lineage = holder.get(name) or (None, None)
+        holder[name] = identity, decided(lineage, learned)
+
+
+def _decision(branch: Site, lineage: Lineage) -> Decision:
+    """The decision that this test continues, or a new one."""
+    scores = lineage.ancestry.scores
+    compares = len({score.version for score in scores}) > 1
+    decision: Decision | None = branch.decision
+    if decision is not None and decision not in lineage.learned:
+        loops = [guard for guard in branch.guards if guard.cursor is not None]
+        same_search = not compares and bool(loops) and loops[-1].cursor.began < decision.time
+        if not same_search and max(scores, key=lambda s: s.time).rows != decision.first_rows:
+            decision = None
+    if decision is None:
+        decision = branch.decision = Decision(RUN.place(branch))
+    known = decision.rows
+    decision.consider(scores)
+    NOVELTY[0] += decision.rows != known
+    decision.ranked = decision.ranked or compares
+    return decision
+
+
+def _count(branch: Site, row: Lineage) -> None:
+    """`if pred == label: correct += 1` scores the row, whichever arm is taken."""
+    score = Score(RUN.place(branch.owner or branch), HAND_WRITTEN, [algebra.part_of(row)])
+    score.loose = True
+    for holder, name in branch.counters:
+        identity, lineage = holder.get(name) or (None, None)
+        earlier = lineage.ancestry.scores if lineage else ()
+        total = Lineage(Ancestry(scores=pooled([*earlier, score])))
+        RUN.ledger.compute(total.ancestry.scores[-1])
+        holder[name] = identity, total
+
+
+def test(branch: Site, value: Any, lineage: Lineage) -> None:
+    """One operand of the condition of `branch` has this lineage."""
+    shape = shape_of(value)
+    if lineage.many_rows:
+        if lineage.rows is None or len(lineage.rows) != 1:
+            return
+        lineage = lineage.bare(axis=ONE_ROW)
+    elif shape and lineage.rows is None:
+        lineage = learning(decisions_in(lineage.learned))
+    if branch.open is not None:
+        pairs = [(None, branch.open), (None, lineage)]
+        lineage = algebra.combine("and_", pairs, None, branch) or lineage
+    if branch.name == "value":
+        branch.open = lineage
+        return
+    if lineage.ancestry.scores:
+        lineage = lineage.plus({_decision(branch, lineage): None})
+    branch.open = lineage
+    if lineage.rows is not None:
+        if branch.counters:
+            row = condition(branch)
+            both = algebra.combine("and_", [(None, lineage), (None, row)], None, branch)
+            if both is not None and both.ancestry.role == ERROR:
+                _count(branch, both)
+    elif decisions := decisions_in(lineage.learned):
+        # The arm that is not taken decides too: the default may win a search.
+        _taint(branch.targets, decisions)
+        if branch.name == "while":
+            _stop(decisions)
+
+
+def _stop(decisions: Learned) -> None:
+    for decision in decisions:
+        if isinstance(decision, Decision):
+            decision.ranked = True
+            decision.what = decision.what or "stopping point"
+            for model in decision.models:
+                model.taint({decision: None})
+
+
+def stop(site: Site) -> None:
+    """A loop is left early. If a score says so, it has chosen the models and the loop's values."""
+    loop = site.owner
+    assert loop is not None
+    decisions = NOTHING
+    for guard in site.guards[len(loop.guards) + 1 :]:
+        if guard.open is not None and guard.open.rows is None:
+            decisions = merged(decisions, decisions_in(guard.open.learned))
+    if decisions:
+        _stop(decisions)
+        _taint(loop.counters, decisions)
+    for decision in decisions:
+        # The last line of the progress log is now the score that ended the training.
+        if isinstance(decision, Decision) and decision.latest:
+            if RUN.ledger.has_shown(decision.latest):
+                RUN.ledger.show(decision.latest.chosen([decision]), site, plotted=True)
+
+
+def keep(learned: Learned) -> None:
+    """A model was copied or saved under these decisions, which makes choices of them."""
+    for decision in only(learned, ("decision",)):
+        if isinstance(decision, Decision):
+            decision.ranked = True
+            decision.what = decision.what or "checkpoint"

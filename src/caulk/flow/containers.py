@@ -1,0 +1,222 @@
+"""Lists, tuples, dicts and sets: the lineage of their items, and of the array they would make."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from caulk.flow import assembly
+from caulk.flow.kinds import (
+    CONTAINERS,
+    SEQUENCES,
+    is_a,
+    is_number,
+    is_scalar,
+    kind_of,
+    number_of,
+    row_at,
+)
+from caulk.flow.table import TABLE, TRACKED, entry_for, is_empty, lookup, overlaid, slot_for
+from caulk.lineage.decisions import decided
+from caulk.lineage.influences import only
+from caulk.lineage.lazy import np
+from caulk.lineage.sites import Site
+from caulk.lineage.values import ONE_ROW, Lineage, blend
+
+# A list's slot may have a third member: the item's position among the rows of the lineage.
+ListSlot = tuple[Any, ...] | None
+
+
+def is_columnar(items: Sequence[Any], lineage: Lineage | None) -> bool:
+    """Whether `lineage` has a row for each item, as after `tolist()`."""
+    if lineage is None or lineage.rows is None or lineage.axis != 0:
+        return False
+    return len(lineage.rows) == len(items)
+
+
+def slots_of(items: Sequence[Any], lineage: Lineage | None) -> list[ListSlot] | None:
+    """A slot for each item of a list or tuple, if any of them needs one."""
+    if is_columnar(items, lineage):
+        return [(id(each), lineage, position) for position, each in enumerate(items)]
+    entry = TABLE.get(id(items))
+    if entry is None or type(entry.slots) is not list:
+        return None
+    if len(entry.slots) != len(items):
+        entry.slots = rematched(entry.slots, items)
+    return entry.slots
+
+
+def rematched(slots: Iterable[ListSlot], items: Iterable[Any]) -> list[ListSlot]:
+    """Deal `slots` to the same objects in another order."""
+    waiting: dict[int, list[ListSlot]] = {}
+    for slot in reversed([*slots]):
+        if slot is not None:
+            waiting.setdefault(slot[0], []).append(slot)
+    queues = (waiting.get(id(each)) for each in items)
+    return [(queue.pop() if len(queue) > 1 else queue[0]) if queue else None for queue in queues]
+
+
+def set_slots(container: Any, slots: Any) -> None:
+    needed = any(slots.values() if type(slots) is dict else slots or ())
+    entry = entry_for(container) if needed else TABLE.get(id(container))
+    if entry is not None:
+        entry.slots = slots if needed else None
+        if entry.lineage is not None and entry.lineage.many_rows and type(slots) is not dict:
+            entry.lineage = None
+
+
+def set_slot(container: Any, key: Any, value: Any, lineage: Lineage | None) -> None:
+    """Record what a dict, a set or an object's attribute now holds."""
+    slot = slot_for(value, lineage)
+    entry = entry_for(container) if slot else TABLE.get(id(container))
+    if entry is not None and is_plain_key(key):
+        if type(entry.slots) is not dict:
+            entry.slots = {}
+        entry.slots[key] = slot
+
+
+def is_plain_key(key: Any) -> bool:
+    """Hashing it runs none of the user's code."""
+    if type(key) is tuple:
+        return all(map(is_plain_key, key))
+    return is_scalar(key) and type(key) is not slice
+
+
+def from_slot(value: Any, slot: ListSlot) -> Lineage | None:
+    lineage = lookup(value)
+    if slot is None:
+        return lineage
+    if len(slot) == 3:
+        return row_at(slot[1], slot[2]) if slot[0] == id(value) else lineage
+    return overlaid(value, lineage, slot)
+
+
+def picked(whole: Lineage, value: Any) -> Lineage:
+    """The lineage of one `value` out of a collection that has only one record."""
+    scores = whole.ancestry.scores
+    if len(scores) > 1 and (number := number_of(value)) is not None:
+        is_count = is_number(value) and not is_a(value, float) and number == int(number)
+        scores = tuple(s for s in scores if s.value == number) or (() if is_count else scores)
+    elif is_a(value, str):
+        scores = ()
+    if scores is whole.ancestry.scores:
+        return whole.bare(over=whole.over)
+    return whole.bare(ancestry=whole.ancestry._replace(scores=scores))
+
+
+def item(container: Any, lineage: Lineage | None, key: Any, value: Any) -> Lineage | None:
+    """The lineage of `value`, found in `container` at a position, key or attribute."""
+    entry, slot = TABLE.get(id(container)), None
+    if is_a(container, SEQUENCES) and type(key) is int and lineage is not None:
+        if lineage.parts and len(lineage.parts) == len(container):
+            return lineage.parts[key] or lookup(value)
+        if is_columnar(container, lineage):
+            return row_at(lineage, key)
+        if lineage.rows is not None and lineage.axis:
+            fits = lineage.columns is None or len(lineage.columns) == len(container)
+            return lookup(value) or (row_at(lineage, key) if fits else lineage.bare())
+        slots = slots_of(container, None)
+        slot = slots[key] if slots else None
+    elif entry is not None and type(entry.slots) is dict and is_plain_key(key):
+        slot = entry.slots.get(key)
+    found = from_slot(value, slot)
+    if lineage is None or is_empty(lineage):
+        return found
+    if is_empty(found) and is_a(container, CONTAINERS):
+        return picked(lineage, value)
+    return decided(found, only(lineage.learned, ("decision", "opaque")))
+
+
+def items_of(container: Any, lineage: Lineage | None) -> list[tuple[Any, Lineage | None]]:
+    """Each value in a container, with its lineage."""
+    if is_a(container, dict):
+        pairs: Iterable[tuple[Any, Any]] = dict.items(container)
+    elif is_a(container, set):
+        pairs = ((each, each) for each in container)
+    else:
+        pairs = enumerate(container)
+    return [(value, item(container, lineage, key, value)) for key, value in [*pairs]]
+
+
+def structured(value: Any, lineage: Lineage | None, depth: int = 2) -> Lineage | None:
+    """`lineage`, with the parts that a tuple of targets will take from a short sequence."""
+    if lineage is not None and (lineage.parts or lineage.rows is not None):
+        return lineage
+    if depth and is_a(value, SEQUENCES) and len(value) <= 64:
+        pairs = items_of(value, lineage)
+        parts = [structured(each, held, depth - 1) for each, held in pairs]
+        if any(parts):
+            return (lineage or Lineage()).but(parts=parts)
+    return lineage
+
+
+def may_hold_lineage(container: Any, depth: int = 3) -> bool:
+    if id(container) in TABLE:
+        return True
+    if not is_a(container, CONTAINERS) or not depth:
+        return False
+    values = dict.values(container) if is_a(container, dict) else container
+    sample = [*itertools.islice(values, 24), *(container[-2:] if type(container) is list else ())]
+    return any(may_hold_lineage(value, depth - 1) for value in sample)
+
+
+def gather(value: Any, lineage: Lineage | None, site: Site, depth: int = 4) -> Lineage | None:
+    """The lineage of `value`, with a container taken as the array that its items would make."""
+    if not is_a(value, CONTAINERS) or not depth:
+        if lineage is not None and lineage.stream and not kind_of(value):
+            return drained(lineage, site)
+        return lineage
+    is_sequence = is_a(value, SEQUENCES)
+    if lineage is not None and lineage.rows is not None:
+        if lineage.axis or not is_sequence or is_columnar(value, lineage):
+            return lineage
+        lineage = TRACKED
+    if is_empty(lineage) and not may_hold_lineage(value):
+        return None
+    slots = slots_of(value, None) if is_sequence else None
+    if slots and all(slot is not None and len(slot) == 3 for slot in slots):
+        return decided(_runs(slots, site), lineage.learned if lineage else {})
+    pairs = items_of(value, lineage)
+    found = [gather(each, held, site, depth - 1) for each, held in pairs]
+    if not is_sequence:
+        return assembly.side_by_side(found) or lineage
+    return assembly.stacked(found, site) or (None if is_empty(lineage) else lineage)
+
+
+def _runs(slots: Sequence[Any], site: Site) -> Lineage:
+    parts = []
+    for _, run in itertools.groupby(slots, key=lambda slot: id(slot[1])):
+        members = list(run)
+        lineage, positions = members[0][1], np.array([slot[2] for slot in members])
+        parts.append(lineage.but(rows=lineage.rows.take(positions, site), index=None))
+    return assembly.end_to_end(parts, site)
+
+
+def drained(lineage: Lineage, site: Site) -> Lineage | None:
+    """The lineage of all that a generator expression or a `map` has yielded."""
+    if type(lineage.detail) is not list:
+        return lineage
+    found = [gather(value, each, site) for value, each in lineage.detail]
+    return decided(assembly.stacked(found, site), lineage.learned)
+
+
+def stream_of(value: Any, lineage: Lineage | None) -> Any:
+    """A function from a position, and the item that iteration gave there, to its lineage."""
+    if lineage is None:
+        return None
+    if lineage.stream:
+        stream = lineage.stream
+        return lambda position, _: decided(stream(position), lineage.learned)
+    if kind := kind_of(value):
+        if lineage.rows is None and kind.is_data and not kind.is_table:
+            return lambda _, each: picked(lineage, each)
+        # The function must not keep a large value alive.
+        small = value if kind.is_table or not kind.is_data else None
+        return lambda position, _: kind.item(small, lineage, position)
+    if is_a(value, SEQUENCES):
+        return lambda at, _: item(value, lineage, at, value[at]) if at < len(value) else None
+    if is_empty(lineage):
+        return None
+    whole = lineage.bare(ancestry=blend([lineage.ancestry])._replace(scores=(), order=None))
+    return lambda *_: whole if whole.rows is None or whole.axis == ONE_ROW else None

@@ -1,0 +1,155 @@
+"""Lineage through copies: `deepcopy`, pickles, and data that is written to a file and read back."""
+
+from __future__ import annotations
+
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from caulk.flow import branches, containers, sources
+from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, shape_of, state_of
+from caulk.flow.operation import Op
+from caulk.flow.session import RUN
+from caulk.flow.table import TRACKED, is_empty, put, slot_for
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import NOTHING, Learned, merge_all, merged
+from caulk.lineage.values import Lineage, learning
+
+_MOST_CHILDREN = 512
+
+SPECIAL: list[Callable[[Any], Callable[[Any, Learned], None] | None]] = []
+"""For objects whose state an adapter keeps elsewhere: each returns a way to restore it."""
+
+
+class Snapshot(NamedTuple):
+    lineage: Lineage | None
+    children: dict[Any, Snapshot]
+    restore: Callable[[Any, Learned], None] | None = None
+
+
+def _children(value: Any) -> dict[Any, Any]:
+    if is_a(value, dict):
+        pairs = dict.items(value) if len(value) <= _MOST_CHILDREN else ()
+        return {key: each for key, each in pairs if containers.is_plain_key(key)}
+    if is_a(value, SEQUENCES):
+        return dict(enumerate(value))
+    if (
+        is_scalar(value)
+        or is_data(value)
+        or is_a(value, (type, types.ModuleType, types.FunctionType))
+    ):
+        return {}
+    return state_of(value)
+
+
+def capture(value: Any, lineage: Lineage | None, depth: int = 4) -> Snapshot:
+    restore = next(filter(None, (special(value) for special in SPECIAL)), None)
+    children = {}
+    is_long = is_a(value, SEQUENCES) and len(value) > _MOST_CHILDREN
+    if depth and not restore and not (lineage and lineage.many_rows):
+        if not is_long or containers.may_hold_lineage(value):
+            for key, each in _children(value).items():
+                own = lineage if is_a(value, (dict, *SEQUENCES)) else lineage and TRACKED
+                child = capture(each, containers.item(value, own, key, each), depth - 1)
+                if not is_empty(child.lineage) or child.children or child.restore:
+                    children[key] = child
+    return Snapshot(lineage, children, restore)
+
+
+def restore(snapshot: Snapshot, value: Any, learned: Learned = NOTHING) -> Lineage | None:
+    """Give a copy the lineage of its original, and `learned` too. Returns that of `value`."""
+    if snapshot.restore:
+        snapshot.restore(value, learned)
+    children = _children(value) if snapshot.children else {}
+    slots = {}
+    for key, child in snapshot.children.items():
+        if key in children:
+            lineage = restore(child, children[key], learned)
+            if lineage is not None and not is_empty(lineage) and not is_scalar(children[key]):
+                put(children[key], lineage)
+            slots[key] = slot_for(children[key], lineage)
+    if is_a(value, SEQUENCES) and slots:
+        containers.set_slots(value, [slots.get(at) for at in range(len(value))])
+    elif slots:
+        containers.set_slots(value, slots)
+    lineage = decided(None if snapshot.lineage is TRACKED else snapshot.lineage, learned)
+    if lineage is not None and hasattr(lineage.detail, "settings") and learned:
+        detail = lineage.detail
+        lineage = lineage.but(detail=detail._replace(settings=merged(detail.settings, learned)))
+    return lineage
+
+
+def duplicate(op: Op, original: Any, copy: Any) -> Lineage | None:
+    if copy is original:
+        op.fresh = False
+        return op.lineage(original)
+    lineage = op.lineage(original)
+    entry_only = decisions_in(lineage.learned) if lineage and not is_data(original) else NOTHING
+    if not is_data(original) and not is_a(original, SEQUENCES):
+        branches.keep(op.control)
+    snapshot = capture(original, lineage)
+    return restore(snapshot, copy, entry_only if snapshot.restore else NOTHING)
+
+
+class Saved(NamedTuple):
+    snapshot: Snapshot
+    learned: Learned
+    stream: Callable[[], Any]
+
+
+def save(op: Op, file: Any, value: Any) -> None:
+    key = sources.file_key(file) if file is not None else None
+    if key is None:
+        return
+    lineage = op.rows(value) if is_data(value) and shape_of(value) else op.lineage(value)
+    if not is_data(value):
+        branches.keep(op.control)
+    stream = weakref.ref(file) if type(file).__module__ == "_io" else lambda: None
+    earlier = RUN.saved.get(key)
+    snapshot = capture(value, lineage)
+    if earlier and earlier.stream() is file:
+        # Which of the values in one stream a later load returns is not known.
+        snapshot = Snapshot(learning(sources.opaque(op.site, "a file of several pickles")), {})
+    RUN.saved[key] = Saved(snapshot, op.control, stream)
+
+
+def saved_for(op: Op, file: Any) -> tuple[Saved | None, Learned]:
+    """What the run wrote to `file`, and the decisions behind that and behind the file's name."""
+    key = sources.file_key(file)
+    saved = RUN.saved.get(key) if key else None
+    named = op.lineage(file)
+    return saved, merge_all(
+        [saved.learned if saved else NOTHING, decisions_in(named.learned) if named else NOTHING]
+    )
+
+
+def _is_like(snapshot: Snapshot, value: Any) -> bool:
+    """Code that we did not see may have replaced the file."""
+    rows = snapshot.lineage.rows if snapshot.lineage else None
+    return rows is None or not is_data(value) or len(rows) in shape_of(value)
+
+
+def load(op: Op, file: Any, value: Any) -> Lineage | None:
+    saved, learned = saved_for(op, file)
+    if saved is not None and _is_like(saved.snapshot, value):
+        return restore(saved.snapshot, value, learned)
+    stamp = sources.file_stamp(sources.file_key(file))
+    name = sources.display_name(file)
+    if stamp:
+        RUN.ledger.files_read.add(str(sources.file_key(file)))
+    if is_data(value):
+        sources.load([value], name, op.site, stamp)
+    elif is_a(value, (tuple, dict)) or (type(value) is list and len(value) <= 8):
+        tables = {key: each for key, each in _children(value).items() if is_data(each)}
+        for key, table in tables.items():
+            sources.load([table], name, op.site, stamp and (stamp, key), describe=False)
+    return None
+
+
+def move(op: Op, source: Any, target: Any) -> None:
+    """A saved file was copied or renamed, as a best checkpoint often is."""
+    saved, learned = saved_for(op, source)
+    if saved is not None and (key := sources.file_key(target)):
+        branches.keep(op.control)
+        RUN.saved[key] = saved._replace(learned=merged(learned, op.control))

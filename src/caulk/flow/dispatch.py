@@ -1,0 +1,155 @@
+"""Make an operation of each call: the lineage of what goes in, and what will finish it."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from caulk.flow import containers, handwritten, operators, sources, unknown
+from caulk.flow.calls import SUMMARIES, Callee
+from caulk.flow.kinds import SEQUENCES, is_a, kind_of, shape_of
+from caulk.flow.operation import NO_KEYWORDS, Op
+from caulk.flow.routes import route_of, summarise
+from caulk.flow.table import TABLE, is_empty, lookup
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.sites import Site
+from caulk.lineage.values import Lineage, learning
+
+
+def attribute(op: Op) -> Lineage | None:
+    """An attribute load. A property that a summary describes is read as a call."""
+    (owner, name), own = op.args, op.inputs[0]
+    if own is not None and own.detail is not None and "_" in name and not kind_of(owner):
+        found = next((vars(c)[name] for c in type(owner).__mro__ if name in vars(c)), None)
+        summary = SUMMARIES.find(Callee(type(owner), "", name)) if type(found) is property else None
+        if summary is not None and not callable(op.result):
+            op.receiver, op.own, op.name = owner, own, name
+            return summarise(summary, op)
+    return operators.getattribute(op)
+
+
+def _unpacked(
+    site: Site, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[list[Lineage | None], dict[str, Lineage | None]]:
+    """The lineage of each argument of a call with `*` or `**`."""
+    noted, site.noted = site.noted, None
+    inputs: list[Lineage | None] = []
+    named = {}
+    for position, (keyword, operand) in enumerate(zip(site.keywords, site.operands, strict=True)):
+        whole, lineage = noted.get(position, (None, None))
+        if keyword == "**":
+            keys = [key for key in whole if key in kwargs] if is_a(whole, dict) else ()
+            named.update({key: containers.item(whole, lineage, key, kwargs[key]) for key in keys})
+        elif keyword == "*":
+            if is_a(whole, SEQUENCES):
+                inputs += [each for _, each in containers.items_of(whole, lineage)]
+            elif (stream := containers.stream_of(whole, lineage)) and shape_of(whole):
+                values = args[len(inputs) :][: shape_of(whole)[0]]
+                inputs += [stream(at, value) for at, value in enumerate(values)]
+            else:
+                break
+        elif keyword is not None:
+            named[keyword] = lookup(kwargs[keyword], operand)
+        elif len(inputs) < len(args):
+            inputs.append(lookup(args[len(inputs)], operand))
+    inputs = inputs[: len(args)] + [lookup(value) for value in args[len(inputs) :]]
+    return inputs, {key: named.get(key) or lookup(value) for key, value in kwargs.items()}
+
+
+def begin_call(
+    site: Site, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Op | None:
+    """`None` for the length of some rows, which cannot matter and is asked for very often."""
+    if site.noted is not None:
+        return describe(site, function, args, kwargs, *_unpacked(site, args, kwargs))
+    if function is len and args and (entry := TABLE.get(id(args[0]))):
+        lineage = entry.lineage
+        if lineage is not None and not (lineage.counted or lineage.ancestry.scores):
+            return None
+    inputs = list(map(lookup, args, site.operands)) if args else []
+    named = NO_KEYWORDS
+    if kwargs:
+        found = map(lookup, kwargs.values(), site.operands[len(args) :])
+        named = dict(zip(kwargs, found, strict=False))
+    return describe(site, function, args, kwargs, inputs, named)
+
+
+def describe(
+    site: Site,
+    function: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    inputs: Sequence[Lineage | None],
+    named: Mapping[str, Lineage | None],
+) -> Op:
+    while type(function) is functools.partial:
+        inputs = [*map(lookup, function.args), *inputs]
+        named = {**{key: lookup(value) for key, value in function.keywords.items()}, **named}
+        function, args, kwargs = (
+            function.func,
+            (*function.args, *args),
+            {**function.keywords, **kwargs},
+        )
+    route, receiver = route_of(site, function)
+    op = Op(site, function, args, inputs, kwargs, route.name)
+    op.named = named
+    if receiver is not None:
+        op.receiver, op.own = receiver, lookup(receiver, site.receiver)
+        if not site.name and receiver is not function:
+            # A bound method that was kept in a name takes along the choice of its object.
+            if taken := lookup(function, site.receiver):
+                op.own = decided(op.own, taken.learned)
+    op.tracked = op.own is not None or any(inputs) or (bool(named) and any(named.values()))
+    if route.is_user:
+        op.is_user, op.finish = True, _user_call
+        if receiver is not None:
+            handwritten.before_method(op)
+        return op
+    op.finish = route.finish or _unknown_call
+    if route.prepare:
+        route.prepare(op)
+    elif route.finish is None and op.tracked:
+        unknown.before_call(op)
+    return op
+
+
+def _user_call(op: Op) -> Lineage | None:
+    if is_a(op.function, type):
+        return unknown.constructed(op) if op.tracked or op.control else None
+    is_returned, lineage = operators.returned(op)
+    op.fresh = False
+    if op.tracked and not op.summarised:
+        lineage = handwritten.after_function(op, lineage)
+    if op.receiver is not None:
+        lineage = handwritten.after_method(op, lineage)
+        if (
+            op.own is not None
+            and op.result is not op.receiver
+            and not (lineage and lineage.ancestry.scores)
+        ):
+            lineage = decided(lineage, decisions_in(op.own.learned))
+    ran_plain = not (is_returned or op.entered) and op.tracked and op.result is not None
+    if (
+        ran_plain
+        and lineage is None
+        and not is_a(op.result, (types.GeneratorType, types.CoroutineType))
+    ):
+        op.fresh = True
+        return learning(sources.opaque(op.site, f"{op.name}(), which ran untraced"))
+    return lineage
+
+
+def _unknown_call(op: Op) -> Lineage | None:
+    is_returned, lineage = operators.returned(op)
+    if is_returned:
+        # A decorator or a cache, in front of the user's own function.
+        return lineage
+    if is_a(op.function, type) and kind_of(op.result) is None:
+        return unknown.constructed(op)
+    known = lookup(op.result)
+    if not is_empty(known) and op.result is not op.receiver:
+        op.fresh = False
+        return known
+    return unknown.call(op)

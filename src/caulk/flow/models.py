@@ -1,0 +1,357 @@
+"""Fits, predictions and transformations, as the library summaries describe them."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from caulk.flow import algebra, events
+from caulk.flow.containers import items_of
+from caulk.flow.kinds import (
+    CONTAINERS,
+    is_a,
+    is_data,
+    is_scalar,
+    kind_of,
+    number_of,
+    shape_of,
+    state_of,
+)
+from caulk.flow.operation import Op
+from caulk.flow.session import RUN
+from caulk.flow.sources import examine, opaque
+from caulk.flow.table import TABLE, entry_for, put, sweep
+from caulk.lineage.decisions import Decision, decisions_in
+from caulk.lineage.influences import (
+    NOTHING,
+    SELECTION,
+    Column,
+    Growing,
+    Influence,
+    Kind,
+    Learned,
+    clock,
+    merge_all,
+    merged,
+    only,
+    spread,
+    upstream,
+)
+from caulk.lineage.sites import Site
+from caulk.lineage.values import (
+    DATA,
+    ONE_ROW,
+    PREDICTION,
+    Ancestry,
+    Lineage,
+    Predictor,
+    blend,
+    new_column,
+)
+
+
+class Fitted(NamedTuple):
+    """The detail in the lineage of a model whose fit we saw."""
+
+    settings: Learned
+    """The influences on its hyper-parameters, which a refit keeps."""
+    version: int
+
+
+class Dataset(NamedTuple):
+    """The detail in the lineage of a library's own container of rows."""
+
+    labels: Lineage | None
+
+
+def fitted_of(lineage: Lineage | None) -> Fitted | None:
+    return lineage.detail if lineage is not None and type(lineage.detail) is Fitted else None
+
+
+def settings_of(lineage: Lineage | None, value: Any = None) -> Learned:
+    """What an object or argument passes on to a model that is fitted anew."""
+    if lineage is None:
+        return NOTHING
+    if fitted := fitted_of(lineage):
+        entry = TABLE.get(id(value))
+        own = entry.lineage.learned if entry and entry.lineage else lineage.learned
+        return merged(fitted.settings, {i: None for i in lineage.learned if i not in own})
+    if lineage.many_rows:
+        return decisions_in(lineage.learned)
+    # A count of classes or of words is vocabulary, though it was found with `max`.
+    is_count = is_scalar(value) and not is_a(value, float)
+    return only(lineage.learned, ("decision", "opaque")) if is_count else lineage.learned
+
+
+def settings_in(op: Op, values: Sequence[Any], depth: int = 3) -> Learned:
+    """The same for several, and for whatever they hold."""
+
+    def walk(value: Any, lineage: Lineage | None, depth: int) -> Iterator[Learned]:
+        yield settings_of(lineage, value)
+        if depth and is_a(value, CONTAINERS) and len(value) <= 256:
+            for each, held in items_of(value, lineage):
+                yield from walk(each, held, depth - 1)
+
+    found = (each for value in values for each in walk(value, op.lineage(value), depth))
+    return spread(merge_all(found), None)
+
+
+def configure(model: Any, learned: Learned) -> None:
+    """Give `model` settings. A line that decides again replaces its earlier decision."""
+    if not learned:
+        return
+    entry = entry_for(model)
+    if entry is None:
+        return
+    current = entry.lineage or Lineage()
+    sites = {influence.place.site for influence in learned}
+
+    def renewed(old: Learned) -> Learned:
+        # A search fits and decides in one call, and its fit is no earlier decision.
+        kept = {i: rows for i, rows in old.items() if i.kind == "fit" or i.place.site not in sites}
+        return {**kept, **learned}
+
+    changed = current.but(ancestry=current.ancestry._replace(learned=renewed(current.learned)))
+    if fitted := fitted_of(current):
+        changed = changed.but(detail=fitted._replace(settings=renewed(fitted.settings)))
+    entry.lineage = changed
+
+
+def narrowed(
+    op: Op, value: Any, *, rows: Any = None, columns: Sequence[Any] | None = None, like: Any = None
+) -> Lineage | None:
+    """The lineage of a data argument, cut down to the rows and columns that the library uses."""
+    if type(value) in (list, tuple, dict) and 0 < len(value) <= 16:
+        # Several inputs of one model, each with all the rows.
+        inputs = list(value.values() if type(value) is dict else value)
+        if all(is_data(each) and len(shape_of(each)) > 1 for each in inputs):
+            found = [op.rows(inputs[0], like)]
+            found += [op.rows(each, found[0]) for each in inputs[1:]]
+            whole = found[0] and found[0].bare(
+                ancestry=blend(each.ancestry for each in found if each)
+            )
+            return _cut(whole, rows, op.site)
+    lineage = op.rows(value, like)
+    if lineage is not None and columns is not None:
+        lineage = _some_columns(lineage, columns)
+    return _cut(lineage, rows, op.site)
+
+
+def _cut(lineage: Lineage | None, rows: Any, site: Site) -> Lineage | None:
+    if lineage is None or rows is None or lineage.rows is None:
+        return lineage
+    return lineage.but(rows=lineage.rows.take(rows, site), index=None)
+
+
+def _some_columns(lineage: Lineage, columns: Sequence[Any]) -> Lineage:
+    if lineage.columns is None:
+        return lineage.bare(ancestry=new_column(lineage.ancestry, same_row=False))
+    names = {} if lineage.names is None else {name: at for at, name in enumerate(lineage.names)}
+    width = len(lineage.columns)
+    if len(columns) == width and all(str(each) in ("True", "False") for each in columns):
+        columns = [at for at, each in enumerate(columns) if each]
+    positions = [names.get(each) if is_a(each, str) else int(each) for each in columns]
+    ancestries = tuple(lineage.columns[at] for at in positions if at is not None and at < width)
+    return lineage.but(columns=ancestries, names=None)
+
+
+def labels_of(op: Op, labels: Any, data: Lineage | None, rows: Any = None) -> Lineage | None:
+    if labels is None or is_a(labels, str):
+        held = data.detail.labels if data is not None and type(data.detail) is Dataset else None
+        return _cut(held, rows, op.site)
+    return narrowed(op, labels, rows=rows, like=data if rows is None else None)
+
+
+def from_labels(labels: Lineage | None, value: Any) -> Learned:
+    """What a model inherits from its labels."""
+    if labels is None:
+        return NOTHING
+    learned = upstream(spread(labels.learned, labels.rows))
+    kind = kind_of(value)
+    if kind is None or kind.is_discrete(value):
+        # Classes cut at the median are the definition of the task, not a step of the model.
+        return {i: None for i in learned if i.kind != "statistic"}
+    return learned
+
+
+def fit(op: Op, event: events.Fit) -> None:
+    RUN.events += 1
+    sweep()
+    model = event.model
+    settings = merged(settings_in(op, [model, *event.using]), op.control)
+    learned = settings
+    kept = [op.lineage(each) for each in event.keeps]
+    if event.kind not in ("stateless", "vocabulary"):
+        examine(event.on, op.rows(event.on))
+        data = narrowed(op, event.on, rows=event.rows, columns=event.columns)
+        labels = labels_of(op, event.labels, data, event.rows)
+        learned = merge_all([learned, _training(op, event, data, labels, kept)])
+    elif any(kept):
+        learned = merge_all([learned, *(each.learned for each in kept if each)])
+    for each, lineage in zip(event.keeps, kept, strict=True):
+        if each is not model and not fitted_of(lineage) and event.kind == "calibrator":
+            learned = merged(learned, opaque(op.site, "a model whose training was not seen"))
+    put(model, Lineage(Ancestry(learned), detail=Fitted(settings, clock())))
+
+
+def _training(
+    op: Op,
+    event: events.Fit,
+    data: Lineage | None,
+    labels: Lineage | None,
+    kept: Sequence[Lineage | None],
+) -> Learned:
+    what = event.what or type(event.model).__name__
+    earlier = merge_all(each.learned for each in kept if each)
+    if data is None or data.rows is None:
+        return merged(earlier, opaque(op.site, f"the data that {what} was fitted on"))
+    inherited = [upstream(spread(data.learned, data.rows)), from_labels(labels, event.labels)]
+    influence: Influence
+    if event.kind == "calibrator":
+        influence = Decision(op.place, "calibration", data.rows.set)
+        influence.certain = True
+    else:
+        kind: Kind = "fit" if event.kind == "predictor" else "preprocessing"
+        previous = next((i for i in earlier if i.kind == kind and i.place.site is op.site), None)
+        if previous is not None or any(each is event.model for each in event.keeps):
+            influence = Growing(kind, op.place, what, data.rows, previous)
+            earlier = {i: rows for i, rows in earlier.items() if i is not previous}
+        elif kind == "fit":
+            influence = Influence("fit", op.place, what, data.rows)
+        else:
+            influence = algebra.learn(kind, op.site, what, data.rows, data.ancestry.origin)
+        influence.supervised = labels is not None
+        influence.slight = event.slight
+        if event.rows is not None and (whole := op.rows(event.on)) and whole.rows is not None:
+            influence.offered = whole.rows.set
+    return merge_all([earlier, *inherited, {influence: None}])
+
+
+def chosen_on(
+    op: Op, data: Lineage | None, what: str, rivals: Sequence[float] = (), best: Any = None
+) -> Learned:
+    """The choice that a library made by the rows of `data`."""
+    if data is None or data.rows is None:
+        return opaque(op.site, f"the data that chose the {what}")
+    decision = Decision(op.place, what, data.rows.set)
+    decision.certain, decision.best = True, number_of(best)
+    decision.among(rivals)
+    return {decision: None}
+
+
+def choose(op: Op, event: events.Choice) -> None:
+    data = narrowed(op, event.by, rows=event.rows)
+    learned = chosen_on(op, data, event.what, event.rivals, event.best)
+    if event.lasting:
+        configure(event.model, learned)
+    elif entry := entry_for(event.model):
+        entry.taint(learned)
+
+
+def _fitted_parts(value: Any, depth: int = 4) -> Iterator[Any]:
+    """The fitted models inside one that was put together from them."""
+    entry = TABLE.get(id(value))
+    if entry is not None and fitted_of(entry.lineage):
+        yield value
+    elif depth and not (is_scalar(value) or is_data(value) or callable(value)):
+        inner = value if type(value) in (list, tuple) else state_of(value).values()
+        for each in list(inner)[:64] if not is_a(value, types.ModuleType) else ():
+            yield from _fitted_parts(each, depth - 1)
+
+
+def _model(op: Op, model: Any) -> tuple[Learned, Fitted | None]:
+    lineage = op.lineage(model)
+    own = lineage.learned if lineage else NOTHING
+    if fitted := fitted_of(lineage):
+        return own, fitted
+    parts = [lineage for part in _fitted_parts(model) if (lineage := op.lineage(part))]
+    learned = merge_all([own, *(part.learned for part in parts)])
+    return learned, fitted_of(parts[-1]) if parts else None
+
+
+def features_of(data: Lineage) -> dict[Column, Site | None]:
+    """Each cell that reaches the model, and the line that put it among the features."""
+    if data.columns is None:
+        return dict.fromkeys(data.ancestry.origin, data.site or data.ancestry.site)
+    return {SELECTION: data.site} | {
+        column: data.site
+        if ancestry.column is column and not ancestry.site
+        else ancestry.site or data.site
+        for ancestry in data.columns
+        for column in ancestry.origin
+    }
+
+
+def _one_per_row(data: Lineage, ancestry: Ancestry, result: Any) -> Lineage:
+    shape = shape_of(result)
+    if data.rows is None:
+        return Lineage(ancestry)
+    if data.axis == ONE_ROW and shape[:1] != (1,):
+        return Lineage(ancestry, rows=data.rows, axis=ONE_ROW)
+    return Lineage(ancestry, rows=data.rows)
+
+
+def prediction(op: Op, model: Any, data: Lineage | None, result: Any = None) -> Lineage:
+    RUN.events += 1
+    learned, fitted = _model(op, model)
+    if fitted is None:
+        learned = merged(learned, opaque(op.site, "a model whose training was not seen"))
+    elif all(influence.kind != "fit" for influence in learned):
+        # A selector that wraps a model, such as RFE, predicts too.
+        own = max(only(learned, ("preprocessing",)), key=lambda each: each.time, default=None)
+        learned = {(each.as_fit if each is own else each): rows for each, rows in learned.items()}
+    # `argmin` gives a number of rounds as one of numpy's integers.
+    options = [v for v in op.kwargs.values() if type(v).__name__ in ("int", "int64", "tuple")]
+    version = hash((fitted.version if fitted else id(model), repr(options) if options else None))
+    learned = merged(learned, settings_in(op, options))
+    entry = entry_for(model)
+    predictor = Predictor(version, features_of(data) if data else {}, (entry,) if entry else ())
+    if data is None:
+        return Lineage(Ancestry(learned, PREDICTION, predictor=predictor))
+    ancestry = Ancestry(merged(upstream(data.learned), learned), PREDICTION, predictor=predictor)
+    return _one_per_row(data, ancestry, result)
+
+
+def predict(op: Op, event: events.Predict) -> Lineage:
+    examine(event.on, op.rows(event.on))
+    data = narrowed(op, event.on, columns=event.columns)
+    lineage = prediction(op, event.model, data, event.into)
+    if is_a(event.into, types.GeneratorType):
+        # Staged predictions: each stage is a rival of the others.
+        predictor = lineage.ancestry.predictor
+        assert predictor is not None
+        return Lineage(
+            stream=lambda stage: lineage.but(
+                ancestry=lineage.ancestry._replace(
+                    predictor=predictor._replace(version=predictor.version + stage)
+                )
+            )
+        )
+    return lineage
+
+
+def transform(op: Op, event: events.Transform) -> Lineage | None:
+    learned = NOTHING
+    if is_data(event.model):
+        other = op.data(event.model)
+        learned = algebra.statistic(other, op.site, f"{op.name}()").learned if other else NOTHING
+    elif event.model is not None:
+        learned = upstream(_model(op, event.model)[0])
+    for _, returned in op.returns or ():
+        # A function of the user's inside the transformer may apply statistics of its own.
+        learned = merged(learned, returned.learned if returned else NOTHING)
+    known = op.data(event.on)
+    if known is not None and known.rows is None and (known.ancestry.scores or op.name[:3] == "inv"):
+        return known.plus(learned)
+    examine(event.on, op.rows(event.on))
+    data = narrowed(op, event.on, columns=event.columns)
+    if data is None:
+        return None
+    shape = shape_of(event.into)
+    if event.columnwise and data.columns and shape[1:] == (len(data.columns),):
+        return data.but(names=None, index=None, axis=0, detail=None).plus(learned)
+    ancestry = data.ancestry.plus(learned)
+    if ancestry.column is None and ancestry.role == DATA:
+        ancestry = new_column(ancestry)
+    return _one_per_row(data, ancestry, event.into).but(site=data.site)

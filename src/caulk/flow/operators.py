@@ -1,0 +1,289 @@
+"""Operators, subscripts, attributes and stores, on data and on everything else."""
+
+from __future__ import annotations
+
+import collections
+import types
+from typing import Any
+
+from caulk.flow import algebra, branches, choices, containers, models, output
+from caulk.flow.kinds import (
+    SEQUENCES,
+    is_a,
+    is_data,
+    is_scalar,
+    is_users_class,
+    kind_of,
+    shape_of,
+    state_of,
+)
+from caulk.flow.operation import Op
+from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for, write
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import merge_all, restricted, spread
+from caulk.lineage.sites import Site
+from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, Predictor
+
+# What a model's attribute says of its input's form, and not of its rows.
+_VOCABULARY = ("classes_", "categories_", "feature_names_in_", "n_features_in_", "n_classes_")
+_CODE = (types.MethodType, types.FunctionType, types.BuiltinFunctionType, type, types.ModuleType)
+
+
+def returned(op: Op) -> tuple[bool, Lineage | None]:
+    """Whether the user's code produced the result, and with what lineage."""
+    for value, lineage in reversed(op.returns or ()):
+        if value is op.result:
+            op.fresh = False
+            return True, lineage
+    return False, None
+
+
+def _position(key: Any) -> Any:
+    """`None` where only the user's own `__index__` could tell, which must not run twice."""
+    return None if is_users_class(type(key)) and not is_a(key, int) else key.__index__()
+
+
+def getitem(op: Op) -> Lineage | None:
+    (container, key), (own, by) = op.args, op.inputs
+    if kind := kind_of(container):
+        return kind.getitem(op)
+    is_users, lineage = returned(op)
+    if is_users:
+        return lineage
+    op.fresh = False
+    picks = choices.by_key([by], op.site, columns=True)
+    if is_a(container, SEQUENCES):
+        if type(key) is slice:
+            op.fresh = True
+            lineage = _sliced(op, container, own, key)
+        else:
+            lineage = containers.item(container, own, _position(key), op.result)
+        if op.site.literal or (type(key) is slice and len(op.result) < len(container)):
+            lineage = choices.top(lineage, own.ancestry.order if own else None)
+    elif is_a(container, dict):
+        lineage = containers.item(container, own, key, op.result)
+    elif own is not None and own.stream is None:
+        lineage = lookup(op.result) or containers.picked(own, op.result)
+    if by is not None and by.axis == ONE_ROW and by.rows is not None:
+        if is_empty(lineage) or (
+            lineage is not None and lineage.rows is None and not lineage.ancestry.scores
+        ):
+            return choices.looked_up(lineage, by, op.result)
+    return decided(lineage, picks)
+
+
+def _sliced(op: Op, items: Any, own: Lineage | None, key: slice) -> Lineage | None:
+    if own is not None and own.rows is not None:
+        if containers.is_columnar(items, own):
+            return own.but(rows=own.rows.take(key, op.site), index=None)
+        if own.axis == ONE_ROW:
+            fits = own.columns is not None and len(own.columns) == len(items)
+            return (
+                own.but(columns=own.columns[key], names=None)
+                if fits and own.columns
+                else own.bare()
+            )
+    slots = containers.slots_of(items, own)
+    if op.result is not items:
+        containers.set_slots(op.result, slots and slots[key])
+    return None if is_empty(own) else own
+
+
+def getattribute(op: Op) -> Lineage | None:
+    (owner, name), own = op.args, op.inputs[0]
+    if kind := kind_of(owner):
+        return kind.getattr(op)
+    is_users, lineage = returned(op)
+    if is_users:
+        return decided(lineage, decisions_in(own.learned)) if own else lineage
+    op.fresh = False
+    if own is not None and type(op.result) is types.MethodType:
+        # `predict = best.predict` takes along the choice of `best`.
+        entry = TABLE.get(id(owner))
+        known = entry.lineage.learned if entry and entry.lineage else {}
+        return decided(None, {i: None for i in decisions_in(own.learned) if i not in known})
+    if own is None or is_a(op.result, _CODE):
+        return None
+    if is_a(owner, tuple) and name in (fields := getattr(type(owner), "_fields", ())):
+        return containers.item(owner, own, fields.index(name), op.result)
+    if is_a(owner, dict) and name in owner and not is_empty(lookup(op.result)):
+        return containers.item(owner, own, name, op.result)
+    found = containers.item(owner, TRACKED, name, op.result)
+    if own is TRACKED or (found is not None and found.ancestry.scores):
+        return found
+    if is_scalar(owner) or own.ancestry.scores or own.axis == ONE_ROW:
+        return own.bare()
+    if name in _VOCABULARY:
+        return None
+    if not is_empty(found) or is_users_class(type(owner)):
+        return (
+            decided(found, decisions_in(own.learned))
+            if not is_data(op.result) or not found or not found.many_rows
+            else found
+        )
+    op.fresh = is_data(op.result) and name not in state_of(owner)
+    if own.many_rows and own.rows is not None and shape_of(op.result)[:1] == (len(own.rows),):
+        return own.bare()
+    fitted = models.fitted_of(own)
+    return Lineage(
+        Ancestry(spread(own.learned, own.rows), predictor=fitted and Predictor(fitted.version))
+    )
+
+
+def _joined_sequences(op: Op) -> Lineage | None:
+    left, right = op.args
+    if op.name in ("add", "iadd") and is_a(right, SEQUENCES):
+        # `+=` has already lengthened the left one.
+        old = op.result[: len(op.result) - len(right)]
+        first = _slots_before(left, old, op.inputs[0])
+        second = containers.slots_of(right, op.inputs[1])
+        if first or second:
+            slots = [*(first or [None] * len(old)), *(second or [None] * len(right))]
+            containers.set_slots(op.result, slots)
+    elif op.name == "iadd":
+        extend(left, op.inputs[0], right, op.inputs[1], op.site)
+    elif op.name in ("mul", "imul"):
+        items, own = (left, op.inputs[0]) if is_a(left, SEQUENCES) else (right, op.inputs[1])
+        if op.name == "mul" and items and (once := containers.slots_of(items, own)):
+            containers.set_slots(op.result, once * (len(op.result) // len(items)))
+    learned = merge_all(each.learned for each in op.inputs if each and each.rows is None)
+    return decided(None, learned)
+
+
+def _slots_before(items: Any, old: Any, lineage: Lineage | None) -> Any:
+    """The slots that a list had when it held only `old`."""
+    if containers.is_columnar(old, lineage):
+        return containers.slots_of(old, lineage)
+    entry = TABLE.get(id(items))
+    slots = entry.slots if entry and type(entry.slots) is list else None
+    return slots if slots is None or len(slots) == len(old) else containers.rematched(slots, old)
+
+
+def append(items: list[Any], own: Lineage | None, slots: list[Any]) -> None:
+    """`items` has just grown by as many items as `slots` has."""
+    entry = TABLE.get(id(items))
+    if entry is None and not any(slots):
+        return
+    count = len(items) - len(slots)
+    earlier = (
+        entry.slots if entry and type(entry.slots) is list and len(entry.slots) == count else None
+    )
+    if earlier is not None:
+        earlier += slots
+    else:
+        earlier = _slots_before(items, items[:count], own) or [None] * count
+        containers.set_slots(items, earlier + slots)
+
+
+def extend(items: Any, own: Lineage | None, more: Any, lineage: Lineage | None, site: Site) -> None:
+    if lineage is not None and type(lineage.detail) is list:
+        pairs = lineage.detail[-len(items) :]
+        append(items, own, [slot_for(value, each) for value, each in pairs])
+        return
+    count = (shape_of(more) or (0,))[0]
+    if not count or count > len(items):
+        return
+    added = items[-count:]
+    if lineage is not None and lineage.rows is None and not is_empty(lineage):
+        slots: Any = [slot_for(each, containers.picked(lineage, each)) for each in added]
+    else:
+        slots = containers.slots_of(more if is_a(more, SEQUENCES) else added, lineage)
+    append(items, own, list(slots or [None] * count))
+
+
+def arithmetic(op: Op) -> Lineage | None:
+    is_users, lineage = returned(op)
+    if is_users:
+        return lineage
+    left, result = op.args[0], op.result
+    if (kind := kind_of(result)) and not kind.is_data and (built := kind.operated(op)):
+        return built
+    if type(result) in (float, int, bool):
+        return algebra.combine(op.name, [*zip(op.args, op.inputs, strict=True)], result, op.site)
+    if is_a(result, str):
+        return output.formatted(op.arguments())
+    if is_a(result, SEQUENCES):
+        return _joined_sequences(op)
+    if is_a(result, (dict, set)):
+        found = [containers.gather(value, each, op.site) for value, each in op.arguments()]
+        return decided(
+            None, merge_all(each.learned for each in found if each and each.rows is None)
+        )
+    pairs = [(v, containers.gather(v, each, op.site)) for v, each in op.arguments()]
+    pairs = [(value, None if is_empty(each) else each) for value, each in pairs]
+    if op.name in ("matmul", "imatmul"):
+        return algebra.contracted(pairs, result, op.site, "a matrix product")
+    lineage = algebra.combine(op.name, pairs, result, op.site)
+    kind = kind_of(result)
+    if lineage is not None and kind is not None:
+        lineage = kind.aligned(op, lineage)
+        if result is left:
+            changed_in_place(left, pairs[0][1], decided(lineage, op.control) or lineage)
+    return lineage
+
+
+def changed_in_place(target: Any, old: Lineage | None, new: Lineage) -> None:
+    added = {i: rows for i, rows in new.learned.items() if old is None or i not in old.learned}
+    write(target, new, restricted(added, new.rows) if added and new.rows is not None else added)
+
+
+def store_item(op: Op) -> None:
+    """`container[key] = value` is about to happen."""
+    (container, key, value), (own, by, lineage) = op.args, op.inputs
+    if kind := kind_of(container):
+        kind.setitem(op)
+    elif is_a(container, dict):
+        containers.set_slot(container, key, value, lineage)
+        if by is not None and by.rows is None and by.learned and type(key) is str:
+            put(
+                container,
+                decided(own if own is not TRACKED else None, decisions_in(by.learned)) or TRACKED,
+            )
+    elif type(container) is list and type(key) is not slice:
+        slot, slots = slot_for(value, lineage), containers.slots_of(container, own)
+        if (position := _position(key)) is None:
+            return
+        if (slot or slots) and -len(container) <= position < len(container):
+            if own is not None and own.axis == ONE_ROW and own.rows is not None:
+                put(container, own.plus(lineage.learned) if lineage else own)
+                return
+            is_new = slots is None or containers.is_columnar(container, own)
+            slots = slots or [None] * len(container)
+            slots[position] = slot
+            if is_new:
+                containers.set_slots(container, slots)
+
+
+def store_attribute(op: Op) -> None:
+    (owner, name, value), lineage = op.args, op.inputs[2]
+    if kind := kind_of(owner):
+        kind.setattr(op)
+        return
+    containers.set_slot(owner, name, value, lineage)
+    if lineage is not None and not lineage.ancestry.scores and not is_users_class(type(owner)):
+        # `model.C = best_c`
+        models.configure(owner, decisions_in(lineage.learned))
+
+
+def current(container: Any, key: Any, is_attribute: bool) -> Any:
+    """What a plain container or object holds now, or `None`."""
+    if is_attribute:
+        return state_of(container).get(key)
+    if is_a(container, dict):
+        return dict.get(container, key) if containers.is_plain_key(key) else None
+    if is_a(container, (list, collections.deque)) and is_scalar(key) and type(key) is not slice:
+        return container[key] if -len(container) <= key < len(container) else None
+    return None
+
+
+def counter_step(site: Site, keys: list[Lineage | None], step: Lineage | None) -> Lineage | None:
+    """The lineage of what `table[key] += step` adds: a score, if a row's outcome selects it."""
+    if step is not None:
+        return step
+    rows = [
+        (None, each) for each in (*keys, branches.condition(site)) if each and each.axis == ONE_ROW
+    ]
+    outcome = algebra.combine("and_", rows, None, site) if rows else None
+    if outcome is not None and outcome.ancestry.role == ERROR:
+        return algebra.hand_written(outcome, site)
+    return None

@@ -1,0 +1,81 @@
+"""Scores that reach the user, and the strings that carry them there."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from caulk.flow import containers
+from caulk.flow.kinds import CONTAINERS, is_a, is_scalar, kind_of, number_of, state_of
+from caulk.flow.session import RUN
+from caulk.flow.table import TABLE
+from caulk.lineage.decisions import Decision, decisions_in
+from caulk.lineage.influences import merge_all
+from caulk.lineage.sites import Site
+from caulk.lineage.values import Ancestry, Lineage
+
+Pairs = Iterable[tuple[Any, Lineage | None]]
+
+_MOST_ITEMS = 5000
+
+
+def _ancestries(pairs: Pairs, depth: int = 4) -> Iterator[Ancestry]:
+    """The ancestry of each value that would appear in the text, however deep it lies."""
+    for value, lineage in pairs:
+        if lineage is not None:
+            yield _as_shown(lineage.ancestry, value)
+        if not depth or is_scalar(value) or kind_of(value) or (lineage and lineage.many_rows):
+            continue
+        if is_a(value, CONTAINERS):
+            if len(value) <= _MOST_ITEMS or id(value) in TABLE:
+                yield from _ancestries(
+                    containers.items_of(value, lineage)[-_MOST_ITEMS:], depth - 1
+                )
+        elif lineage is not None and type(lineage.detail) is list:
+            yield from _ancestries(lineage.detail, depth - 1)
+        elif dataclasses.is_dataclass(type(value)) or type(value).__name__.endswith("Namespace"):
+            fields = itertools.islice(state_of(value).items(), 100)
+            inner = [(each, containers.item(value, lineage, name, each)) for name, each in fields]
+            yield from _ancestries(inner, depth - 1)
+
+
+def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
+    if any(score.loose for score in ancestry.scores) and (number := number_of(value)) is not None:
+        shown = (s.but(value=number, loose=False) if s.loose else s for s in ancestry.scores)
+        return ancestry._replace(scores=tuple(shown))
+    return ancestry
+
+
+def formatted(pairs: Pairs) -> Lineage | None:
+    """The lineage of a string made from these values."""
+    pairs = list(pairs)
+    ancestries = list(_ancestries(pairs))
+    scores = tuple(dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores))
+    learned = merge_all(decisions_in(ancestry.learned) for ancestry in ancestries)
+    if scores:
+        return Lineage(Ancestry(learned, scores=scores))
+    for value, lineage in [*pairs]:
+        if lineage is not None and type(lineage.detail) is list:
+            pairs += lineage.detail[:1]
+        elif lineage is not None and is_a(value, (list, tuple)) and value:
+            pairs.append((value[0], containers.item(value, lineage, 0, value[0])))
+    row = next((each for _, each in pairs if each and each.axis < 0), None)
+    return row.bare() if row else Lineage(Ancestry(learned)) if learned else None
+
+
+def show(pairs: Pairs, site: Site, *, plotted: bool = False) -> None:
+    pairs = list(pairs)
+    ancestries = list(_ancestries(pairs))
+    scores = dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores)
+    for score in scores:
+        RUN.ledger.show(score, site, plotted)
+    for value, lineage in pairs:
+        if lineage is not None and lineage.rows is None and is_scalar(value):
+            for influence in lineage.learned:
+                if isinstance(influence, Decision):
+                    RUN.ledger.named.setdefault(influence, site)
+    if RUN.on_show:
+        for score in scores:
+            RUN.on_show(score)

@@ -1,0 +1,98 @@
+"""What describes a callee: the user's own code, a handler, a summary, or nothing."""
+
+from __future__ import annotations
+
+import functools
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from caulk.flow import summaries
+from caulk.flow.calls import SUMMARIES, Callee, identify
+from caulk.flow.kinds import is_a, is_users_class
+from caulk.flow.operation import HANDLERS, PREPARERS, Handler, Op
+from caulk.flow.session import RUN
+from caulk.lineage.sites import Site
+from caulk.lineage.values import Lineage
+
+_METHOD, _BUILT_IN = types.MethodType, types.BuiltinMethodType
+
+
+def summarise(summary: Any, op: Op) -> Lineage | None:
+    return summaries.apply(op, summary(op))
+
+
+@functools.lru_cache(maxsize=4096)
+def _described(callee: Callee, version: int) -> tuple[Callable[[Op], None] | None, Handler | None]:
+    handled, summarised = HANDLERS.ranked(callee), SUMMARIES.ranked(callee)
+    finish = handled[1] if handled else None
+    if summarised and (handled is None or summarised[0] < handled[0]):
+        finish = functools.partial(summarise, summarised[1])
+    return PREPARERS.find(callee), finish
+
+
+@functools.lru_cache(maxsize=1024)
+def _call_method(cls: type) -> Any:
+    return next((vars(c)["__call__"] for c in cls.__mro__ if "__call__" in vars(c)), None)
+
+
+def _is_users(function: Any, callee: Callee) -> bool:
+    if type(function) is _METHOD:
+        function = function.__func__
+    elif callee.name == "__call__" and callee.owner is not None:
+        function = _call_method(callee.owner)
+    if type(function) is types.FunctionType:
+        return function.__code__.co_filename in RUN.files or "__caulk__" in function.__globals__
+    return is_a(function, type) and is_users_class(function)
+
+
+def _reference(function: Any) -> Callable[[], Any]:
+    """Weak where it can be: a closure may hold data that the script means to free."""
+    return weakref.ref(function) if type(function).__weakrefoffset__ else lambda: function
+
+
+class Route:
+    """Where a call goes, and how to know its callee when the line runs again."""
+
+    __slots__ = ("finish", "function", "is_user", "kind", "name", "owner", "prepare", "version")
+
+    def __init__(self, site: Site, function: Any, callee: Callee, receiver: Any) -> None:
+        self.kind = type(function)
+        self.owner = None if receiver is None else type(receiver)
+        self.function: Callable[[], Any] = lambda: None
+        if receiver is None or self.kind is _METHOD:
+            self.function = _reference(function if receiver is None else function.__func__)
+        self.version = version = HANDLERS.version + SUMMARIES.version + PREPARERS.version
+        self.name = callee.name
+        self.is_user = _is_users(function, callee)
+        self.prepare, self.finish = (None, None) if self.is_user else _described(callee, version)
+        is_renamed = receiver is not None and site.name not in ("", callee.name)
+        if is_renamed and self.finish is None and not self.is_user:
+            # A decorator has hidden the method's name.
+            self.name = site.name
+            self.prepare, self.finish = _described(callee._replace(name=site.name), version)
+
+
+def route_of(site: Site, function: Any) -> tuple[Route, Any]:
+    """The route of a call, and the object that the callee is bound to."""
+    route, kind = site.route, type(function)
+    if (
+        route is not None
+        and route.kind is kind
+        and route.version == HANDLERS.version + SUMMARIES.version + PREPARERS.version
+    ):
+        if route.owner is None:
+            if route.function() is function:
+                return route, None
+        elif route.owner is kind:
+            return route, function
+        elif kind is _METHOD:
+            if type(function.__self__) is route.owner and function.__func__ is route.function():
+                return route, function.__self__
+        elif kind is _BUILT_IN:
+            if type(function.__self__) is route.owner and function.__name__ == route.name:
+                return route, function.__self__
+    callee, receiver = identify(function)
+    site.route = Route(site, function, callee, receiver)
+    return site.route, receiver

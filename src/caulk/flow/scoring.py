@@ -1,0 +1,175 @@
+"""Scores that libraries compute: metrics, cross-validation and searches."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from caulk.flow import algebra, assembly, events, models, output
+from caulk.flow.kinds import is_data, kind_of, number_of, shape_of
+from caulk.flow.operation import Op
+from caulk.flow.session import RUN
+from caulk.flow.sources import examine, opaque
+from caulk.flow.table import entry_for, lookup, put
+from caulk.lineage.decisions import Decision, decided, decisions_in
+from caulk.lineage.influences import Influence, clock, merge_all, merged, spread, upstream
+from caulk.lineage.lazy import np
+from caulk.lineage.rows import NO_ROWS
+from caulk.lineage.scores import Part, Score
+from caulk.lineage.values import PREDICTION, Ancestry, Lineage, Predictor
+
+_MOST_ROWS_TO_RESCORE = 1_000_000
+
+
+def _is_truth_first(truth: Lineage | None, predicted: Lineage | None) -> bool:
+    """Many scripts pass the two the other way round, which most metrics do not mind."""
+    if truth is None or not truth.ancestry.predictor or truth.ancestry.scores:
+        return True
+    return predicted is not None and predicted.ancestry.role >= truth.ancestry.role
+
+
+def score(op: Op, event: events.Score) -> Lineage:
+    if event.model is not None:
+        examine(event.on, op.rows(event.on))
+        data = models.narrowed(op, event.on, rows=event.rows, columns=event.columns)
+        truth = models.labels_of(op, event.truth, data, event.rows)
+        predicted: Lineage | None = models.prediction(op, event.model, data)
+    else:
+        truth, predicted = op.data(event.truth), op.data(event.predicted)
+        if not _is_truth_first(truth, predicted):
+            truth, predicted = predicted, truth
+    RUN.events += 1
+    if predicted is None:
+        part = Part(truth.rows if truth else None, {}, None, truth)
+    else:
+        if predicted.rows is None and truth is not None and truth.rows is not None:
+            predicted = predicted.bare(rows=truth.rows)
+        part = algebra.part_of(predicted, truth)
+    result = Score(op.place, event.metric, [part])
+    result.value = number_of(event.into)
+    result.candidates, result.loose = event.candidates, event.loose
+    if event.again and result.value is not None and event.model is None:
+        result.untouched_value = _on_untouched_rows(event, part, result)
+    lineage = algebra.scored(result)
+    if event.chosen and (model := lookup(event.model)):
+        lineage = decided(lineage, decisions_in(model.learned)) or lineage
+    if event.reported:
+        output.show([(event.into, lineage)], op.site)
+    return lineage
+
+
+def _on_untouched_rows(event: events.Score, part: Part, score: Score) -> float | None:
+    """The metric on the scored rows that were not trained on, where some were."""
+    tally = score.tally
+    rows = part.rows
+    if not (tally.trained and tally.untouched) or rows is None or event.again is None:
+        return None
+    keep = rows.positions(tally.untouched - tally.trained)
+    if not 1 < len(keep) <= _MOST_ROWS_TO_RESCORE:
+        return None
+
+    def some(value: Any) -> Any:
+        kind = kind_of(value)
+        return kind.take(value, keep) if kind else [value[at] for at in keep]
+
+    if shape_of(event.truth)[:1] != (len(rows),) or shape_of(event.predicted)[:1] != (len(rows),):
+        return None
+    # A metric that warns, as on a single class, has no figure to trust.
+    with contextlib.suppress(Exception), warnings.catch_warnings(action="error"):
+        value = number_of(event.again(some(event.truth), some(event.predicted)))
+        return value if value is not None and math.isfinite(value) else None
+    return None
+
+
+def _mean(values: Any) -> float | None:
+    if is_data(values) and len(shape_of(values)) == 1 and len(values):
+        return number_of(np.asarray(values).sum() / len(values))
+    return number_of(values)
+
+
+def cross_validation(op: Op, event: events.CrossValidation) -> list[tuple[Any, Lineage]]:
+    """Judge each fold as if the user had written the loop. Returns what to tag."""
+    RUN.events += 1
+    examine(event.on, op.rows(event.on))
+    data = models.narrowed(op, event.on, columns=event.columns)
+    labels = models.labels_of(op, event.labels, data)
+    held_out, training = _folds(op, event, data, labels)
+
+    def made(parts: Sequence[Part], values: Any) -> Score:
+        new = Score(op.place, event.metric, parts)
+        new.cross_validated, new.candidates = True, event.candidates
+        new.rivals = event.rivals
+        new.value = None if event.candidates else _mean(values)
+        return new
+
+    parts = [algebra.part_of(each, truth) for each, truth in held_out]
+    tags = [(values, algebra.scored(made(parts, values))) for values in event.scores[:1]]
+    for values in event.scores[1:]:
+        again = tags[0][1].ancestry.scores[0].but(value=None if event.candidates else _mean(values))
+        tags.append((values, Lineage(Ancestry(scores=(again,)))))
+    for values in event.training_scores:
+        tags.append((values, Lineage(Ancestry(scores=(made(training, values),)))))
+    if event.predictions is not None and data is not None:
+        joined = assembly.end_to_end([each for each, _ in held_out], op.site)
+        tags.append((event.predictions, Lineage(joined.ancestry, rows=data.rows)))
+    if event.rivals:
+        best = made(parts, None)
+        best.candidates, best.value = None, number_of(event.best_score)
+        decision = Decision(op.place, event.candidates or "", best.rows)
+        decision.among(event.rivals)
+        # A history that is cut at its first round has lost the rounds that it beat.
+        is_cut = event.candidates == "stopping point"
+        decision.certain, decision.best = is_cut or len(event.rivals) > 1, best.value
+        if entry := entry_for(event.model):
+            entry.taint({decision: None})
+        for each in event.chosen:
+            if any(values is each for values, _ in tags):
+                tags = [(v, (v is each and decided(t, {decision: None})) or t) for v, t in tags]
+            elif each is not None:
+                models.configure(each, {decision: None})
+        if event.best_score is not None:
+            put(
+                event.best_score,
+                Lineage(Ancestry({decision: None}, scores=(best.chosen([decision]),))),
+            )
+    return tags
+
+
+def _folds(
+    op: Op, event: events.CrossValidation, data: Lineage | None, labels: Lineage | None
+) -> tuple[list[tuple[Lineage, Lineage | None]], list[Part]]:
+    """The prediction and the truth of each held-out fold, and the parts of a training score."""
+    settings = merged(models.settings_in(op, [event.model]), op.control)
+    what = type(event.model).__name__
+    predictor = Predictor(clock(), models.features_of(data) if data else {})
+    if data is None or data.rows is None:
+        unknown = Ancestry(
+            opaque(op.site, f"the data that {op.name} was given"), PREDICTION, predictor=predictor
+        )
+        return [(Lineage(unknown), labels)], [Part(None, unknown.learned, predictor, labels)]
+    folds, exact = event.folds()
+    everything = slice(None)
+    from_labels = models.from_labels(labels, event.labels)
+    held_out = []
+    training: list[Part] = []
+    for train, test in folds or [(None, everything)]:
+        rows = data.rows.take(test if test is everything else np.asarray(test), op.site)
+        seen = data.rows if train is None else data.rows.take(np.asarray(train), op.site)
+        fit = Influence("fit", op.place, what, NO_ROWS if train is None else seen)
+        fit.supervised, fit.approximate = True, not exact
+        model = merge_all(
+            [settings, upstream(spread(data.learned, seen)), from_labels, {fit: None}]
+        )
+        ancestry = Ancestry(merged(upstream(data.learned), model), PREDICTION, predictor=predictor)
+        truth = labels
+        if labels is not None and labels.rows is not None and test is not everything:
+            same = labels.rows is data.rows
+            truth = labels.bare(rows=rows if same else labels.rows.take(np.asarray(test)))
+        held_out.append((Lineage(ancestry, rows=rows), truth))
+        if not training:
+            trained = Influence("fit", op.place, what, seen)
+            training.append(Part(seen, {trained: None}, predictor, labels))
+    return held_out, training

@@ -1,0 +1,155 @@
+"""Where rows come from: loaders, and data that is simply there when first used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from caulk.flow.kinds import SEQUENCES, is_a, is_data, kind_of, shape_of, source_lineage
+from caulk.flow.session import RUN
+from caulk.flow.table import put
+from caulk.lineage.contents import Content
+from caulk.lineage.influences import NOTHING, Influence, Learned, merge_all, merged, spread
+from caulk.lineage.ledger import DataSource
+from caulk.lineage.rows import RowSet
+from caulk.lineage.sites import Site
+from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, learning
+
+
+def _length(value: Any) -> int | None:
+    if not (is_data(value) or type(value) in SEQUENCES or type(value) is range):
+        return None
+    shape = shape_of(value)
+    return shape[0] if shape else None
+
+
+def _describe(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
+    kinds = [kind_of(table) for table in tables]
+    try:
+        source.content = Content([*zip(tables, kinds, strict=True)], loaded=loaded)
+    except Exception as error:
+        source.content = f"{type(error).__name__}: {error}"
+    for name in filter(None, (*RUN.group, RUN.time)):
+        for table, kind in zip(tables, kinds, strict=True):
+            if kind and (names := kind.names(table)) is not None:
+                RUN.ledger.column_names.update(dict.fromkeys(names))
+            if kind and (values := kind.column(table, name)) is not None:
+                source.declared[name] = values
+
+
+def load(
+    tables: Sequence[Any], name: str, site: Site, key: Hashable = None, *, describe: bool = True
+) -> None:
+    """Make `tables` one source. With a `key` that was seen before, it is that source again."""
+    count = _length(tables[0]) if tables else None
+    if count is None:
+        return
+    tables = [table for table in tables if _length(table) == count]
+    source = RUN.saved.get((key, count)) if key is not None else None
+    if source is None:
+        source = RUN.ledger.new_source(name, count, site)
+        if describe:
+            _describe(source, tables[:2], loaded=True)
+        if key is not None:
+            RUN.saved[key, count] = source
+    for table in tables:
+        put(table, source_lineage(table, source.rows, loaded=True, base=PLAIN))
+
+
+def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
+    """The influences on data that has lost its rows and is given `new` ones.
+
+    A transformer that learned from all the old rows has learned from all the new. A statistic is
+    left as it is: it may be the very aggregation that made the new rows.
+    """
+    if lineage is None:
+        return NOTHING
+    old = lineage.over.set if lineage.over is not None else None
+    carried = dict(lineage.learned)
+    for influence in lineage.learned:
+        covers = (
+            influence.kind == "preprocessing" and old is not None and old.within(influence.rows)
+        )
+        if covers or (influence.kind == "opaque" and influence.bounded):
+            del carried[influence]
+            carried[influence.also_of(new)] = None
+    return carried
+
+
+def adopted(
+    value: Any, lineage: Lineage | None, site: Site, like: Lineage | None = None
+) -> Lineage | None:
+    """The lineage of `value` with rows: those that it has, those of `like`, or new ones."""
+    if lineage is not None and (lineage.rows is not None or lineage.ancestry.scores):
+        return lineage
+    count = _length(value)
+    if count is None:
+        return lineage
+    base = lineage.ancestry if lineage else PLAIN
+    if like is not None and like.rows is not None and like.many_rows and len(like.rows) == count:
+        rows = like.rows
+    else:
+        source = RUN.ledger.new_source(f"the data at {site}", count, site)
+        rows, kind = source.rows, kind_of(value)
+        if kind and kind.is_table and not base.learned:
+            _describe(source, [value], loaded=False)
+        base = base._replace(learned=_carried_over(lineage, rows.set))
+    lineage = source_lineage(value, rows, loaded=False, base=base._replace(role=DATA))
+    put(value, lineage)
+    return lineage
+
+
+def examine(value: Any, lineage: Lineage | None) -> None:
+    """Look for copies in data that no loader gave us, now that a model or a split gets it."""
+    if lineage is not None and lineage.rows is not None and not lineage.learned:
+        source = RUN.ledger.source_of(lineage.rows.first)
+        if source and source.content is None and source.rows is lineage.rows:
+            if (_length(value) or 0) > 1:
+                _describe(source, [value], loaded=False)
+
+
+def opaque(site: Site, what: str, rows: RowSet | None = None) -> Learned:
+    """The mark of something that we could not follow."""
+    return {Influence("opaque", RUN.place(site), what, rows): None}
+
+
+def lost(value: Any, inputs: Sequence[Lineage], site: Site, what: str) -> Lineage:
+    """The lineage of `value`, which came out of `inputs` in a way that we cannot follow."""
+    learned = merge_all(spread(each.learned, each.rows) for each in inputs)
+    used = RowSet.union(each.rows.set for each in inputs if each.rows is not None)
+    count = _length(value)
+    if count is None:
+        return learning(merged(learned, opaque(site, what, used)))
+    rows = RUN.ledger.new_rows(count, site)
+    learned = merged(learned, opaque(site, what, used | rows.set))
+    predicted = next((each.ancestry for each in inputs if each.ancestry.predictor), PLAIN)
+    return source_lineage(
+        value,
+        rows,
+        loaded=False,
+        base=Ancestry(learned, predicted.role, predictor=predicted.predictor),
+    )
+
+
+def file_key(file: Any) -> str | None:
+    """The real path of a path or of an open file."""
+    if type(file).__module__ in ("_io", "tempfile", "gzip", "bz2"):
+        file = getattr(file, "name", None) or f"<buffer {id(file)}>"
+    if not is_a(file, (str, os.PathLike)):
+        return None
+    path = os.fspath(file)
+    return os.path.realpath(os.path.expanduser(path)) if len(path) < 4096 else None
+
+
+def file_stamp(path: str | None) -> Hashable:
+    """Equal for as long as the file is the same. `None` for anything but a file."""
+    try:
+        status = os.stat(path or "")
+    except (OSError, ValueError):
+        return None
+    return path, status.st_mtime_ns, status.st_size
+
+
+def display_name(file: Any) -> str:
+    return os.path.basename(file_key(file) or "") or "loaded data"

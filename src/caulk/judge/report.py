@@ -1,0 +1,111 @@
+"""The report of `caulk run`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from caulk.core.report import Location, Report, Section
+from caulk.judge.judge import Verdict
+
+_MOST_LINES = 30
+
+
+@dataclass(frozen=True)
+class ScoreLine:
+    """The scores of one line that have the same verdict. `value` is that of the last."""
+
+    location: Location
+    metric: str
+    value: float | None
+    rows: int | None
+    verdict: Verdict
+    count: int = 1
+    reason: str = ""
+    called_from: Location | None = None
+    reported_at: Location | None = None
+    sources: Sequence[Location] = ()
+    """Where the scored rows entered the run."""
+    split: Location | None = None
+
+    @property
+    def where(self) -> str:
+        return (
+            f"{self.location} (from {self.called_from})" if self.called_from else str(self.location)
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "file": self.location.file,
+            "cell": self.location.cell,
+            "line": self.location.line,
+            "metric": self.metric,
+            "value": self.value if self.value is not None and math.isfinite(self.value) else None,
+            "rows": self.rows,
+            "verdict": self.verdict,
+            "count": self.count,
+            "reason": self.reason,
+            "called_from": self.called_from and self.called_from.to_dict(),
+            "reported_at": self.reported_at and self.reported_at.to_dict(),
+            "sources": [source.to_dict() for source in self.sources],
+            "split": self.split and self.split.to_dict(),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunReport(Report):
+    check: str = "run"
+    script: str = ""
+    exit_code: int | None = None
+    """The script's own; `None` if it was stopped, or is a live notebook."""
+    scores: Sequence[ScoreLine] = ()
+    notes: Sequence[str] = ()
+    holdout: Report | None = None
+    """What the script's own marks and guards recorded, if it has any."""
+
+    @property
+    def quotable(self) -> list[ScoreLine]:
+        return [score for score in self.scores if score.verdict == "clean"]
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            "scores": self.scores,
+            "script": self.script,
+            "exit_code": self.exit_code,
+            "notes": self.notes,
+            "holdout": self.holdout and self.holdout.figures(),
+        }
+
+    def sections(self) -> list[Section]:
+        notes = [Section("", lines=[f"note: {note}" for note in self.notes])] if self.notes else []
+        notes += self.holdout.sections() if self.holdout else []
+        if not self.scores:
+            return notes
+        rows = [
+            (
+                score.where,
+                score.metric + (f" x{score.count}" if score.count > 1 else ""),
+                "" if score.value is None else f"{score.value:.4g}",
+                "" if score.rows is None else f"{score.rows:,}",
+                score.verdict,
+                score.reason,
+            )
+            for score in self.scores[-_MOST_LINES:]
+        ]
+        lines = []
+        if len(self.scores) > _MOST_LINES:
+            lines.append(
+                f"These are the last {_MOST_LINES} of {len(self.scores)}; --report has all."
+            )
+        safe = list(dict.fromkeys(score.where for score in self.quotable))
+        if not safe:
+            lines.append("No score is safe to quote.")
+        else:
+            more = f", and {len(safe) - 4} more above" if len(safe) > 4 else ""
+            lines.append(f"Safe to quote: {', '.join(safe[-4:])}{more}.")
+        return [
+            *notes,
+            Section("Scores", ("line", "metric", "value", "rows", "verdict", ""), rows, lines),
+        ]

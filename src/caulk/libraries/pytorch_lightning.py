@@ -1,0 +1,5 @@
+"""Lightning, under its older name."""
+
+from caulk.libraries import lightning
+
+__all__ = ["lightning"]

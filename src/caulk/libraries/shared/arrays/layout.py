@@ -1,0 +1,128 @@
+"""Arrays: calls that move the cells of one array."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from caulk.flow import assembly, choices
+from caulk.flow.kinds import SEQUENCES, is_data, shape_of
+from caulk.flow.operation import Op
+from caulk.flow.table import put
+from caulk.libraries.shared import indexing
+from caulk.libraries.shared.arrays.cells import deliver
+from caulk.libraries.shared.arrays.kind import misfit, moved
+from caulk.lineage.lazy import np
+from caulk.lineage.values import (
+    ONE_ROW,
+    Lineage,
+    learning,
+    new_column,
+)
+
+_MOST_CELLS_WITH_IDS = 20_000_000
+
+
+def reshaped(op: Op) -> Lineage | None:
+    own = op.data(op.subject)
+    if own is None or own.rows is None or own.axis == ONE_ROW:
+        if own is not None and own.axis == ONE_ROW and shape_of(op.result)[:1] == (1,):
+            return own.but(axis=0)
+        return own
+    old, new, count = shape_of(op.subject), shape_of(op.result), len(own.rows)
+    if not count or not math.prod(old):
+        return None
+    lead = math.prod(old[: own.axis])
+    for axis, size in enumerate(new):
+        if size == count and math.prod(new[:axis]) == lead:
+            return deliver(
+                op, own if (axis, new) == (own.axis, old) else own.bare(axis=axis, site=own.site)
+            )
+    if lead != 1 or not new:
+        return misfit(own, ())
+    axis = next((axis for axis, size in enumerate(new) if size != 1), 0)
+    if new[axis] % count == 0 and new[axis] <= _MOST_CELLS_WITH_IDS:
+        rows = own.rows.take(np.repeat(np.arange(count), new[axis] // count))
+        return own.bare(rows=rows, axis=axis)
+    if count % new[axis] == 0:
+        step = count // new[axis]
+        return own.bare(rows=own.rows.take(slice(step - 1, None, step)), axis=axis)
+    return misfit(own, ())
+
+
+def transposed(op: Op) -> Lineage | None:
+    own, rank = op.data(op.subject), len(shape_of(op.subject))
+    if own is None:
+        return None
+    given = [value for value, _ in op.arguments() if value is not op.subject]
+    if len(given) == 1 and type(given[0]) in SEQUENCES:
+        given = list(given[0])
+    order = list(range(rank))
+    swaps = op.name in ("swapaxes", "swapdims") or type(op.subject).__module__.startswith("torch")
+    if op.name in ("moveaxis", "movedim", "rollaxis"):
+        if not all(type(each) is int for each in given):
+            return misfit(own, shape_of(op.result)) if own.rows is not None else own
+        order.insert([*given, 0][1] % rank, order.pop(given[0]))
+    elif swaps and op.name != "permute" and len(given) == 2:
+        order[given[0]], order[given[1]] = order[given[1]], order[given[0]]
+    else:
+        order = given if len(given) == rank and None not in given else order[::-1]
+    return moved(own, order)
+
+
+def rearranged(op: Op) -> Lineage | None:
+    """Calls that move, repeat or drop items: do the same to their positions."""
+    own = op.rows(op.subject) if is_data(op.subject) else op.data(op.subject)
+    keys = [each for value, each in op.gathered(receiver=False) if value is not op.subject]
+    if own is None or own.rows is None or own.ancestry.scores:
+        learned = choices.by_key(keys, op.site, columns=True)
+        return own.bare().plus(learned) if own else learning(learned)
+    if own.axis == ONE_ROW:
+        return own.bare()
+    shape = shape_of(op.subject)
+
+    def replayed(axis: int) -> Any:
+        narrow = [size if each == axis else 1 for each, size in enumerate(shape)]
+        marks = np.arange(shape[axis]).reshape(narrow)
+        named = {name: value for name, value in op.kwargs.items() if value is not op.subject}
+        return getattr(np, op.name)(marks, *op.args[op.receiver is None :], **named)
+
+    default = {"flip": range(len(shape)), "flipud": [0], "fliplr": [1], "tile": range(len(shape))}
+    axis = op.parameter(0 if op.name == "flip" else 1, "axis", "dim", "dims")
+    axes = (
+        default.get(op.name, [0] if len(shape) == 1 else None)
+        if axis is None
+        else np.atleast_1d(axis) % len(shape)
+    )
+    if axes is None or len(shape_of(op.result)) != len(shape):
+        return Lineage(own.ancestry, over=own.rows)
+    if own.axis not in list(axes):
+        learned = choices.by_key(keys, op.site, columns=True)
+        if own.columns is None or op.name != "delete":
+            return own.bare(
+                ancestry=own.ancestry
+                if own.ancestry.role
+                else new_column(own.ancestry, same_row=False)
+            ).plus(learned)
+        return indexing.with_columns(own, replayed(1).ravel(), op).plus(learned)
+    marks = np.moveaxis(replayed(own.axis), own.axis, 0)
+    rows = own.rows.take(marks[(slice(None), *[0] * (marks.ndim - 1))], op.site)
+    lineage = own if list(axes) == [own.axis] else own.bare()
+    return lineage.but(
+        rows=assembly.with_copies(rows, op.site) if len(rows) > len(own.rows) else rows
+    )
+
+
+def pieces(op: Op) -> None:
+    """`split` and its kin, whose results lie one after another."""
+    own = op.rows(op.subject)
+    axis = {"vsplit": 0, "hsplit": 1}.get(op.name, op.parameter(1, "axis", "dim", default=0))
+    start = 0
+    for piece in op.result if own is not None else ():
+        assert own is not None
+        size = shape_of(piece)[axis]
+        key, start = slice(start, start + size), start + size
+        if own.rows is not None and axis % len(shape_of(piece)) == own.axis:
+            put(piece, own.but(rows=own.rows.take(key, op.site), index=None))
+        else:
+            put(piece, indexing.with_columns(own if axis == 1 else own.bare(), key, op))

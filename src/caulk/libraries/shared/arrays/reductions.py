@@ -1,0 +1,144 @@
+"""Arrays: calls that work along an axis. Across the rows, that makes a statistic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from caulk.flow import algebra, choices
+from caulk.flow.kinds import SEQUENCES, is_data, is_number, shape_of
+from caulk.flow.operation import Op
+from caulk.flow.table import is_empty, put
+from caulk.libraries.shared.arrays.cells import deliver, operands
+from caulk.libraries.shared.handlers import regrouped
+from caulk.lineage.influences import merge_all
+from caulk.lineage.values import (
+    DATA,
+    ERROR,
+    Ancestry,
+    Lineage,
+    blend,
+    new_column,
+)
+
+_REGRESSIONS = ("lstsq", "nnls")
+"""Given predictions and labels, these fit a blend, where a correlation would be a score."""
+
+
+def _axes_of(op: Op, default: Any = None) -> Sequence[int] | None:
+    """The axes that a call works along, or `None` for all."""
+    position = 1 if op.name.endswith(("quantile", "percentile", "norm", "topk")) else 0
+    axis = op.parameter(position, "axis", "dim", default=default)
+    rank = max(len(shape_of(op.subject)), 1)
+    if type(axis) in SEQUENCES:
+        return [int(each) % rank for each in axis]
+    return [int(axis) % rank] if is_number(axis) and type(axis) is not bool else None
+
+
+def _across_rows(own: Lineage, axes: Sequence[int] | None) -> bool:
+    return not own.many_rows or axes is None or own.axis in axes
+
+
+def _within_rows(op: Op, own: Lineage, axes: Sequence[int], result: Any) -> Lineage:
+    """The result of work along other axes, so that each row stays itself."""
+    dropped = len(shape_of(result)) < len(shape_of(op.subject))
+    axis = own.axis - sum(each < own.axis for each in axes) * dropped
+    ancestry = (
+        own.ancestry if own.ancestry.column or own.ancestry.role else new_column(own.ancestry)
+    )
+    return own.bare(ancestry=ancestry, axis=axis, index=own.index)
+
+
+def _subject(op: Op) -> Lineage | None:
+    subject = op.subject
+    own = op.data(subject)
+    if is_empty(own):
+        return op.rows(subject) if is_data(subject) and math.prod(shape_of(subject)) > 1 else None
+    return own
+
+
+def reduction(op: Op) -> Lineage | None:
+    own, axes = _subject(op), _axes_of(op)
+    if own is None:
+        return None
+    others = [each for value, each in op.gathered(receiver=False) if value is not op.subject]
+    extra = blend(each.ancestry for each in others if each.rows is None).learned
+    if axes is not None and not _across_rows(own, axes):
+        weights = [algebra.as_parameter(each, op.site) for each in others if each.ancestry.scores]
+        extra = merge_all([extra, *weights])
+        return deliver(op, _within_rows(op, own, axes, op.result).plus(extra))
+    if op.name in ("any", "all"):
+        return None if own.many_rows else own.bare()
+    if op.name.removeprefix("nan") in ("max", "min", "amax", "amin") and not shape_of(op.result):
+        return choices.extreme(own, op.site, op.name, op.result)
+    return deliver(op, algebra.reduced(own, op.site, op.name, op.result).plus(extra))
+
+
+def position(op: Op) -> Lineage | None:
+    """`argmax` and `argmin`. The most likely class of each row is no selection."""
+    own, axes = _subject(op), _axes_of(op)
+    if own is None:
+        return None
+    if axes is not None and not _across_rows(own, axes):
+        return _within_rows(op, own, axes, op.result)
+    return choices.position_of(own, op.site, op.name, op.result)
+
+
+def sorting(op: Op) -> Lineage | None:
+    own, axes = _subject(op), _axes_of(op, -1)
+    if op.name.endswith(("partition", "topk")):
+        axes = [op.parameter(1, "axis", "dim", default=-1) % max(len(shape_of(op.subject)), 1)]
+    if own is None:
+        return None
+    lineage: Lineage | None
+    if axes is not None and not _across_rows(own, axes):
+        lineage = _within_rows(op, own, axes, op.result if is_data(op.result) else op.subject)
+    elif own.many_rows and not own.ancestry.scores:
+        # Positions only pick rows; sorted values are on their way to being a quantile.
+        lineage = None if op.name.startswith("arg") else algebra.statistic(own, op.site, "sort()")
+    elif op.name.startswith("arg") and own.ancestry.scores:
+        lineage = Lineage(Ancestry(order=choices.ranking(own, op.site)))
+    else:
+        lineage = choices.ordered(own.bare(), own, op.site)
+    if op.result is None:
+        put(op.subject, lineage or Lineage())
+    return lineage
+
+
+def along(op: Op) -> Lineage | None:
+    """Work along one axis that keeps the shape, or nearly: softmax, running sums, transforms."""
+    own = op.data(op.subject)
+    if own is None or not own.many_rows:
+        return own and own.bare(over=own.over)
+    assert own.rows is not None
+    shape = shape_of(op.result)
+    if own.axis < len(shape) and shape[own.axis] == len(own.rows):
+        return deliver(
+            op, own.bare(ancestry=own.ancestry if own.ancestry.role else new_column(own.ancestry))
+        )
+    if op.name == "diff" and own.axis < len(shape):
+        rows = own.rows.take(slice(len(own.rows) - shape[own.axis], None))
+        return own.bare(rows=rows, ancestry=new_column(own.ancestry))
+    return regrouped(op, own)
+
+
+def estimate(op: Op) -> Lineage | None:
+    """A figure from all the rows of all the arguments: a covariance, a histogram, a regression."""
+    pairs = [(v, op.rows(v) if is_data(v) and not each else each) for v, each in operands(op)]
+    sides = [each for _, each in pairs if each is not None and each.many_rows]
+    if not sides:
+        found = [each.ancestry for _, each in pairs if each]
+        return Lineage(blend(found)) if found else None
+    met = algebra.combine("eq", [(None, each.bare()) for each in sides[:2]], None, op.site)
+    if met is not None and met.ancestry.role == ERROR and op.name not in _REGRESSIONS:
+        return algebra.hand_written(met, op.site, op.result)
+    ancestry = blend(each.ancestry for _, each in pairs if each)
+    whole = sides[0].bare(
+        ancestry=ancestry._replace(role=DATA) if op.name in _REGRESSIONS else ancestry
+    )
+    lineage = algebra.statistic(whole, op.site, f"{op.name}()", joint=len(sides) > 1)
+    for member in op.result if type(op.result) is tuple else ():
+        if is_data(member):
+            put(member, lineage)
+    return lineage

@@ -1,0 +1,106 @@
+"""What the adapters of all libraries have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from caulk.flow import containers, copies, output, sources
+from caulk.flow.events import StandIn
+from caulk.flow.kinds import Kind, is_data
+from caulk.flow.operation import Handler, Held, Op, handler
+from caulk.flow.session import RUN
+from caulk.flow.table import is_empty, put
+from caulk.lineage.values import Lineage
+
+_PICK_ROWS = ("sheet_name", "key", "nrows", "n_rows", "max_rows", "skipfooter", "filters", "where")
+_SKIP_ROWS = ("skiprows", "skip_rows", "skip_header", "skip_rows_after_header")
+
+
+def register(function: Handler, prefixes: Sequence[str], names: str) -> None:
+    handler(*(f"{prefix}.{name}" for prefix in prefixes for name in names.split()))(function)
+
+
+def nothing(op: Op) -> None:
+    """For calls that give only vocabulary or form, such as unique values or an empty array."""
+
+
+def run_plain(op: Op) -> None:
+    """The user's functions need no hooks during this call, which is described as a whole."""
+    op.quiet = lambda name: True
+
+
+def gathered(op: Op, pairs: Iterable[Held]) -> list[Held]:
+    """Each value with the lineage of the array that it would make, or `None` if that is empty."""
+    found = ((value, containers.gather(value, each, op.site)) for value, each in pairs)
+    return [(value, None if is_empty(each) else each) for value, each in found]
+
+
+def dumped(op: Op) -> None:
+    """`dump(value, file)`."""
+    value = op.argument(0)
+    output.show([(value, op.lineage(value))], op.site)
+    copies.save(op, op.argument(1, op.kwargs.get("file")), value)
+
+
+def _part_read(op: Op) -> str:
+    """The options that pick some of a file's rows, as text."""
+    options = {name: op.argument(name) for name in (*_PICK_ROWS, *_SKIP_ROWS)}
+    # A number of lines to skip is usually just the header.
+    skips_rows = any(type(options[name]) not in (int, type(None)) for name in _SKIP_ROWS)
+    picks_rows = any(options[name] is not None for name in _PICK_ROWS)
+    return repr(options) if picks_rows or skips_rows else ""
+
+
+def loaded(op: Op) -> Lineage | None:
+    """`load(file)`. Two parts of a file are different rows, though they may be equally long."""
+    file = op.argument(0)
+    path, part = sources.file_key(file), _part_read(op)
+    stamp = sources.file_stamp(path)
+    if not (part and stamp and is_data(op.result)) or copies.saved_for(op, file)[0]:
+        return copies.load(op, file, op.result)
+    RUN.ledger.files_read.add(str(path))
+    sources.load([op.result], sources.display_name(file), op.site, (stamp, part))
+    return None
+
+
+def regrouped(op: Op, own: Lineage) -> Lineage:
+    """The cells of `own` in other rows, which become a new source if they are split.
+
+    That source would hide which of its rows an earlier statistic had learned from.
+    """
+    if own.learned and not (own.ancestry.role or own.ancestry.scores):
+        return sources.lost(op.result, [own], op.site, f"{op.name}()")
+    return Lineage(own.ancestry, over=own.rows)
+
+
+class Helper(Kind):
+    """A type that has no rows of its own, and whose items and attributes have no lineage."""
+
+    is_data = False
+
+    def getitem(self, op: Op) -> Lineage | None:
+        return None
+
+    def getattr(self, op: Op) -> Lineage | None:
+        return None
+
+
+class Accessor(Helper):
+    """`str`, `dt` and the like, which stand for their series."""
+
+    def __init__(self, has_its_rows: Callable[[Any], bool]) -> None:
+        self._has_its_rows = has_its_rows
+
+    def getitem(self, op: Op) -> Lineage | None:
+        return op.inputs[0] if self._has_its_rows(op.result) else None
+
+    getattr = getitem
+
+
+def stand_in(lineage: Lineage | None) -> StandIn:
+    """Carries `lineage` where the data that has it is not one object, or is not at hand."""
+    made = StandIn()
+    if lineage is not None:
+        put(made, lineage)
+    return made

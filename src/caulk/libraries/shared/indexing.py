@@ -1,0 +1,355 @@
+"""Subscripts of arrays, read and written. numpy, scipy.sparse and PyTorch index alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from caulk.flow import algebra, assembly, choices, containers, sources
+from caulk.flow.kinds import MOST_COLUMNS, is_number, kind_of, shape_of
+from caulk.flow.operation import Op
+from caulk.flow.operators import changed_in_place
+from caulk.flow.table import is_empty, put
+from caulk.libraries.shared.handlers import (
+    gathered,
+)
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import merge_all
+from caulk.lineage.lazy import np
+from caulk.lineage.rows import UNFILLED, Rows, Window
+from caulk.lineage.values import (
+    DATA,
+    ONE_ROW,
+    PLAIN,
+    PREDICTION,
+    Ancestry,
+    Lineage,
+    blend,
+    new_column,
+)
+
+EVERYTHING = slice(None)
+_FEWEST_ROWS_OF_A_DATA_SET = 30
+
+
+class Key(NamedTuple):
+    """One axis's part of a subscript: an int, a slice or a numpy array."""
+
+    value: Any
+    lineage: Lineage | None
+    new_axes: int = 0
+    """How many axes `None` inserts just before it."""
+
+
+def as_index(key: Any) -> Any:
+    if type(key) is int or key is None or key is Ellipsis:
+        return key
+    if type(key) is slice:
+        bounds = (key.start, key.stop, key.step)
+        return slice(*(None if each is None else int(each) for each in bounds))
+    if is_number(key):
+        return int(key)
+    kind = kind_of(key)
+    array = np.asarray(kind.content(key) if kind else key)
+    if array.dtype.kind not in "biu":
+        array = array.astype(bool if array.size and array.dtype == object else np.int64)
+    return int(array) if array.ndim == 0 else array
+
+
+def keys_by_axis(op: Op, key: Any, lineage: Lineage | None, rank: int) -> list[Key]:
+    pairs = containers.items_of(key, lineage) if type(key) is tuple else [(key, lineage)]
+    parts = [(as_index(value), each) for value, each in gathered(op, pairs)]
+
+    def axes(value: Any) -> int:
+        if value is None or value is Ellipsis:
+            return 0
+        return int(value.ndim) if _is_mask(value) else 1
+
+    spare = rank - sum(axes(value) for value, _ in parts)
+    keys: list[Key] = []
+    inserted = 0
+    for value, each in parts:
+        if value is None:
+            inserted += 1
+            continue
+        listed = (
+            [Key(EVERYTHING, None)] * spare
+            if value is Ellipsis
+            else [Key(value, each)] * axes(value)
+        )
+        if listed:
+            keys += [listed[0]._replace(new_axes=inserted), *listed[1:]]
+            inserted = 0
+    return keys + [Key(EVERYTHING, None)] * (rank - len(keys))
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) not in (int, slice)
+
+
+def _is_mask(value: Any) -> bool:
+    return _is_array(value) and value.dtype.kind == "b"
+
+
+def is_whole(value: Any) -> bool:
+    return type(value) is slice and value == EVERYTHING
+
+
+def is_data_set(lineage: Lineage, shape: Sequence[int], key: Any) -> bool:
+    """A table of aggregates that is now being split, so that its own rows are the examples."""
+    return (
+        lineage.over is not None
+        and not lineage.ancestry.order
+        and len(shape) == 2
+        and shape[0] >= _FEWEST_ROWS_OF_A_DATA_SET
+        and shape[0] > shape[1]
+        and type(key) is not int
+        and not is_whole(key)
+    )
+
+
+def _is_lookup(keys: Sequence[Key], shape: Sequence[int], own: Lineage | None) -> bool:
+    """`classes[predicted]` recodes the key's rows, where `X[train]` picks rows of its own."""
+    by = keys[0].lineage
+    if by is None or by.rows is None or _is_mask(keys[0].value):
+        return False
+    if own is not None and own.rows is not None:
+        return by.ancestry.role == PREDICTION and len(own.rows) < len(by.rows)
+    return (
+        own is not None or bool(by.ancestry.role) or len(by.rows) > shape[0] or by.axis == ONE_ROW
+    )
+
+
+def select(op: Op, value: Any, own: Lineage | None, keys: Sequence[Key]) -> Lineage | None:
+    """The lineage of `op.result`, which is `value[keys]`."""
+    shape = shape_of(value)
+    own = None if is_empty(own) else own
+    if not keys:
+        return own
+    if _is_lookup(keys, shape, own):
+        assert keys[0].lineage is not None
+        return choices.looked_up(own, keys[0].lineage, op.result)
+    is_named = len(shape) == 1 and keys[0].lineage is not None and keys[0].lineage.rows is None
+    if (own is None and not is_named) or (own and is_data_set(own, shape, keys[0].value)):
+        own = sources.adopted(value, own, op.site)
+    if own is None or own.rows is None or own.ancestry.scores:
+        return from_summary(op, own, keys)
+    return _from_rows(op, own, keys, shape)
+
+
+def from_summary(op: Op, own: Lineage | None, keys: Sequence[Key]) -> Lineage | None:
+    of_scores = own is not None and bool(own.ancestry.scores)
+    learned = choices.by_key((key.lineage for key in keys), op.site, columns=not of_scores)
+    if own is None:
+        return decided(None, learned)
+    order = own.ancestry.order
+    if own.columns and len(keys) == 2 and not is_whole(keys[1].value):
+        own = with_columns(own, keys[1].value, op)
+    lineage = own if shape_of(op.result) else containers.picked(own, op.result)
+    key = keys[0].value
+    if (op.site.literal and type(key) is int) or (type(key) is slice and (key.start or key.stop)):
+        return decided(choices.top(lineage, order), learned)
+    by = keys[0].lineage
+    if by is not None and by.ancestry.order and _is_array(key):
+        # Sorted by someone else's ranking: nothing is chosen until the head is taken.
+        return lineage.mapped(lambda ancestry: ancestry._replace(order=by.ancestry.order)).plus(
+            decisions_in(learned)
+        )
+    return decided(lineage, learned)
+
+
+def with_columns(own: Lineage, key: Any, op: Op) -> Lineage:
+    if own.columns is None:
+        if own.ancestry.role or own.ancestry.scores:
+            return own.bare(site=own.site, counted=own.counted)
+        return own.bare(ancestry=new_column(own.ancestry, same_row=False), site=op.site)
+    if type(key) is int:
+        return own.but(ancestry=own.columns[key], names=None)
+    positions = (
+        range(len(own.columns))[key] if type(key) is slice else np.arange(len(own.columns))[key]
+    )
+    return own.but(columns=tuple(own.columns[at] for at in positions), names=None, site=op.site)
+
+
+def _from_rows(op: Op, own: Lineage, keys: Sequence[Key], shape: Sequence[int]) -> Lineage:
+    assert own.rows is not None
+    result_shape = shape_of(op.result)
+    row_key = keys[own.axis] if own.axis != ONE_ROW else Key(0, None)
+    others = [key for axis, key in enumerate(keys) if axis != own.axis]
+    if any(
+        key.value is row_key.value and _is_array(key.value) and key.value.ndim > 1 for key in others
+    ):
+        return Lineage(own.ancestry, over=own.rows)
+
+    lineage, paired = own, [k for k in others if k.lineage and k.lineage.rows is not None]
+    if any(not is_whole(key.value) for key in others):
+        by_column = len(others) == 1 and own.axis <= 0 and not paired
+        flat = own if by_column and getattr(others[0].value, "ndim", 1) == 1 else own.bare()
+        lineage = with_columns(flat, others[-1].value, op)
+    learned = merge_all(
+        [
+            choices.by_key([row_key.lineage], op.site, columns=False),
+            choices.by_key(
+                [] if paired else [key.lineage for key in others], op.site, columns=True
+            ),
+        ]
+    )
+    if own.axis != ONE_ROW:
+        lineage = _rows_at(op, lineage, keys, result_shape)
+        if not is_whole(row_key.value):
+            lineage = choices.counted(lineage, [row_key.lineage])
+    if paired:
+        # `probabilities[range(n), labels]`
+        pairs = [(op.result, lineage), *((op.result, key.lineage) for key in paired)]
+        lineage = algebra.combine("gather", pairs, op.result, op.site) or lineage
+    return lineage.plus(learned)
+
+
+def _rows_at(op: Op, own: Lineage, keys: Sequence[Key], result_shape: Sequence[int]) -> Lineage:
+    assert own.rows is not None
+    key = keys[own.axis].value
+    if type(key) is int:
+        return own.but(rows=own.rows.take(key), axis=ONE_ROW, index=None)
+    if _is_array(key) and key.ndim > 1:
+        if key.shape[1] > 1:
+            return windows(own, key[:, -1], key.shape[1], op)
+        key = key.ravel()
+    rows = own.rows.take(key, op.site)
+    if _is_array(key) and key.dtype != bool and len(rows) > len(own.rows):
+        rows = assembly.with_copies(rows, op.site)
+    earlier = keys[: own.axis + 1]
+    axis = sum(k.new_axes + (type(k.value) is not int) for k in earlier) - 1
+    if axis >= len(result_shape) or result_shape[axis] != len(rows):
+        axis = list(result_shape).index(len(rows)) if len(rows) in result_shape else 0
+    if rows is own.rows and axis == own.axis:
+        return own
+    return own.but(rows=rows, axis=axis, index=None)
+
+
+def windows(own: Lineage, ends: Any, width: int, op: Op) -> Lineage:
+    """Each row of the result is `width` consecutive rows of `own`, up to a position in `ends`."""
+    assert own.rows is not None
+    rows = Rows(own.rows.ids[ends], own.rows.picked, (Window(own.rows, width, op.site),))
+    return Lineage(new_column(own.ancestry, same_row=False), rows=rows)
+
+
+class Filling(NamedTuple):
+    """The detail of a buffer that owns its rows, so that they can be written in place."""
+
+    buffer: int
+
+
+def _rows_written(target: Any, own: Lineage | None, key: Any, new: Lineage) -> Lineage:
+    """`own`, with the rows of `new` at `key`."""
+    assert new.rows is not None
+    count = shape_of(target)[0]
+    if own is not None and own.rows is not None:
+        present = own.rows.take(key)
+        if len(present) != len(new.rows) or present.same(new.rows):
+            return own
+        if own.detail == Filling(id(target)) and not own.rows.copies:
+            own.rows.fill(key, new.rows.ids if type(key) is not int else new.rows.first)
+            return own
+        ids = own.rows.ids.copy()
+    else:
+        ids = np.full(count, UNFILLED)
+        if len(np.atleast_1d(ids[key])) != len(new.rows):
+            return own or Lineage()
+    ids[key] = new.rows.ids if type(key) is not int else new.rows.first
+    rows = Rows(ids, new.rows.picked, new.rows.windows)
+    return (own or Lineage()).but(rows=rows, axis=0, detail=Filling(id(target)))
+
+
+def assign(
+    op: Op, target: Any, own: Lineage | None, keys: Sequence[Key], value: Any, new: Lineage | None
+) -> None:
+    """`target[keys] = value` is about to happen."""
+    own = None if is_empty(own) else own
+    [(_, new)] = gathered(op, [(value, new)])
+    masks = [k.lineage for k in keys if k.lineage is not None and k.lineage.rows is not None]
+    picks = choices.by_key((key.lineage for key in keys), op.site, columns=True)
+    if not keys or (new is None and not masks):
+        if picks and keys:
+            put(target, decided(own, picks) or Lineage())
+        return
+    shape = shape_of(target)
+    axis = own.axis if own is not None and own.rows is not None else 0
+    row_key = keys[max(axis, 0)].value
+    if masks and own is not None and own.rows is not None and getattr(row_key, "ndim", 1) > 1:
+        # `table[table < 0] = 0` tests each cell by itself.
+        learned = merge_all(each.learned for each in (masks[0], new) if each)
+        changed_in_place(target, own, own.plus(learned))
+        return
+    if masks and (new is None or new.rows is None):
+        # `labels[probabilities > 0.5] = 1`, or a one-hot `codes[range(n), y] = 1`
+        mask = masks[-1]
+        new = mask.bare(
+            ancestry=blend([*(each.ancestry for each in masks), new.ancestry if new else PLAIN])
+        )
+        if mask.rows is not None and len(mask.rows) == shape[max(axis, 0)]:
+            row_key = EVERYTHING
+    assert new is not None
+    if new.ancestry.scores or new.rows is None:
+        ancestry = blend([own.ancestry if own else PLAIN, new.ancestry._replace(role=DATA)]).plus(
+            picks
+        )
+        if own is None or own.rows is None or new.ancestry.scores:
+            put(target, Lineage(ancestry))
+            return
+    lineage = own or Lineage()
+    is_stretch = type(row_key) is int and new.many_rows and len(new.rows or ()) > 1
+    if is_stretch and len(shape) > 1 and (own is None or type(own.detail) is Filling):
+        _assign_stretch(op, target, own, row_key, new)
+        return
+    if new.rows is not None and axis == 0 and getattr(row_key, "ndim", 1) == 1:
+        whole_rows = all(is_whole(key.value) for key in keys[1:])
+        if (
+            lineage.rows is None
+            or whole_rows
+            or type(lineage.detail) is Filling
+            or new.ancestry.role
+        ):
+            lineage = _rows_written(target, own, row_key, new)
+    everywhere = is_whole(row_key) or new.rows is None
+    changed_in_place(
+        target, own, _ancestries_written(op, lineage, keys, new, everywhere).plus(picks)
+    )
+
+
+def _assign_stretch(op: Op, target: Any, own: Lineage | None, position: int, new: Lineage) -> None:
+    """`table[i] = many rows`: one window of a series, or one model's predictions."""
+    assert new.rows is not None
+    if new.ancestry.role or new.rows.start is None or new.rows.parent is None:
+        ancestry = blend([own.ancestry, new.ancestry]) if own else new.ancestry
+        put(target, Lineage(ancestry, rows=new.rows, axis=1, detail=Filling(0)))
+        return
+    window = Window(new.rows.parent, len(new.rows), op.site)
+    last = new.bare(rows=Rows(range(new.rows.last, new.rows.last + 1), None, (window,)))
+    lineage = _rows_written(target, own, position, last)
+    put(target, lineage if own else lineage.but(ancestry=new_column(new.ancestry, same_row=False)))
+
+
+def _ancestries_written(
+    op: Op, own: Lineage, keys: Sequence[Key], new: Lineage, everywhere: bool
+) -> Lineage:
+    rows = None if everywhere else new.rows
+
+    def written(old: Ancestry, ancestry: Ancestry) -> Ancestry:
+        if everywhere and new.rows is not None and not op.name and is_whole(keys[0].value):
+            return ancestry._replace(site=op.site)
+        return assembly.filled(old, ancestry, rows)
+
+    columns = own.columns
+    width = shape_of(op.args[0])[1:] if own.axis != ONE_ROW else shape_of(op.args[0])
+    if columns is None and len(width) == 1 and own.ancestry == PLAIN and width[0] <= MOST_COLUMNS:
+        columns = (PLAIN,) * width[0]
+    if columns is None or own.axis > 0 or getattr(keys[-1].value, "ndim", 1) > 1:
+        return own.but(ancestry=assembly.filled(own.ancestry, new.ancestry, rows))
+    positions = np.atleast_1d(np.arange(len(columns))[keys[-1].value]).tolist()
+    ancestries = list(columns)
+    if len(keys) > 1 and _is_array(keys[0].value) and _is_array(keys[-1].value):
+        positions = list(range(len(columns)))
+    incoming = assembly.column_ancestries(new, len(positions), None)
+    for at, ancestry in zip(positions, incoming, strict=True):
+        ancestries[at] = written(ancestries[at], ancestry)
+    return own.but(columns=tuple(ancestries))

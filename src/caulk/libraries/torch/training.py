@@ -1,0 +1,170 @@
+"""PyTorch: gradients, optimisers and schedulers."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import weakref
+from typing import Any
+
+from caulk.flow import algebra, sources
+from caulk.flow.calls import is_instance
+from caulk.flow.kinds import is_data
+from caulk.flow.operation import Op, handler
+from caulk.flow.session import RUN
+from caulk.flow.table import lookup, put
+from caulk.libraries.torch.modules import UNSEEN
+from caulk.libraries.torch.weights import (
+    is_readable,
+    owner_of,
+    parameters_of,
+    parts_of,
+    weights_of,
+)
+from caulk.lineage.decisions import Decision
+from caulk.lineage.influences import (
+    NOTHING,
+    merge_all,
+    merged,
+    spread,
+    upstream,
+)
+from caulk.lineage.rows import RowSet
+from caulk.lineage.scores import Part
+from caulk.lineage.sites import Place
+from caulk.lineage.values import (
+    Ancestry,
+    Lineage,
+    learning,
+)
+
+_MOST_PENDING = 4096
+_MOST_CALIBRATING = 32
+"""Bare tensors with no more numbers than this adjust a model's output, and are no model."""
+
+
+class _Latest:
+    """What the last call of `backward` has left for an optimiser's step."""
+
+    def __init__(self) -> None:
+        self.is_hooked = False
+        self.gradient: Lineage | None = None
+        """That of parameters that are bare tensors."""
+        self.parts: list[Part] = []
+        self.place: Place | None = None
+
+
+_latest = _Latest()
+
+
+@handler("torch.Tensor.backward", "torch.autograd.backward")
+def backward(op: Op) -> None:
+    value = op.receiver if is_data(op.receiver) else op.argument(0)
+    lineage = op.lineage(value)
+    if lineage is None:
+        return
+    RUN.events += 1
+    _watch_steps()
+    parts = [part for score in lineage.ancestry.scores for part in score.pending]
+    place, control = op.place, op.control
+    if is_data(value) and not is_readable(value):
+        control = merged(control, sources.opaque(op.site, "a CUDA graph, whose replays are unseen"))
+    _latest.parts, _latest.place = parts or [algebra.part_of(lineage)], place
+    for part in _latest.parts:
+        if part.rows is None:
+            continue
+        runs = part.predictor.passes if part.predictor else ()
+        own = {weights.stages.get("fit") for run in runs for weights in run.weights}
+        labels = part.truth if part.truth is not None and not part.truth.ancestry.role else None
+        from_labels = spread(labels.learned, labels.rows) if labels else NOTHING
+        for run in runs:
+            run.trained = True
+            given = merge_all([run.learned, from_labels, control])
+            if any(i in own or i.kind == "fit" or i.what is UNSEEN for i in given):
+                given = upstream({i: None for i in given if i not in own and i.what is not UNSEEN})
+            for weights in run.weights:
+                weights.pending.append((part.rows, given, place))
+                del weights.pending[:-_MOST_PENDING]
+        if not runs:
+            _latest.gradient = _by_hand(op, part, lineage)
+
+
+def _by_hand(op: Op, part: Part, lineage: Lineage) -> Lineage:
+    """The gradient of parameters that are bare tensors."""
+    label = part.truth.ancestry.origin if part.truth else frozenset()
+    uses = label.union(*(influence.uses for influence in lineage.learned))
+    rows = Lineage(Ancestry(part.learned, origin=uses), rows=part.rows)
+    return algebra.statistic(rows, op.site, "the gradient", joint=True)
+
+
+def gradient_of(tensor: Any) -> Lineage | None:
+    """Reading `grad` is how a hand-written optimiser steps."""
+    if weights := owner_of(tensor):
+        weights.step(NOTHING)
+        return None
+    return _latest.gradient if tensor.is_leaf else None
+
+
+def _step_bare(tensors: list[Any]) -> None:
+    """The optimiser's parameters belong to no module that has been called."""
+    lineage, place = _latest.gradient, _latest.place
+    parts = [part for part in _latest.parts if part.trained_on and part.rows is not None]
+    if parts and place and sum(each.numel() for each in tensors) <= _MOST_CALIBRATING:
+        # The gradient reached a model too, but this step leaves that as it is.
+        for run in (run for part in parts if part.predictor for run in part.predictor.passes):
+            run.trained = False
+            for weights in run.weights:
+                weights.pending.clear()
+        known = next((each.learned for each in map(lookup, tensors) if each), NOTHING)
+        same = (each for each in known if isinstance(each, Decision) and each.place == place)
+        decision = next(same, None) or Decision(place, "calibration")
+        decision.certain = True
+        decision.widen(RowSet.union(part.rows.set for part in parts if part.rows))
+        lineage = learning({decision: None})
+    for tensor in tensors if lineage else ():
+        put(tensor, lineage or Lineage())
+
+
+def _after_step(optimiser: Any, *_: Any) -> None:
+    if not RUN.active:
+        return
+    try:
+        own = lookup(optimiser)
+        stepped = weights_of(optimiser)
+        for weights in stepped:
+            weights.step(own.learned if own else NOTHING)
+        if not stepped:
+            _step_bare(list(parameters_of(optimiser)))
+    except Exception as error:
+        RUN.fault(error, "an optimiser's step")
+
+
+def _watch_steps() -> None:
+    """Steps come through schedulers' wrappers and gradient scalers too, so ask PyTorch."""
+    if not _latest.is_hooked:
+        module = sys.modules["torch.optim.optimizer"]
+        handle = module.register_optimizer_step_post_hook(_after_step)
+        _latest.is_hooked = True
+        RUN.undo += [handle.remove, functools.partial(_Latest.__init__, _latest)]
+
+
+@handler("torch.Optimizer.zero_grad", "torch.Module.zero_grad")
+def _zero_grad(op: Op) -> None:
+    is_module = is_instance(op.receiver, "torch.Module")
+    for weights in parts_of(op.receiver).weights if is_module else weights_of(op.receiver):
+        weights.pending.clear()
+
+
+@handler("torch.ReduceLROnPlateau.step")
+def _plateau(op: Op) -> None:
+    watched = op.lineage(op.argument(0))
+    if watched is None or not watched.ancestry.scores:
+        return
+    decision = op.site.decision
+    if decision is None or op.site.cursor() is not op.receiver:
+        decision = op.site.decision = Decision(op.place, "learning rate")
+        op.site.cursor = weakref.ref(op.receiver)
+    decision.ranked = True
+    decision.consider(watched.ancestry.scores)
+    for weights in weights_of(op.receiver.optimizer):
+        weights.taint({decision: None})

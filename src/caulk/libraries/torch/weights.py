@@ -1,0 +1,200 @@
+"""PyTorch: what each module's parameters have learned, and how that is copied and reset."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from caulk.flow import branches, copies
+from caulk.flow.calls import is_instance
+from caulk.flow.kinds import is_a, is_data
+from caulk.flow.operation import Op, before, handler
+from caulk.flow.table import lookup
+from caulk.libraries.shared.handlers import run_plain
+from caulk.lineage.decisions import decisions_in
+from caulk.lineage.influences import (
+    NOTHING,
+    Growing,
+    Influence,
+    Learned,
+    clock,
+    merge_all,
+    merged,
+)
+from caulk.lineage.rows import Rows
+from caulk.lineage.sites import Place
+from caulk.lineage.values import (
+    Lineage,
+    learning,
+)
+
+
+class Weights:
+    """What the parameters that were first met together have learned."""
+
+    def __init__(self, name: str, learned: Learned = NOTHING) -> None:
+        self.name = name
+        self.load(learned)
+
+    def load(self, learned: Learned) -> None:
+        self.version = clock()
+        self.pending: list[tuple[Rows, Learned, Place]] = []
+        """The batches whose gradients wait for an optimiser's step."""
+        self.learned = dict(learned)
+        self.stages: dict[object, Influence] = {}
+        for influence in sorted(learned, key=lambda each: each.time):
+            if isinstance(influence, Growing) and influence.kind == "fit":
+                self.stages["fit"] = influence
+
+    def taint(self, learned: Learned) -> None:
+        self.learned = {**self.learned, **learned}
+
+    def grow(self, key: object, kind: Any, place: Place, what: str, rows: Rows) -> None:
+        previous = self.stages.get(key)
+        stage = self.stages[key] = Growing(kind, place, what, rows, previous)
+        stage.supervised = kind == "fit"
+        # Earlier predictions share the old record, and must not see the later training.
+        self.learned = {i: None for i in (*self.learned, stage) if i is not previous}
+
+    def trained_on(self, rows: Rows, place: Place) -> None:
+        self.grow("fit", "fit", place, self.name, rows)
+        self.version = clock()
+
+    def step(self, settings: Learned) -> None:
+        pending, self.pending = self.pending, []
+        for rows, learned, place in pending:
+            self.trained_on(rows, place)
+            self.learned.update(learned)
+            self.learned.update(settings)
+
+
+class _Parts:
+    """What a module is made of. Walking it at every call would cost more than a small step."""
+
+    def __init__(self, module: Any) -> None:
+        parameters = list(module.parameters())
+        # A parameter may have been fitted as a bare tensor, as a temperature is.
+        bare = (lookup(each) for each in parameters if id(each) not in _weights)
+        new = Weights(type(module).__name__, merge_all(decisions_in(b.learned) for b in bare if b))
+        found = [_weights.setdefault(_key(each), new) for each in parameters]
+        self.weights = tuple(dict.fromkeys(found))
+        norms = [each for each in module.modules() if is_instance(each, "torch._BatchNorm")]
+        self.norms = [weakref.ref(each) for each in norms if each.track_running_stats]
+
+
+_weights: dict[int, Weights] = {}
+_parts: dict[int, _Parts] = {}
+
+
+def _key(value: Any) -> int:
+    key = id(value)
+    if key not in _weights and key not in _parts:
+        weakref.finalize(value, _drop, key).atexit = False
+    return key
+
+
+def _drop(key: int) -> None:
+    _weights.pop(key, None)
+    _parts.pop(key, None)
+
+
+def parts_of(module: Any, *, fresh: bool = False) -> _Parts:
+    if fresh or id(module) not in _parts:
+        key = _key(module)
+        _parts[key] = _Parts(module)
+    return _parts[id(module)]
+
+
+def was_walked(module: Any) -> bool:
+    return id(module) in _parts
+
+
+def owner_of(parameter: Any) -> Weights | None:
+    return _weights.get(id(parameter))
+
+
+def learned_by(module: Any) -> Learned:
+    return merge_all(weights.learned for weights in parts_of(module).weights)
+
+
+def is_readable(tensor: Any) -> bool:
+    """To read a tensor while a CUDA graph is being captured would break the capture."""
+    if tensor.is_cuda:
+        return not sys.modules["torch"].cuda.is_current_stream_capturing()
+    return not tensor.is_meta
+
+
+def tensors_in(value: Any, depth: int = 3) -> Iterator[Any]:
+    if is_data(value):
+        yield value
+    elif depth and is_a(value, (tuple, list, dict)) and len(value) <= 64:
+        for member in dict.values(value) if is_a(value, dict) else value:
+            yield from tensors_in(member, depth - 1)
+
+
+def parameters_of(optimiser: Any) -> Iterable[Any]:
+    return (each for group in optimiser.param_groups for each in group["params"])
+
+
+def weights_of(optimiser: Any) -> Iterable[Weights]:
+    return {_weights[id(p)]: None for p in parameters_of(optimiser) if id(p) in _weights}
+
+
+@handler("torch.Module.state_dict")
+def _state_dict(op: Op) -> Lineage:
+    branches.keep(op.control)
+    return learning(merged(learned_by(op.receiver), op.own.learned if op.own else NOTHING))
+
+
+@handler("torch.Module.load_state_dict")
+def _load_state_dict(op: Op) -> None:
+    given = op.argument(0)
+    found = (op.lineage(given), op.data(given))
+    learned = merge_all([*(each.learned for each in found if each), op.control])
+    for weights in parts_of(op.receiver, fresh=True).weights:
+        weights.load(learned)
+
+
+def _copied(module: Any) -> Callable[[Any, Learned], None] | None:
+    if not is_instance(module, "torch.Module"):
+        return None
+    learned = learned_by(module)
+
+    def restore(copy: Any, more: Learned) -> None:
+        if is_instance(copy, "torch.Module"):
+            for weights in parts_of(copy, fresh=True).weights:
+                weights.load(merged(learned, more))
+
+    return restore
+
+
+copies.SPECIAL.append(_copied)
+
+
+@before("torch.Module.apply")
+def _before_apply(op: Op) -> None:
+    run_plain(op)
+    if any("fit" in weights.stages for weights in parts_of(op.receiver).weights):
+        op.before = [
+            (each, each.detach().flatten()[:8].clone()) for each in op.receiver.parameters()
+        ]
+
+
+@handler("torch.Module.apply", "torch.Module.reset_parameters", "torch.nn.init.*_")
+def _initialised(op: Op) -> None:
+    if op.name == "apply":
+        changed = [p for p, old in op.before or () if not p.detach().flatten()[:8].equal(old)]
+    else:
+        changed = list(op.receiver.parameters()) if op.receiver is not None else [*op.args[:1]]
+    for each in changed:
+        if weights := _weights.get(id(each)):
+            weights.load(NOTHING)
+
+
+@handler("torch.AveragedModel.update_parameters")
+def _averaged(op: Op) -> None:
+    learned = merged(learned_by(op.argument(0)), op.control)
+    for weights in parts_of(op.receiver).weights:
+        weights.load(merged(decisions_in(weights.learned), learned))

@@ -1,0 +1,1 @@
+"""What the tracer knows about a live value: its rows, its influences and its scores."""

@@ -1,0 +1,249 @@
+"""Influences: executions of a line that learned something from a set of rows."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
+
+from caulk.lineage.rows import NO_ROWS, Rows, RowSet, Window
+from caulk.lineage.sites import Place, Site
+
+Kind = Literal["fit", "preprocessing", "statistic", "resample", "decision", "opaque"]
+
+clock = itertools.count(1).__next__
+
+
+class Column:
+    """One column of data. A recoding of that column alone keeps its identity."""
+
+    __slots__ = ("lag", "loaded", "name")
+
+    def __init__(
+        self, name: object = None, loaded: bool = False, lag: tuple[Column, Window] | None = None
+    ) -> None:
+        self.name = name
+        self.loaded = loaded
+        """It came from a loader, and not from arithmetic that we did not see."""
+        self.lag = lag
+        """The column whose earlier rows it reads, and how far back."""
+
+
+MISSING = Column("missing")
+"""Stands for masks of missing values, and lengths. Their statistics are as harmless as a shape."""
+
+
+SELECTION = Column("selection")
+"""Among a model's features, the key of the line that selected them."""
+
+
+class Influence:
+    """`rows` is what was learned from. An opaque influence without rows may have used any."""
+
+    uses: frozenset[Column] = frozenset()
+    supervised = False
+    joint = False
+    """It relates columns to each other, as the parameters of a hand-written model do."""
+    slight = False
+    offered = NO_ROWS
+    """Rows that the user gave it to train on, which may be more than it used."""
+    drawn_from = NO_ROWS
+    """The rows that its own are a bootstrap sample of."""
+    picked: Site | None = None
+    windows: tuple[Window, ...] = ()
+    copies = NO_ROWS
+    copied: Site | None = None
+    approximate = False
+    runs = 1
+    _upstream: Influence | None = None
+
+    def __init__(self, kind: Kind, place: Place, what: str, rows: Rows | RowSet | None) -> None:
+        self.kind = kind
+        self.place = place
+        self.what = what
+        self.time = clock()
+        self.root = self.time
+        """Shared by all the stages of one training that continues."""
+        self._rows = rows
+        if isinstance(rows, Rows):
+            self.picked, self.windows, self.offered = rows.picked, rows.windows, rows.offered
+            if kind == "fit" and (pool := rows.parent) and len(pool) >= len(rows) > rows.set.size:
+                self.drawn_from = pool.set if pool.set.size == len(pool) else NO_ROWS
+            if rows.copies and kind == "fit":
+                self.copies, self.copied = rows.copies.rows.set, rows.copies.site
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.what} at {self.place.site}: {self._rows}>"
+
+    @property
+    def bounded(self) -> bool:
+        return self._rows is not None
+
+    @property
+    def rows(self) -> RowSet:
+        if isinstance(self._rows, Rows):
+            self._rows = self._rows.set
+        return self._rows or NO_ROWS
+
+    @property
+    def upstream(self) -> Influence:
+        """This fit as a later model sees it: as one more step of preprocessing."""
+        if self._upstream is None:
+            self._upstream = Influence("preprocessing", self.place, self.what, self.rows)
+            self._upstream.supervised, self._upstream.uses = self.supervised, self.uses
+        return self._upstream
+
+    def also_of(self, rows: RowSet) -> Influence:
+        wider = Influence(self.kind, self.place, self.what, self.rows | rows)
+        wider.uses, wider.supervised, wider.slight = self.uses, self.supervised, self.slight
+        return wider
+
+    @functools.cached_property
+    def as_fit(self) -> Influence:
+        """The reverse, for a transformer that turns out to predict."""
+        return Influence("fit", self.place, self.what, self.rows)
+
+
+class Growing(Influence):
+    """A stage of learning that continues: all that `previous` saw, and one more batch.
+
+    A set of rows for every step would be the main cost of a training loop, so stages are chained
+    and joined only when someone asks.
+    """
+
+    _LONGEST_CHAIN = 512
+
+    def __init__(
+        self, kind: Kind, place: Place, what: str, batch: Rows, previous: Influence | None
+    ) -> None:
+        super().__init__(kind, place, what, NO_ROWS)
+        self._batch: Rows | None = batch
+        self._previous = previous
+        self._depth = 0
+        self._pool = pool = batch.parent
+        self.picked, self.windows = batch.picked, batch.windows
+        if previous is None:
+            return
+        self.root, self.offered = previous.root, previous.offered
+        self.uses, self.supervised = previous.uses, previous.supervised
+        if isinstance(previous, Growing):
+            self._depth = previous._depth + 1 if previous._batch is not None else 0
+            if pool is not None and pool is previous._pool:
+                # Two batches from one pool: the user trains on that pool, whichever rows come up.
+                self._pooled = pool
+                if pool is not previous._pooled:
+                    self.offered |= pool.set
+        if self._depth >= self._LONGEST_CHAIN:
+            self.join()
+
+    _pooled: Rows | None = None
+
+    def join(self) -> None:
+        batches: list[Rows] = []
+        stage: Influence | None = self
+        while isinstance(stage, Growing) and stage._batch is not None:
+            batches.append(stage._batch)
+            stage = stage._previous
+        if not batches:
+            return
+        joined = Rows.concatenate(batches)
+        self._rows = (stage.rows if stage else NO_ROWS) | joined.set
+        self.copies, self.copied = (stage.copies, stage.copied) if stage else (NO_ROWS, None)
+        if joined.copies:
+            self.copies, self.copied = self.copies | joined.copies.rows.set, joined.copies.site
+        self._batch = self._previous = None
+
+    @property
+    def rows(self) -> RowSet:
+        self.join()
+        return super().rows
+
+
+Learned = Mapping[Influence, RowSet | None]
+"""Each influence on a value, and the rows of the value that it reached: `None` for all."""
+
+NOTHING: Learned = {}
+_MOST_INFLUENCES = 96
+
+
+def merged(a: Learned, b: Learned) -> Learned:
+    if not b or a is b:
+        return a
+    if not a:
+        return b
+    both = dict(a)
+    for influence, reached in b.items():
+        if reached is None or influence not in both:
+            both[influence] = reached
+        elif (earlier := both[influence]) is not None:
+            both[influence] = earlier | reached
+    if len(both) > _MOST_INFLUENCES:
+        return _coalesced(both)
+    return a if both == a else both
+
+
+def merge_all(parts: Iterable[Learned]) -> Learned:
+    total = last = NOTHING
+    for part in parts:
+        if part and part is not last:
+            total, last = merged(total, part), part
+    return total
+
+
+def _coalesced(learned: Learned) -> Learned:
+    """Join the influences of one line, which a long loop would otherwise pile up."""
+    groups: dict[object, list[Influence]] = {}
+    for influence, reached in learned.items():
+        elsewhere = reached is not None and not reached & influence.rows
+        line = (influence.place.site, influence.kind, reached is None, elsewhere, influence.bounded)
+        groups.setdefault(line, []).append(influence)
+    kept: dict[Influence, RowSet | None] = {}
+    for group in groups.values():
+        last, reached = group[-1], learned[group[-1]]
+        if len(group) <= 8 or last.kind == "decision":
+            kept.update((influence, learned[influence]) for influence in group[-32:])
+        elif reached is not None and not reached & last.rows and last.kind != "resample":
+            # Each reached only rows that it had not seen. Joined, they would seem to have.
+            kept[last] = reached
+        else:
+            rows = RowSet.union(influence.rows for influence in group) if last.bounded else None
+            joined = Influence(last.kind, last.place, last.what, rows)
+            joined.uses = frozenset().union(*(influence.uses for influence in group))
+            joined.joint = any(influence.joint for influence in group)
+            joined.supervised = last.supervised
+            kept[joined] = reached and RowSet.union(learned[i] or NO_ROWS for i in group)
+    return kept
+
+
+def restricted(learned: Learned, rows: Rows) -> Learned:
+    """`learned`, for a value that is about to become part of one with more rows."""
+    return {i: rows.set if reached is None else reached for i, reached in learned.items()}
+
+
+def spread(learned: Learned, rows: Rows | None) -> Learned:
+    """What a model or statistic inherits from the `rows` that it learns from."""
+    if all(reached is None for reached in learned.values()):
+        return learned
+    return {
+        influence: None
+        for influence, reached in learned.items()
+        if reached is None
+        or (
+            (rows is None or reached & rows.set)
+            # Out-of-fold figures are accepted practice, though each fold has seen the others.
+            and (influence.kind == "resample" or reached & influence.rows)
+        )
+    }
+
+
+def upstream(learned: Learned) -> Learned:
+    if all(influence.kind != "fit" for influence in learned):
+        return learned
+    return {(i.upstream if i.kind == "fit" else i): reached for i, reached in learned.items()}
+
+
+def only(learned: Learned, kinds: Sequence[str]) -> Learned:
+    if all(influence.kind in kinds for influence in learned):
+        return learned
+    return {i: reached for i, reached in learned.items() if i.kind in kinds}

@@ -1,0 +1,245 @@
+"""Row ids. Every source row has one number for the whole run."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from caulk.lineage.lazy import np
+from caulk.lineage.sites import Site
+
+UNFILLED = -1
+
+NOVELTY = [0]
+"""Counts what a loop may do that it has not done before: pick rows, learn, or decide."""
+
+
+class RowSet(NamedTuple):
+    """A set of row ids: bit i of `bits` stands for `start + i`, and bit 0 is set."""
+
+    start: int
+    bits: int
+
+    @staticmethod
+    def of(ids: Any) -> RowSet:
+        if isinstance(ids, range):
+            if ids.step == 1:
+                return RowSet(ids.start, (1 << len(ids)) - 1) if ids else NO_ROWS
+            ids = np.arange(ids.start, ids.stop, ids.step)
+        if len(ids) and ids.min() < 0:
+            ids = ids[ids >= 0]
+        if not len(ids):
+            return NO_ROWS
+        start = int(ids.min())
+        mask = np.zeros(int(ids.max()) - start + 1, bool)
+        mask[ids - start] = True
+        return RowSet(start, int.from_bytes(np.packbits(mask, bitorder="little"), "little"))
+
+    @staticmethod
+    def union(sets: Iterable[RowSet]) -> RowSet:
+        total = NO_ROWS
+        for rows in sets:
+            total |= rows
+        return total
+
+    def __bool__(self) -> bool:
+        return self.bits != 0
+
+    def __or__(self, other: RowSet) -> RowSet:
+        if not other.bits or self == other:
+            return self
+        if not self.bits:
+            return other
+        start = min(self.start, other.start)
+        bits = self.bits << (self.start - start) | other.bits << (other.start - start)
+        # Returning an operand where possible keeps equal sets from piling up in memory.
+        return self if (start, bits) == self else RowSet(start, bits)
+
+    def __and__(self, other: RowSet) -> RowSet:
+        start = max(self.start, other.start)
+        bits = self.bits >> (start - self.start) & other.bits >> (start - other.start)
+        return self if (start, bits) == self else _trimmed(start, bits)
+
+    def __sub__(self, other: RowSet) -> RowSet:
+        common = self & other
+        if not common:
+            return self
+        return _trimmed(self.start, self.bits ^ common.bits << (common.start - self.start))
+
+    def __repr__(self) -> str:
+        return f"<{self.size} rows from {self.start}>"
+
+    def within(self, other: RowSet) -> bool:
+        return self & other == self
+
+    @property
+    def size(self) -> int:
+        return self.bits.bit_count()
+
+    def ids(self) -> Any:
+        packed = self.bits.to_bytes((self.bits.bit_length() + 7) // 8, "little")
+        mask = np.unpackbits(np.frombuffer(packed, np.uint8), bitorder="little")
+        return np.flatnonzero(mask) + self.start
+
+
+NO_ROWS = RowSet(0, 0)
+
+
+def _trimmed(start: int, bits: int) -> RowSet:
+    if not bits:
+        return NO_ROWS
+    shift = (bits & -bits).bit_length() - 1
+    return RowSet(start + shift, bits >> shift)
+
+
+class Window(NamedTuple):
+    """Each row stands for `width` consecutive rows of `timeline`, and has the id of the last."""
+
+    timeline: Rows
+    width: int
+    site: Site
+
+
+class Copies(NamedTuple):
+    """Rows were repeated at `site`. `rows` tells the copies apart, with ids out of `block`."""
+
+    site: Site
+    rows: Rows
+    block: RowSet
+
+
+class Rows:
+    """The row id at each position of a value."""
+
+    __slots__ = (
+        "__weakref__",
+        "_ids",
+        "_parent",
+        "_set",
+        "copies",
+        "count",
+        "offered",
+        "picked",
+        "split",
+        "start",
+        "windows",
+    )
+
+    def __init__(
+        self,
+        ids: Any,
+        picked: Site | None = None,
+        windows: tuple[Window, ...] = (),
+        copies: Copies | None = None,
+    ) -> None:
+        self._ids = ids
+        self.count = len(ids)
+        self._set: RowSet | None = None
+        self._parent: weakref.ref[Rows] | None = None
+        self.picked = picked
+        """Where these rows were last set apart from others."""
+        self.split: Site | None = None
+        """For a loader's batches, where all that it loads was set apart."""
+        self.start: int | None = None
+        """Where they begin in `parent`, if they are a plain slice of it."""
+        self.windows = windows
+        self.copies = copies
+        self.offered = NO_ROWS
+        """The rows that a sampler thinned out to get exactly these."""
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"Rows({self._ids!r})"
+
+    @property
+    def ids(self) -> Any:
+        ids = self._ids
+        return np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else ids
+
+    @property
+    def first(self) -> int:
+        return int(self._ids[0]) if len(self._ids) else UNFILLED
+
+    @property
+    def last(self) -> int:
+        return int(self._ids[-1]) if len(self._ids) else UNFILLED
+
+    @property
+    def set(self) -> RowSet:
+        if self._set is None:
+            self._set = RowSet.of(self._ids)
+        return self._set
+
+    @property
+    def parent(self) -> Rows | None:
+        """The rows that these were taken from, while a value still has them."""
+        return self._parent() if self._parent else None
+
+    def belong_to(self, pool: Rows, site: Site) -> None:
+        """These rows, which nothing else holds yet, are a batch of `pool` picked at `site`."""
+        self._parent, self.start, self.picked = weakref.ref(pool), None, site
+        self.split = pool.picked
+
+    def same(self, other: Rows) -> bool:
+        if self is other:
+            return True
+        if len(self) != len(other) or self.first != other.first or self.last != other.last:
+            return False
+        return len(self) <= 2 or bool((self.ids == other.ids).all())
+
+    def take(self, key: Any, site: Site | None = None) -> Rows:
+        """The rows at `key`: a position, a slice, a mask or an array of positions."""
+        ids, start = self._ids, None
+        NOVELTY[0] += 1
+        if isinstance(key, int):
+            found, site = int(ids[key]), None
+            taken: Any = range(found, found + 1) if found >= 0 else np.array([found])
+        elif isinstance(key, slice):
+            positions = range(len(ids))[key]
+            if positions == range(len(ids)):
+                return self
+            taken, start = ids[key], positions.start if positions.step == 1 else None
+        elif isinstance(ids, range):
+            key = np.flatnonzero(key) if key.dtype == bool else key.astype(np.int64, copy=False)
+            if len(key) and key.min() < 0:
+                key = key % len(ids)
+            taken = key + ids.start if ids.step == 1 else key * ids.step + ids.start
+        else:
+            taken = ids[key]
+        copies = self.copies and self.copies._replace(rows=self.copies.rows.take(key))
+        picked = site if site and len(taken) < len(ids) else self.picked
+        rows = Rows(taken, picked, self.windows, copies)
+        rows._parent, rows.start = weakref.ref(self), start
+        rows.split = self.split if picked is self.picked else None
+        return rows
+
+    def fill(self, key: Any, ids: Any) -> None:
+        """Write into rows that a single buffer owns. Copying would make a filling loop square."""
+        self._ids[key] = ids
+        self._set = None
+
+    def positions(self, rows: RowSet) -> Any:
+        """The positions that hold any of `rows`, ascending."""
+        return np.flatnonzero(np.isin(self.ids, rows.ids()))
+
+    @staticmethod
+    def concatenate(parts: Sequence[Rows]) -> Rows:
+        if len(parts) == 1:
+            return parts[0]
+        if all(len(part._ids) == 1 for part in parts):
+            ids = np.array([part.first for part in parts])
+        else:
+            ids = np.concatenate([part.ids for part in parts])
+        windows = tuple({id(w): w for part in parts for w in part.windows}.values())
+        rows = Rows(ids, parts[0].picked, windows)
+        rows.split = parts[0].split
+        if copied := [part.copies for part in parts if part.copies]:
+            apart = Rows.concatenate([p.copies.rows if p.copies else p for p in parts])
+            rows.copies = Copies(copied[0].site, apart, RowSet.union({c.block for c in copied}))
+        return rows

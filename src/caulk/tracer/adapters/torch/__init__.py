@@ -1,5 +1,0 @@
-"""PyTorch."""
-
-from caulk.tracer.adapters.torch import loading, modules, tensors, training, weights
-
-__all__ = ["loading", "modules", "tensors", "training", "weights"]

@@ -1,1 +1,0 @@
-"""The records of a trace: rows, influences, lineage, scores and decisions."""

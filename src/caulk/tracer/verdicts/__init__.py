@@ -1,1 +1,0 @@
-"""From the ledger of a run to its verdicts and findings."""
