@@ -259,7 +259,7 @@ def shared_groups(audit: Audit, name: str) -> Iterator[Charge]:
         )
 
 
-def _instants(sides: Sequence[Any], columns: Sequence[Any]) -> Sequence[Any]:
+def _instants(sides: Sequence[Any], columns: Sequence[Any]) -> Any:
     """`columns` are the whole ones, where any row may show whether the day comes first."""
     if not any(isinstance(v, str) for side in sides if side.dtype.kind in "OUT" for v in side):
         return sides
