@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caulk.core import declared
+from caulk.data.chance import Mask
 from caulk.flow.calls import is_instance
 from caulk.holdout import places, values, watch
-from caulk.holdout.content import Mask, Sample, length_of
+from caulk.holdout.content import Sample, length_of
 from caulk.holdout.marks import UNMARKED, Mark, SideTable, Tag, matched_marks, merge
 from caulk.libraries.shared.boosting import rows_in
 

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from caulk.core.plaintext import plural
+from caulk.data.chance import among, copies
 from caulk.data.fingerprints import Words
 from caulk.holdout import marks, places, watch
-from caulk.holdout.content import Sample, among, copies
+from caulk.holdout.content import Sample
 from caulk.holdout.marks import Mark, SideTable
 from caulk.holdout.violations import Cause
 

@@ -11,8 +11,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from caulk.core import declared
+from caulk.data.chance import Mask, copies
 from caulk.data.fingerprints import Words
-from caulk.holdout.content import Content, Mask, Sample, copies
+from caulk.holdout.content import Content, Sample
 from caulk.holdout.places import Place
 
 _MOST_DERIVED = 24

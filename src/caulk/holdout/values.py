@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from caulk.core import declared
+from caulk.data.chance import Mask, among
 from caulk.data.fingerprints import row_fingerprints
 from caulk.flow.calls import is_instance
 from caulk.holdout import places, watch
-from caulk.holdout.content import Content, Mask, among, is_frame, length_of, width_of
+from caulk.holdout.content import Content, is_frame, length_of, width_of
 from caulk.holdout.marks import SideTable, Tag, merge
 
 _DEEPEST = 4

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -186,6 +185,8 @@ def _keys(source: DataSource) -> Any:
 
 
 def _copies(ledger: Ledger, train: RowSet, test: RowSet) -> tuple[int, float, bool] | None:
+    from caulk.data.chance import expected_matches
+
     trained, scored = _values(ledger, train, _keys), _values(ledger, test, _keys)
     if trained is None or scored is None:
         return None
@@ -193,18 +194,20 @@ def _copies(ledger: Ledger, train: RowSet, test: RowSet) -> tuple[int, float, bo
     content = max(
         (s for s in ledger.sources_of(test) if _keys(s) is not None), key=lambda s: len(s.rows)
     ).content
-    chance = content.chance(len(trained)) * len(scored) if count > 1 else 0.0
+    chance = expected_matches(content.match_rates(), len(scored), len(trained)) if count > 1 else 0
     return count, chance, content.loaded
 
 
 def duplicate_rows(audit: Audit) -> Iterator[Charge]:
+    from caulk.data.chance import weigh
+
     found = audit.each_fold(_copies)
     count, chance = sum(each[0] for each in found), sum(each[1] for each in found)
     total = sum(evaluation.rows.size for evaluation, _ in audit.folds)
-    # Columns that depend on each other repeat more than shuffled ones, hence twice the chance.
-    if count <= max(_HANDFUL, chance + 3 * math.sqrt(chance), 2 * chance, _LEAST_SHARE * total):
+    weight = weigh(count, total, chance)
+    if weight == "chance" or count <= max(_HANDFUL, _LEAST_SHARE * total):
         return
-    is_certain = count > 10 * chance
+    is_certain = weight == "certain"
     if not is_certain and not all(each[2] for each in found):
         return
     count = min(count, audit.case.rows.size)
