@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from caulk.core.report import SEVERITIES, Finding, Location, Report, Section
+from caulk.core.findings import SEVERITIES, Finding, Location, Results, Section
 
 Span = tuple[str, str]
 """A style name (a severity, a status, `strong`, `quiet`, or empty) and its text."""
@@ -69,7 +69,7 @@ def code_at(place: Location, width: int) -> str:
     return shortened(printable(place.code or "").strip(), width)
 
 
-def layout(report: Report) -> list[Line]:
+def layout(report: Results) -> list[Line]:
     lines: list[Line] = []
     for finding in report.findings:
         lines += [*finding_lines(finding), []]
@@ -84,7 +84,7 @@ def layout(report: Report) -> list[Line]:
     return [[(style, printable(text)) for style, text in line] for line in lines]
 
 
-def headline(report: Report) -> str:
+def headline(report: Results) -> str:
     """What follows the status: the findings by severity, and the gaps."""
     counts = [(sum(f.severity == s for f in report.findings), s) for s in SEVERITIES]
     parts = [plural(count, severity) for count, severity in counts if count]
@@ -111,14 +111,14 @@ def finding_lines(finding: Finding) -> Iterator[Line]:
         yield [("quiet", "  help: "), ("", finding.help)]
 
 
-def _waived(report: Report) -> Iterator[Line]:
+def _waived(report: Results) -> Iterator[Line]:
     for waiver in report.waived:
         rule = f"[{waiver.finding.rule}]" if waiver.finding else ""
         place = f" at {waiver.location}" if waiver.location else ""
         yield [("note", f"waived{rule}"), ("", f"{place}: {waiver.reason or 'no reason given'}")]
 
 
-def _skipped(report: Report) -> Iterator[Line]:
+def _skipped(report: Results) -> Iterator[Line]:
     for skipped in report.skipped:
         yield [("warning", "skipped"), ("", f" {skipped}")]
 

@@ -11,7 +11,7 @@ from caulk.lookahead.clocks import Clock
 from caulk.lookahead.columns import DAY, Array, Column, positions
 from caulk.lookahead.compare import Baseline
 from caulk.lookahead.links import Link
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
 from caulk.lookahead.timeline import Timeline
 
 MOST_CUTS = 16
@@ -42,7 +42,11 @@ class _Aim:
 
 
 def choose_cuts(
-    sources: Mapping[str, Source], baseline: Baseline, timeline: Timeline, wanted: int, seed: int
+    sources: Mapping[str, SourceTable],
+    baseline: Baseline,
+    timeline: Timeline,
+    wanted: int,
+    seed: int,
 ) -> tuple[list[Cut], list[str]]:
     """At least `wanted` cuts where the data has room for them, and more if it has more aims.
 
@@ -147,7 +151,7 @@ class _Aimer:
 
     def __init__(
         self,
-        source: Source,
+        source: SourceTable,
         clock: Clock,
         baseline: Baseline,
         timeline: Timeline,

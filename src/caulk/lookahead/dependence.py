@@ -16,10 +16,11 @@ from caulk.lookahead.clocks import Clock, read_length, shift
 from caulk.lookahead.columns import MICROSECOND, codes_in, positions
 from caulk.lookahead.compare import Change, Comparison
 from caulk.lookahead.disturb import Disturber, Style
-from caulk.lookahead.frames import Frame, wrap
+from caulk.lookahead.frames import Frame
 from caulk.lookahead.perturbations import advance, delay, shuffle, truncate, use_column
 from caulk.lookahead.runner import Runner, describe_error
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
+from caulk.lookahead.wrapping import wrap
 
 Perturb = Callable[[Any, Any, Any], Any]
 DEFAULT_BY = dt.timedelta(days=30)
@@ -46,7 +47,7 @@ class Reading:
                 self.moved.setdefault(feature, (probe, change))
 
 
-def check_perturb(perturb: Perturb, by: Any, sources: Mapping[str, Source]) -> None:
+def check_perturb(perturb: Perturb, by: Any, sources: Mapping[str, SourceTable]) -> None:
     if not callable(perturb) or perturb in (truncate, shuffle):
         raise InputError(
             f"perturb cannot be {getattr(perturb, '__name__', perturb)!r}",
@@ -101,7 +102,7 @@ class Dependence:
                     reason += "; name the columns that identify a row in keys"
                 self.skipped.append(Skipped(f"probes of {name}", reason))
 
-    def _is_looked_up(self, source: Source) -> bool:
+    def _is_looked_up(self, source: SourceTable) -> bool:
         """Whether the table holds every key of another, whose rows an inner join would lose."""
         return any(
             name in other.frame.names
@@ -116,7 +117,7 @@ class Dependence:
     ) -> Comparison | None:
         return self._runner.probe(probe, lambda: {name: build()}, **options)
 
-    def _move_clock(self, source: Source, reading: Reading) -> None:
+    def _move_clock(self, source: SourceTable, reading: Reading) -> None:
         assert source.clock is not None
         probe, perturb = f"{self.probe_name} {source.name}", self._perturb
         if perturb is use_column and self._by not in source.frame.names:
@@ -135,7 +136,7 @@ class Dependence:
             reading.clock_tested = True
             reading.follows_clock = set(result.changes)
 
-    def _users_perturbation(self, source: Source) -> Frame:
+    def _users_perturbation(self, source: SourceTable) -> Frame:
         assert source.clock is not None
         by = self._by
         if by is DEFAULT_BY:
@@ -152,7 +153,7 @@ class Dependence:
             ) from error
         return wrap(moved, "the result of perturb")
 
-    def _scramble(self, source: Source, reading: Reading) -> None:
+    def _scramble(self, source: SourceTable, reading: Reading) -> None:
         result = self.scramble(source.name, "high")
         if result is None:
             reading.style = "gentle"
@@ -171,7 +172,7 @@ class Dependence:
         detail = "within each column's range" if style == "gentle" else ""
         return self._probe(f"scramble {name}", name, build, detail=detail, listed=columns is None)
 
-    def _keeps_keys(self, source: Source) -> bool:
+    def _keeps_keys(self, source: SourceTable) -> bool:
         """Keys stay put in a table that others look rows up in, or that the output's rows are."""
         if source.primary:
             return True
@@ -186,7 +187,7 @@ class Dependence:
         return bool((positions(column.ordered, column.translate(theirs)) >= 0).all())
 
 
-def _moved(source: Source, by: Any) -> Frame:
+def _moved(source: SourceTable, by: Any) -> Frame:
     assert source.clock is not None
     name = source.clock_name
     return source.frame.replace({name: shift(source.frame, name, source.clock, by)})

@@ -15,7 +15,7 @@ import numpy as np
 from caulk.lookahead.clocks import Clock, shift
 from caulk.lookahead.columns import DAY, HOUR, MICROSECOND, MINUTE, Array, Column, joint_codes
 from caulk.lookahead.frames import Frame
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
 
 Style = Literal["high", "low", "gentle"]
 _SAMPLE = 2000
@@ -26,7 +26,7 @@ _CALENDAR_OFFSETS = (0, 1, 1970, -30)
 class Disturber:
     """Each column draws from its own stream, so it gets the same values alone as among others."""
 
-    def __init__(self, source: Source, seed: int, identity: Collection[Hashable]) -> None:
+    def __init__(self, source: SourceTable, seed: int, identity: Collection[Hashable]) -> None:
         self.source = source
         self._frame = source.frame
         self._seed = seed

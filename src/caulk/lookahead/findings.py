@@ -17,7 +17,7 @@ from caulk.lookahead.future import Hit
 from caulk.lookahead.report import BYPASS, FUTURE, LEAK, Finding
 from caulk.lookahead.rows import RowChange
 from caulk.lookahead.runner import Compute
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
 from caulk.lookahead.timeline import Timeline
 
 _PAST_TENSE = {
@@ -38,7 +38,7 @@ class Writer:
     def future(
         self,
         feature: Hashable,
-        source: Source,
+        source: SourceTable,
         hits: Sequence[Hit],
         why: Explanation,
         declared: bool,
@@ -74,7 +74,7 @@ class Writer:
         return Finding(FUTURE, "error", message, advice, 1, self._code.find(feature), evidence)
 
     def leak(
-        self, feature: Hashable, source: Source, probe: str, change: Change, why: Explanation
+        self, feature: Hashable, source: SourceTable, probe: str, change: Change, why: Explanation
     ) -> Finding:
         how = _PAST_TENSE.get(probe, f"its clock was moved by {probe}")
         cause = how.replace("its ", f"`{source.name}`'s ", 1)
@@ -87,7 +87,7 @@ class Writer:
         return Finding(LEAK, "error", message, advice, 1, self._code.find(feature), evidence)
 
     def bypass(
-        self, feature: Hashable, source: Source, reads_future: bool, declared: bool
+        self, feature: Hashable, source: SourceTable, reads_future: bool, declared: bool
     ) -> Finding:
         clock = f"{source.name}.{source.clock_name}"
         message = f"`{feature}` may read `{source.name}`, yet did not move when `{clock}` did"
@@ -122,7 +122,13 @@ class Writer:
         return {"columns": list(why.columns), "reach": reach}
 
     def _evidence(
-        self, feature: Hashable, source: Source, declared: bool, change: Change, of: int, cause: str
+        self,
+        feature: Hashable,
+        source: SourceTable,
+        declared: bool,
+        change: Change,
+        of: int,
+        cause: str,
     ) -> dict[str, Any]:
         count, key = len(change.rows), None
         if isinstance(change, RowChange):
@@ -162,7 +168,7 @@ def _subject(feature: Hashable) -> str:
     return "the set of output rows" if feature is None else f"`{feature}`"
 
 
-def _columns(source: Source, columns: Sequence[Hashable]) -> str:
+def _columns(source: SourceTable, columns: Sequence[Hashable]) -> str:
     names = [f"`{source.name}.{column}`" for column in columns]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 

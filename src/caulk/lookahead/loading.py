@@ -20,8 +20,8 @@ from typing import Any, TypeVar
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.scripts import display_path, read_source
 from caulk.data.dates import AmbiguousDate
-from caulk.lookahead.frames import materialise
 from caulk.lookahead.runner import Compute, describe_error
+from caulk.lookahead.wrapping import materialise
 from caulk.tables import Table, TableOptions, read_table
 from caulk.tables.plain import content_of
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from caulk.core.errors import InputError
 from caulk.lookahead.columns import Column, codes_in, identifies
 from caulk.lookahead.frames import Frame
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
 
 OUTPUT = "the output of compute"
 _MOST_INFERRED = 3
@@ -36,7 +36,7 @@ def read_layout(
     frame: Frame,
     row_time: Hashable,
     keys: Sequence[Hashable],
-    sources: Mapping[str, Source],
+    sources: Mapping[str, SourceTable],
     declared: Collection[Hashable] | None,
 ) -> Layout:
     time = None if row_time is None else frame.find(row_time, "row_time", OUTPUT)
@@ -72,7 +72,7 @@ def read_layout(
     return Layout(None, frame.levels, by_row_number=True)
 
 
-def _counts_rows(sources: Mapping[str, Source]) -> bool:
+def _counts_rows(sources: Mapping[str, SourceTable]) -> bool:
     return any(source.clock and source.clock.axis == "number" for source in sources.values())
 
 
@@ -80,7 +80,7 @@ def _may_identify(
     name: Hashable,
     column: Column,
     position: int,
-    sources: Mapping[str, Source],
+    sources: Mapping[str, SourceTable],
     declared: Collection[Hashable] | None,
 ) -> bool:
     """Whether a column looks like a key: handed through from a source, or leading the output."""

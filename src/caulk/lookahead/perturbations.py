@@ -9,7 +9,8 @@ import numpy as np
 
 from caulk.core.errors import InputError
 from caulk.lookahead.clocks import Clock, read_clock, read_length, read_moment, shift
-from caulk.lookahead.frames import Frame, wrap
+from caulk.lookahead.frames import Frame
+from caulk.lookahead.wrapping import wrap
 
 F = TypeVar("F")
 

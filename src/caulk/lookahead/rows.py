@@ -17,7 +17,7 @@ from caulk.lookahead.columns import Array
 from caulk.lookahead.compare import Baseline, Change, Comparison
 from caulk.lookahead.frames import Frame
 from caulk.lookahead.links import entities
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
 from caulk.lookahead.timeline import Timeline
 
 
@@ -40,7 +40,7 @@ def row_change(baseline: Baseline, result: Comparison) -> RowChange | None:
 
 
 class RowJudge:
-    def __init__(self, sources: Mapping[str, Source], baseline: Baseline, timeline: Timeline):
+    def __init__(self, sources: Mapping[str, SourceTable], baseline: Baseline, timeline: Timeline):
         self._sources, self._baseline, self._timeline = sources, baseline, timeline
 
     def change(self, result: Comparison, at: float) -> Change | None:

@@ -15,9 +15,10 @@ from caulk.core.plaintext import printable, shortened
 from caulk.core.report import Skipped
 from caulk.lookahead.columns import Array
 from caulk.lookahead.compare import Baseline, Comparison
-from caulk.lookahead.frames import Frame, materialise, wrap
+from caulk.lookahead.frames import Frame
 from caulk.lookahead.outputs import OUTPUT
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
+from caulk.lookahead.wrapping import materialise, wrap
 
 Compute = Callable[[dict[str, Any]], Any]
 Changed = Callable[[], Mapping[str, Frame]]
@@ -57,7 +58,9 @@ class Progress:
 class Runner:
     baseline: Baseline
 
-    def __init__(self, compute: Compute, sources: Mapping[str, Source], progress: Progress) -> None:
+    def __init__(
+        self, compute: Compute, sources: Mapping[str, SourceTable], progress: Progress
+    ) -> None:
         self.sources = sources
         self.calls = 0
         self.planned = 2

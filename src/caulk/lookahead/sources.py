@@ -16,7 +16,8 @@ import numpy as np
 from caulk.core.errors import InputError, did_you_mean
 from caulk.lookahead.clocks import Clock, read_clock
 from caulk.lookahead.columns import Column, codes_in, identifies
-from caulk.lookahead.frames import Frame, wrap
+from caulk.lookahead.frames import Frame
+from caulk.lookahead.wrapping import wrap
 from caulk.tables.cells import is_missing_word
 
 _ID = re.compile(r"(?i:(^|[_ .])(id|key|uuid|sku))$|[a-z](Id|ID)$|(?i:^id_)")
@@ -26,7 +27,7 @@ _SPARSEST_GRID = 20
 
 
 @dataclass(eq=False)
-class Source:
+class SourceTable:
     name: str
     frame: Frame
     clock_name: Hashable = None
@@ -61,7 +62,7 @@ class Source:
         return found
 
 
-def read_sources(sources: Any, timestamps: Any) -> dict[str, Source]:
+def read_sources(sources: Any, timestamps: Any) -> dict[str, SourceTable]:
     if not isinstance(sources, Mapping) or not sources:
         raise InputError("sources must map names to frames", hint='such as {"orders": orders}')
     if not isinstance(timestamps, Mapping):
@@ -79,7 +80,7 @@ def read_sources(sources: Any, timestamps: Any) -> dict[str, Source]:
                 f"timestamps does not name the source {name!r}",
                 hint="give the column that says when a row became known, or None if it has none",
             )
-        source = read[name] = Source(name, wrap(data, f"the source {name!r}"))
+        source = read[name] = SourceTable(name, wrap(data, f"the source {name!r}"))
         if (column := timestamps[name]) is not None:
             source.clock_name = source.frame.find(column, "the clock", f"the source {name!r}")
             source.clock = read_clock(
@@ -88,7 +89,7 @@ def read_sources(sources: Any, timestamps: Any) -> dict[str, Source]:
     return read
 
 
-def find_keys(sources: Mapping[str, Source], identity: Collection[Hashable]) -> None:
+def find_keys(sources: Mapping[str, SourceTable], identity: Collection[Hashable]) -> None:
     """Fill in each source's keys. `identity` names the columns that identify an output row."""
     for source in sources.values():
         others = [other for other in sources.values() if other is not source]
@@ -119,7 +120,7 @@ def _can_be_key(column: Column) -> bool:
     return column.kind != "bool"
 
 
-def _primary_key(source: Source, shared: Collection[Hashable]) -> Sequence[Hashable]:
+def _primary_key(source: SourceTable, shared: Collection[Hashable]) -> Sequence[Hashable]:
     frame, rows = source.frame, len(source.frame)
     named = [name for name in source.payload if name in source.keys]
     for name in named:

@@ -14,13 +14,13 @@ from caulk.lookahead.clocks import AXIS_WORDS, Clock, read_clock, read_moment
 from caulk.lookahead.columns import Array, positions
 from caulk.lookahead.compare import Baseline
 from caulk.lookahead.frames import Frame
-from caulk.lookahead.sources import Source
+from caulk.lookahead.sources import SourceTable
 
 
 class Timeline:
     """`clocks` holds every source's clock on one axis, and `rows` the output's, if it has one."""
 
-    def __init__(self, sources: Mapping[str, Source], baseline: Baseline, cutoff: Any) -> None:
+    def __init__(self, sources: Mapping[str, SourceTable], baseline: Baseline, cutoff: Any) -> None:
         self.notes: list[str] = []
         self._sources = sources
         self._name = baseline.layout.time
@@ -90,7 +90,7 @@ class Timeline:
             clock = dataclasses.replace(clock, values=clock.ends)
         return clock
 
-    def other_times(self, source: Source) -> dict[Any, Clock]:
+    def other_times(self, source: SourceTable) -> dict[Any, Clock]:
         """The source's times beside its clock, on the common axis."""
         clock = self.clocks[source.name]
         times = {n: c for n, c in source.other_times.items() if c.axis == clock.axis}
@@ -99,7 +99,7 @@ class Timeline:
         zone = self._row_zone or clock.zone
         return {n: c.in_zone(zone) if zone and not c.zone else c for n, c in times.items()}
 
-    def _find_row_times(self, source: Source, own: Clock) -> None:
+    def _find_row_times(self, source: SourceTable, own: Clock) -> None:
         """Note the columns that give the output its times, where the clock does not."""
         assert source.clock is not None
         candidates = dict(source.other_times)

@@ -17,7 +17,7 @@ from caulk.overlap.matchfile import Side, Write
 from caulk.overlap.plan import Split, splits_within
 from caulk.overlap.report import OverlapReport
 from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD, Settings, Wanted
-from caulk.overlap.sources import Note, Rows, Source
+from caulk.overlap.sources import Note, Rows, SplitReader
 from caulk.overlap.target import Target
 from caulk.overlap.verdict import build_report
 from caulk.overlap.whole_rows import whole_row
@@ -174,12 +174,12 @@ def _wants_spark(splits: Sequence[Any], engine: str | None, master: str | None) 
 
 def _source(
     given: Any, role: str, options: TableOptions, expect: Sequence[str], note: Note
-) -> Source:
+) -> SplitReader:
     if not _is_spark_frame(given):
-        return Source(given, role, options, expect, note)
-    from caulk.overlap.spark_frames import SparkSource
+        return SplitReader(given, role, options, expect, note)
+    from caulk.overlap.spark_frames import SparkReader
 
-    return SparkSource(given, role, options, expect, note)
+    return SparkReader(given, role, options, expect, note)
 
 
 def _load(split: Split, settings: Settings) -> Target:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.report import Skipped
 from caulk.overlap.settings import Wanted
-from caulk.overlap.sources import Rows, Source
+from caulk.overlap.sources import Rows, SplitReader
 from caulk.tables.sides import SIDE_NAMES
 
 _STAGES = {name: stage for stage, names in enumerate(SIDE_NAMES.values()) for name in names}
@@ -18,7 +18,7 @@ _STAGES = {name: stage for stage, names in enumerate(SIDE_NAMES.values()) for na
 @dataclass(frozen=True)
 class Split:
     name: str
-    source: Source
+    source: SplitReader
     wanted: Wanted
     only: str | None = None
     """The value of the split column that selects its rows, if the source holds every split."""
@@ -28,7 +28,7 @@ class Split:
 
 
 def splits_within(
-    source: Source, wanted: Wanted, order: Sequence[str] | None, skipped: list[Skipped]
+    source: SplitReader, wanted: Wanted, order: Sequence[str] | None, skipped: list[Skipped]
 ) -> list[Split]:
     found = source.splits(wanted)
     if not found:

@@ -94,7 +94,7 @@ def read_tables(stream: TableStream, wanted: Wanted, check_ids: bool) -> Iterato
         check.finish((it.text(column, strip=True), it.rows) for it in stream.batches([column]))
 
 
-class Source:
+class SplitReader:
     """What the user gave for one split, or for all of them: files, or one frame."""
 
     first: TableStream

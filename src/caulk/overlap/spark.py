@@ -22,8 +22,8 @@ from caulk.core.errors import InputError, require
 from caulk.overlap.local import Job
 from caulk.overlap.matchfile import Write
 from caulk.overlap.plan import Split
-from caulk.overlap.sources import Rows, Source
-from caulk.overlap.spark_frames import SparkSource
+from caulk.overlap.sources import Rows, SplitReader
+from caulk.overlap.spark_frames import SparkReader
 from caulk.overlap.tally import Tally, compare
 
 _SCHEMA = "part long, row long, step long, packed binary"
@@ -42,7 +42,7 @@ def run_on_spark(
     require("pyspark", "--engine spark")
     require("pyarrow", "--engine spark")
     source = split.source
-    if not source.files and not isinstance(source, SparkSource):
+    if not source.files and not isinstance(source, SparkReader):
         raise InputError(
             f"{source.name} is a frame in this process, so Spark would gain nothing",
             hint="give files or a Spark DataFrame, or leave out the engine",
@@ -53,7 +53,7 @@ def run_on_spark(
     unpack: Callable[[Any], Iterable[Any]]
     with contextlib.ExitStack() as resources:
         resources.enter_context(_as_input_errors())
-        if isinstance(source, SparkSource):
+        if isinstance(source, SparkReader):
             session = source.frame.sparkSession
             data, unpack = source.distributed(split.wanted, split.only)
         else:
@@ -79,7 +79,7 @@ def run_on_spark(
     return tallies
 
 
-def _merge(summaries: Any, tallies: list[Tally], source: Source) -> None:
+def _merge(summaries: Any, tallies: list[Tally], source: SplitReader) -> None:
     faults = []
     # The shuffle lets all partitions run at once, while the driver fetches them a few at a time.
     for record in summaries.repartition(16).toLocalIterator():
@@ -120,7 +120,7 @@ def _read_files(session: Any, split: Split) -> Any:
 def _read(plan: Any, batches: Iterable[Any]) -> Iterator[Any]:
     paths, names, options, expect, wanted, only = plan
     notes: list[str] = []
-    source = Source([], "", options, expect, notes.append)
+    source = SplitReader([], "", options, expect, notes.append)
     source.files, source.parts = paths, names
     for part in (part for batch in batches for part in batch.column(0).to_pylist()):
         try:

@@ -14,7 +14,7 @@ import numpy as np
 from caulk.core.errors import InputError
 from caulk.overlap.ids import empty_ids, repeated_id
 from caulk.overlap.settings import Wanted
-from caulk.overlap.sources import Rows, Source, rows_of
+from caulk.overlap.sources import Rows, SplitReader, rows_of
 from caulk.tables import Table, open_table
 from caulk.tables.plain import SAMPLE_CELLS
 
@@ -24,7 +24,7 @@ _PARTITION_SHIFT = 33
 _BATCH = 10_000
 
 
-class SparkSource(Source):
+class SparkReader(SplitReader):
     def open(self, resources: contextlib.ExitStack) -> None:
         if ".connect." in type(self.frame).__module__:
             raise InputError(

@@ -10,7 +10,7 @@ from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
 from caulk.core.report import Skipped
 from caulk.overlap.settings import Wanted
-from caulk.overlap.sources import Note, Source
+from caulk.overlap.sources import Note, SplitReader
 from caulk.tables import Table
 from caulk.tables.plain import Content, content_of, narrow_float_type
 
@@ -18,7 +18,7 @@ _INDEX_COLUMNS = ("Unnamed: 0", "__index_level_0__")
 
 
 def whole_row(
-    sources: Sequence[Source], wanted: Wanted, note: Note, skipped: list[Skipped]
+    sources: Sequence[SplitReader], wanted: Wanted, note: Note, skipped: list[Skipped]
 ) -> Wanted:
     """`wanted` with, as its text, each column that all sources have, less id, label and split."""
     columns = []
