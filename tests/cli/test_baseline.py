@@ -5,12 +5,25 @@ from pathlib import Path
 import pytest
 
 from caulk import Finding, Location, Report
+from caulk.core.files import BASELINE, OutputFile
 from caulk.project import baseline
 from caulk.project.report import Part
 from tests.cli.test_check import COPIES
 from tests.render.samples import HONEST, LEAKY
 
 KNOWN = ("--baseline", "known.json")
+ACCEPT = (*KNOWN, "--update-baseline")
+CUT = """\
+import numpy as np
+from sklearn.feature_selection import SelectKBest
+from sklearn.preprocessing import MinMaxScaler, Normalizer, StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+rng = np.random.default_rng(0)
+X, y = rng.normal(size=(1200, 12)), rng.integers(0, 2, 1200)
+step, end = {}, {}
+X = step.fit_transform(X, y)
+print(DecisionTreeClassifier().fit(X[:end], y[:end]).score(X[1000:], y[1000:]))
+"""
 
 
 def leak(code="s.fit(X, 'a b')", line=3, file="a.py", severity="error", cell=None, **evidence):
@@ -31,7 +44,7 @@ def new(before, after):
 def test_an_old_leak_is_accepted_wherever_it_moves_and_a_new_one_fails(project):
     project.write("train.py", LEAKY)
     project.lists("run train.py")
-    code, report = project.check(*KNOWN)
+    code, report = project.check(*ACCEPT)
     assert (code, report["findings"], len(report["waived"])) == (0, [], 1)
     assert "were written to known.json" in project.err
     stored = Path("known.json").read_bytes()
@@ -56,7 +69,7 @@ def test_an_old_leak_is_accepted_wherever_it_moves_and_a_new_one_fails(project):
 
 def test_more_copies_than_were_accepted_fail(project):
     project.lists(COPIES)
-    assert project.check(*KNOWN)[0] == 0
+    assert project.check(*ACCEPT)[0] == 0
     project.write("test.csv", "text\nnothing like those\nthe first message\n")
     assert project.check(*KNOWN)[0] == 0
     project.write("test.csv", "text\nanother one entirely\nthe first message\n")
@@ -99,9 +112,11 @@ def test_a_check_that_stopped_early_keeps_its_entries_and_stays_incomplete():
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_baseline_that_windows_saved_again_reads_the_same(encoding, tmp_path):
     entries, file = baseline.updated([], part(leak("fit('é')"))), tmp_path / "known.json"
-    baseline.write(file, entries)
+    baseline.write(OutputFile(file, BASELINE), entries)
     file.write_text(file.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
     assert baseline.read(file, "known.json") == entries
+    baseline.write(OutputFile(file, BASELINE), [])
+    assert baseline.read(file, "known.json") == []
 
 
 @pytest.mark.parametrize(
@@ -110,7 +125,7 @@ def test_a_baseline_that_windows_saved_again_reads_the_same(encoding, tmp_path):
         ("<<<<<<< HEAD", "merge conflict"),
         ("", "not JSON"),
         ('{"schema": 1, "findings": []}', "not a caulk baseline"),
-        ('{"format": "caulk-baseline", "version": 2}', "upgrade caulk"),
+        ('{"format": "caulk-baseline", "version": 3}', "upgrade caulk"),
         (
             '{"format": "caulk-baseline", "version": 1, "findings": [{}]}',
             "1 in known.json has no check",
@@ -125,13 +140,59 @@ def test_a_file_that_is_no_baseline_is_refused_and_kept(text, message, project):
     assert Path("known.json").read_text() == text
 
 
-def test_a_missing_baseline_is_not_made_unasked_or_in_a_job(project, monkeypatch):
+@pytest.mark.parametrize("arguments", [(), KNOWN])
+def test_a_missing_baseline_is_not_made_unasked(arguments, project):
     project.lists(COPIES, more='[tool.caulk.check]\nbaseline = "known.json"\n')
-    assert project.caulk("check") == 2
-    monkeypatch.setenv("GITHUB_ACTIONS", "true")
-    assert project.caulk("check", *KNOWN) == 2
+    assert project.caulk("check", *arguments) == 2
     assert "--update-baseline" in project.err
     assert not os.path.exists("known.json")
+
+
+def test_a_baseline_that_is_sought_from_a_subfolder_is_pointed_to(project, monkeypatch):
+    project.lists(COPIES)
+    assert project.caulk("check", *ACCEPT) == 0
+    os.mkdir("sub")
+    monkeypatch.chdir("sub")
+    assert project.caulk("check", *KNOWN) == 2
+    assert f"did you mean {os.path.join('..', 'known.json')}?" in project.err
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "note"),
+    [
+        (("Normalizer()", 1002), ("Normalizer()", 1160), "2 leaked rows, and there are 160"),
+        (("StandardScaler()", 1000), ("SelectKBest()", 1000), "this only without the labels"),
+        (
+            ("StandardScaler()", 1000),
+            ("MinMaxScaler()", 1000),
+            "this for StandardScaler, not for MinMaxScaler",
+        ),
+    ],
+)
+def test_a_leak_that_gets_worse_on_its_accepted_line_is_new(before, after, note, project):
+    project.lists("run train.py")
+    project.write("train.py", CUT.format(*before))
+    assert project.check(*ACCEPT)[0] == 0
+    project.write("train.py", CUT.format(*after))
+    assert project.check(*KNOWN)[0] == 1
+    assert f"known.json accepts {note}" in project.err
+
+
+def test_a_feature_that_reads_further_ahead_is_new(project):
+    source = (
+        'AHEAD = {}\ndef build(s):\n    return s["p"].set_index("day")[["price"]].shift(-AHEAD)\n'
+    )
+    project.write("p.csv", "day,price\n" + "".join(f"{n},{n * n % 17}\n" for n in range(60)))
+    project.lists("lookahead features.py:build --source p=p.csv:day --row-time index")
+    for ahead, arguments, code in [("3", ACCEPT, 0), ("2 ", KNOWN, 0), ("9  ", KNOWN, 1)]:
+        project.write("features.py", source.format(ahead))
+        assert project.check(*arguments)[0] == code
+    assert "accepts a reach of 3" in project.err
+
+
+def test_a_leak_that_shrinks_stays_accepted():
+    assert not new([leak(rows=160, used_labels=True)], [leak(rows=2, used_labels=False)])
 
 
 @pytest.mark.parametrize(

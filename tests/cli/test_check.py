@@ -93,21 +93,46 @@ def test_a_timeout_stops_a_check_and_a_leak_elsewhere_still_fails(project):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs process groups")
-def test_a_check_with_a_timeout_leaves_no_worker_behind(project):
-    project.write("train.py", "import os; os.system('echo started; sleep 120; echo survived')")
-    project.write("pyproject.toml", '[[tool.caulk.checks]]\ncommand = "run train.py"\ntimeout = 90')
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGKILL", "SIGUSR1"])
+def test_ending_the_command_ends_the_script_and_its_workers(name, project):
+    # The script and its worker hold this pipe open for as long as either lives.
+    os.mkfifo("alive")
+    script = """\
+import signal, subprocess
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+pipe = open("alive", "w")
+subprocess.run("echo started; sleep 30; echo survived", shell=True, stdout=pipe)
+"""
+    project.write("train.py", script)
+    project.lists("run train.py")
     command = [sys.executable, "-m", "caulk", "check"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert "started\n" in process.stderr
-        # This takes the same path as the timeout, without a race against the worker's start.
-        process.send_signal(signal.SIGTERM)
-        assert "survived" not in process.stderr.read()
-    assert process.returncode == 128 + signal.SIGTERM
+
+    def interruptible():
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+
+    with subprocess.Popen(command, preexec_fn=interruptible) as process, open("alive") as pipe:
+        assert pipe.readline() == "started\n"
+        process.send_signal(getattr(signal, name))
+        assert pipe.read() == ""
+    assert process.returncode != 0
+
+
+def test_a_reader_that_leaves_changes_no_checks_verdict(project):
+    project.write("train.py", "print('.' * 100_000)\n" + HONEST)
+    project.lists("run train.py", APART)
+    read, write = os.pipe()
+    os.close(read)
+    command = [sys.executable, "-m", "caulk", "check", "--report", "r.md"]
+    done = subprocess.run(command, stdout=write, stderr=write)
+    os.close(write)
+    assert done.returncode == 0
+    assert Path("r.md").read_text().startswith("## caulk check: pass")
 
 
 def test_bad_input_in_one_check_gives_2_after_the_others(project):
     project.lists("overlap train.csv gone.csv", COPIES)
-    code, report = project.check("--baseline", "known.json")
+    code, report = project.check("--baseline", "known.json", "--update-baseline")
     assert (code, list(statuses(report).values())) == (2, ["incomplete", "fail"])
     assert "gone.csv" in report["figures"]["parts"][0]["report"]["incomplete"]
     assert "Traceback" not in project.err

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from caulk import Finding, InputError, Location, Report, Skipped, Waiver
-from caulk.core.files import check_output, replacing, write_text
+from caulk import Finding, Location, Report, Skipped, Waiver
 from caulk.core.report import Section
 from caulk.render import terminal
+from tests.render.samples import LEAKY
 
 COPIES = ("overlap", "train.csv", "test.csv")
 TEXT = "df[train] [bold]x[/] :smile: \x1b[2J\x07\x9b\u202e\udc80 a\r\nb"
@@ -96,51 +96,27 @@ def test_a_reader_that_leaves_costs_neither_the_file_nor_the_exit_code(more, pro
     assert (done.returncode, Path("r.json").exists()) == (0, True), done.stderr
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("r.txt", "cannot tell the report format"),
-        ("no/r.json", "does not exist"),
-        (".git", "folder"),
-    ],
-)
-def test_a_report_that_cannot_be_written_is_refused_first(name, message, project):
-    assert project.caulk(*COPIES, "--report", name) == 2
-    assert message in project.err
-    assert not project.out
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("streams", [">/dev/full", ">&-", ">/dev/full 2>&1", "<&- >&- 2>&-"])
+@pytest.mark.parametrize("command", ["overlap train.csv test.csv", "run train.py", "check"])
+def test_a_full_or_closed_stream_costs_neither_the_file_nor_the_verdict(streams, command, project):
+    project.write("train.py", LEAKY)
+    project.lists("overlap train.csv test.csv --text text")
+    project.write("test.csv", "text\nthe first message\n")
+    name, _, rest = command.partition(" ")
+    line = f"'{sys.executable}' -m caulk {name} --report r.json {rest} {streams}"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert (done.returncode, json.loads(Path("r.json").read_text())["status"]) == (1, "fail")
+    assert ("No space left" in done.stderr) == (streams == ">/dev/full")
 
 
-@pytest.mark.parametrize("link", [None, os.symlink, os.link])
-def test_a_report_is_never_written_over_an_input(link, project):
-    project.write("rows.json", '[{"text": "one"}]')
-    if link:
-        link("rows.json", "other.json")
-    name = "other.json" if link else "./rows.json"
-    assert project.caulk("overlap", "rows.json", "test.csv", "--report", name) == 2
-    assert "is an input" in project.err
-    assert Path("rows.json").read_text() == '[{"text": "one"}]'
-
-
-def test_a_write_that_fails_leaves_the_old_file_and_nothing_else(tmp_path):
-    file = tmp_path / "r.json"
-    file.write_text("old")
-
-    def interrupted():
-        with replacing(file) as scratch:
-            scratch.write_text("half")
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        interrupted()
-    assert ([*tmp_path.iterdir()], file.read_text()) == ([file], "old")
-    with pytest.raises(InputError, match="cannot write"):
-        write_text(tmp_path / "gone" / "r.json", "new")
-
-
-def test_a_private_file_stays_private(tmp_path):
-    (file := tmp_path / "r.json").touch(0o600)
-    write_text(file, "new")
-    assert (file.read_text(), file.stat().st_mode & 0o777) == ("new", 0o600)
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_json_that_standard_output_did_not_take_is_an_error(project):
+    command = [sys.executable, "-m", "caulk", *COPIES, "--report", "-", "--report", "r.md"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, Path("r.md").exists()) == (2, True)
+    assert "cannot write the report to standard output" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -168,11 +144,3 @@ def test_a_fault_of_ours_shows_its_traceback_only_when_asked(debug, project, mon
     assert project.caulk(*COPIES, *debug) == 2
     assert "caulk itself failed: ZeroDivisionError" in project.err
     assert ("Traceback" in project.err) == bool(debug)
-
-
-def test_any_failure_to_write_names_the_file(tmp_path):
-    refused = pytest.raises(InputError, match=r"cannot write .*out\.png: Is a directory")
-    with refused, replacing(tmp_path / "out.png"):
-        tmp_path.write_text("")
-    with pytest.raises(InputError, match="cannot write"):
-        write_text(check_output(tmp_path / ("long" * 100)), "")

@@ -250,7 +250,7 @@ def test_an_input_is_never_overwritten(run, folder, option):
     (folder / name).write_text('{"t": "x"}\n')
     code, _, text = run(f"a.* good.csv {option} {name}", good=GOOD)
     assert (code, (folder / name).read_text()) == (2, '{"t": "x"}\n')
-    assert "is an input" in text
+    assert "will not be overwritten" in text
 
 
 def test_a_threshold_on_the_command_line_outranks_the_configuration(run, folder):

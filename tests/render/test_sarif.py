@@ -60,7 +60,7 @@ def test_each_result_has_its_rule_a_message_and_a_fingerprint_of_its_own(report)
         assert rule["id"] == result["ruleId"]
         assert rule["shortDescription"]["text"] in rule["help"]["text"]
         assert "\x1b" not in result["message"]["text"]
-    prints = {result["partialFingerprints"]["caulkFinding/v1"] for result in run["results"]}
+    prints = {result["partialFingerprints"]["primaryLocationLineHash"] for result in run["results"]}
     assert len(prints) == len(report.findings)
 
 
@@ -95,15 +95,16 @@ def test_the_fingerprint_follows_the_line_when_it_moves():
     assert fingerprint(3, "s.fit(X)") != fingerprint(3, "s.fit(Z)")
 
 
-def test_waivers_are_suppressions_and_gaps_are_notifications():
+def test_waivers_and_gaps_are_notifications_and_open_no_alert():
     (finding,) = found(Location("cause", "a.py", 3)).findings
     waiver = Waiver("transductive", Location("waiver", "a.py", 3), finding)
     run = run_of(Report(check="run", waived=[waiver], skipped=[Skipped("a", "b")]))
-    suppression = {"kind": "inSource", "justification": "transductive"}
-    assert run["results"][0]["suppressions"] == [suppression]
+    assert run["results"] == []
     (invocation,) = run["invocations"]
     assert not invocation["executionSuccessful"]
-    assert [it["level"] for it in invocation["toolExecutionNotifications"]] == ["error", "warning"]
+    notices = invocation["toolExecutionNotifications"]
+    assert [it["level"] for it in notices] == ["error", "warning", "note"]
+    assert notices[2]["message"]["text"] == "waived error[fit-on-test]: it leaks: transductive"
 
 
 def test_users_text_is_neither_a_link_nor_a_placeholder():

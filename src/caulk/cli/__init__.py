@@ -13,7 +13,7 @@ from typing import NoReturn
 import click
 
 from caulk import __version__
-from caulk.cli import usage
+from caulk.cli import streams, usage
 from caulk.core.errors import InputError
 
 COMMANDS = ("run", "split", "clock", "overlap", "lookahead", "check", "explain", "demo")
@@ -53,9 +53,9 @@ def cli() -> None:
 def _complain(message: str, hint: str | None) -> None:
     from caulk.core.plaintext import printable
 
-    click.echo(f"error: {printable(message)}", err=True)
+    streams.say(f"error: {printable(message)}")
     if hint:
-        click.echo(f"  help: {printable(hint)}", err=True)
+        streams.say(f"  help: {printable(hint)}")
 
 
 def invoke(arguments: Sequence[str] | None = None) -> int:
@@ -91,4 +91,7 @@ def invoke(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
-    sys.exit(invoke())
+    streams.open_closed()
+    code = invoke()
+    streams.finish()
+    sys.exit(code)

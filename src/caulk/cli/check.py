@@ -13,6 +13,7 @@ from click.core import ParameterSource
 from caulk.cli import BAD_INPUT, cli, usage
 from caulk.cli.common import CheckCommand
 from caulk.cli.output import Output
+from caulk.cli.streams import say
 from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,12 +31,9 @@ _NOT_LISTED = {
 @click.option(
     "--baseline",
     metavar="FILE",
-    help="Fail only on findings that are not in FILE. If it does not exist, it is made from "
-    "today's findings.",
+    help="Fail only on findings that are not in FILE, or that have grown.",
 )
-@click.option(
-    "--update-baseline", is_flag=True, help="Replace the baseline's findings with today's."
-)
+@click.option("--update-baseline", is_flag=True, help="Write today's findings to the baseline.")
 @click.pass_context
 def command(ctx: click.Context, output: Output, baseline: str | None, update_baseline: bool) -> int:
     """Run all the checks that pyproject.toml lists.
@@ -46,6 +44,7 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
 
     They run one after another in that file's folder, and give one report and one exit code.
     """
+    from caulk.core.files import BASELINE, OutputFile
     from caulk.core.scripts import display_path
     from caulk.project import baseline as baselines
     from caulk.project.listing import listed_checks
@@ -55,19 +54,20 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
     assert output.config.path
     root = output.folder = output.config.path.parent
     checks = _named(ctx, output.config, listed)
-    file, is_written = _baseline_file(ctx, output, baseline, update_baseline)
+    file = _baseline_file(ctx, output, baseline, update_baseline)
     name = display_path(file, root) if file else ""
     accepted = baselines.read(file, name) if file and file.exists() else []
+    target = OutputFile(file, BASELINE) if file and update_baseline else None
     output.protect(root / word for check in listed for word in check.words[1:])
 
     with contextlib.chdir(root):
         parts = [_run(ctx, output, title, check) for title, check in checks.items()]
         is_refused, notes = any(part.refused for part in parts), []
-        if file and is_written and is_refused:
+        if target and is_refused:
             notes.append(f"{name} was not written, since a check had bad input")
-        elif file and is_written:
+        elif target:
             accepted = baselines.updated(accepted, parts)
-            baselines.write(file, accepted)
+            baselines.write(target, accepted)
             notes.append(f"today's findings were written to {name} as accepted; commit that file")
         if file:
             parts, gone = baselines.apply(accepted, parts, name)
@@ -75,6 +75,11 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
                 notes.append(
                     f"no longer found: {gone:,} of the findings in {name}; drop them with "
                     "--update-baseline, or they could come back unseen"
+                )
+            if unmeasured := baselines.unmeasured(accepted):
+                notes.append(
+                    f"{name} does not say how large {unmeasured:,} of its leaks were, so they may "
+                    "have grown unseen; record that with --update-baseline"
                 )
         code = output.deliver(join(parts, notes).replace(fail_on=output.fail_on))
     return BAD_INPUT if is_refused else code
@@ -116,11 +121,7 @@ def _named(ctx: click.Context, config: Config, listed: list[Listed]) -> dict[str
 
 def _baseline_file(
     ctx: click.Context, output: Output, baseline: str | None, update: bool
-) -> tuple[Path | None, bool]:
-    """The baseline, and whether it is to be written."""
-    from caulk.core.files import check_output
-    from caulk.render import github
-
+) -> Path | None:
     if update and ctx.get_parameter_source("update_baseline") != ParameterSource.COMMANDLINE:
         raise output.config.error(
             "update-baseline would accept every new finding", "give it on the command line only"
@@ -128,21 +129,18 @@ def _baseline_file(
     if baseline is None:
         if update:
             raise InputError("there is no baseline to update", hint="add --baseline FILE")
-        return None, False
+        return None
     file = Path(os.path.realpath(baseline))
     if file in output.files:
         raise InputError("--baseline and --report name the same file", hint="use another name")
     output.protect([file])
-    if file.exists() and not update:
-        return file, False
-    # Made unasked, or in a job whose files are thrown away, it would accept every leak for ever.
-    is_typed = ctx.get_parameter_source("baseline") == ParameterSource.COMMANDLINE
-    if not update and (not is_typed or github.in_job()):
-        raise InputError(
-            f"the baseline {baseline} does not exist",
-            hint="make it with --update-baseline, and commit it",
-        )
-    return check_output(baseline), True
+    # Made unasked, it would accept every leak wherever the real one was forgotten.
+    if not (update or file.exists()):
+        hint = "make it with --update-baseline, and commit it"
+        if (at_root := output.folder / baseline).is_file():
+            hint = f"did you mean {os.path.relpath(at_root)}?"
+        raise InputError(f"the baseline {baseline} does not exist", hint)
+    return file
 
 
 def _run(ctx: click.Context, output: Output, name: str, check: Listed) -> Part:
@@ -150,7 +148,7 @@ def _run(ctx: click.Context, output: Output, name: str, check: Listed) -> Part:
     from caulk.project.process import run_check
     from caulk.project.report import Part
 
-    click.echo(f"checking: {printable(name)}", err=True)
+    say(f"checking: {printable(name)}")
     outcome = run_check(check.words, output.folder, timeout=check.timeout, debug=output.debug)
     output.protect(outcome.inputs)
     report = outcome.report

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-import click
+from caulk.cli.streams import failure_of, say
+from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
     from caulk.core.config import Config
@@ -27,7 +27,7 @@ class Output:
     def __init__(
         self, config: Config, reports: Iterable[str], fail_on: FailOn, color: str, debug: bool
     ) -> None:
-        from caulk.core.files import check_output
+        from caulk.core.files import REPORT, OutputFile
         from caulk.render import format_of
 
         self.config = config
@@ -38,16 +38,15 @@ class Output:
         self.inputs: list[str] = []
         names = list(reports)
         self.json_on_stdout = "-" in names
-        self.files = {check_output(name): format_of(name) for name in names if name != "-"}
+        files = [(OutputFile(name, REPORT), format_of(name)) for name in names if name != "-"]
+        self.files = {file.path: (file, format) for file, format in files}
 
     def protect(self, inputs: Iterable[str | os.PathLike[str]]) -> None:
         """Refuse to go on if a report would be written over one of `inputs`."""
-        from caulk.core.files import check_output
-
         paths = [os.path.abspath(path) for path in inputs]
         self.inputs += paths
-        for file in self.files:
-            check_output(file, paths)
+        for file, _ in self.files.values():
+            file.protect(paths)
 
     def settle(self, report: Report) -> Report:
         """The report after waivers, configured severities and `--fail-on`."""
@@ -75,35 +74,43 @@ class Output:
         return self.deliver(self.settle(report), stream)
 
     def deliver(self, report: Report, stream: TextIO | None = None) -> int:
-        from caulk.render import github, terminal
-
         if self.hand_over:
             from caulk.project.process import hand_over
 
             hand_over(self.hand_over, report, self.inputs)
             return EXIT_CODES[report.status]
-        stream = stream or (sys.stderr if self.json_on_stdout else sys.stdout)
-        with _reader_may_leave(stream), github.publishing(report, stream, self.folder):
-            terminal.show(report, stream, self.color)
-        self.write(report)
+        # The files come first, since a reader of the summary may stall or leave.
+        try:
+            self.write(report)
+        finally:
+            self._show(report, stream or (sys.stderr if self.json_on_stdout else sys.stdout))
         return EXIT_CODES[report.status]
 
+    def _show(self, report: Report, stream: TextIO) -> None:
+        from caulk.render import github, terminal
+
+        def show() -> None:
+            with github.publishing(report, stream, self.folder):
+                terminal.show(report, stream, self.color)
+
+        if (reason := failure_of(show, stream)) and stream is not sys.stderr:
+            say(
+                f"note: standard output cannot be written ({reason}); the status is {report.status}"
+            )
+
     def write(self, report: Report) -> None:
-        from caulk.core.files import write_text
+        """Write every report that can be written, then raise for the first that cannot."""
         from caulk.render import render
 
-        for file, format in self.files.items():
-            write_text(file, render(report, format))
+        errors = []
+        for file, format in self.files.values():
+            try:
+                file.write_text(render(report, format))
+            except InputError as error:
+                errors.append(error)
         if self.json_on_stdout:
-            with _reader_may_leave(sys.stdout):
-                click.echo(render(report, "json"), nl=False)
-
-
-@contextlib.contextmanager
-def _reader_may_leave(stream: TextIO) -> Iterator[None]:
-    """`caulk ... | head` must still write its files, and end with the report's exit code."""
-    try:
-        yield
-    except BrokenPipeError:
-        # Python flushes the stream once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            text = render(report, "json")
+            if reason := failure_of(lambda: sys.stdout.write(text), sys.stdout):
+                errors.append(InputError(f"cannot write the report to standard output: {reason}"))
+        if errors:
+            raise errors[0]

@@ -76,7 +76,7 @@ def command(
     MANIFEST is a table with a row for each window. Only the split column is required; the
     checks that need a missing column are listed as skipped.
     """
-    from caulk.core.files import check_output
+    from caulk.core.files import PLOT, OutputFile
     from caulk.splits.manifest import ROLES, audit_manifest
     from caulk.splits.plot import _save
     from caulk.tables import read_table
@@ -88,7 +88,7 @@ def command(
                 f"cannot tell the format of the plot {plot!r}",
                 hint=f"end its name in one of {', '.join(_PLOT_FORMATS)}",
             )
-        picture = check_output(plot, [manifest])
+        picture = OutputFile(plot, PLOT, [manifest])
         require("matplotlib", "--plot")
     columns = {role: name for role, name in named.items() if name is not None}
     expected = [*{**{role: role for role in ROLES}, **columns}.values(), *group]

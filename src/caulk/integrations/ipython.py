@@ -129,7 +129,7 @@ class _Extension:
         --report FILE  Also write it, as .html, .json, .md or .sarif.
         -h, --help     Show this text.
         """
-        from caulk.core.files import check_output, write_text
+        from caulk.core.files import REPORT, OutputFile
         from caulk.render import format_of, render
 
         try:
@@ -138,11 +138,11 @@ class _Extension:
                 print(inspect.getdoc(self.caulk))
                 return None
             returns, names = _parsed(words)
-            files = {check_output(n, RUN.ledger.files_read): format_of(n) for n in names}
+            files = [(format_of(n), OutputFile(n, REPORT, RUN.ledger.files_read)) for n in names]
             with live.looking():
                 report = self.settled(self.live.report() if self.live else conclude(live.NAME))
-            for file, format in files.items():
-                write_text(file, render(report, format))
+            for format, file in files:
+                file.write_text(render(report, format))
         except ValueError as error:
             raise _usage_error(str(error)) from None
         if returns:

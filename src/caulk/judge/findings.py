@@ -132,6 +132,8 @@ def _influenced(case: Case, influence: Influence, hit: RowSet) -> Charge:
             and not case.score.pooled
         ):
             advice = "fit it on the training rows, and only apply it to the test rows"
+    if rule != "tuned-on-test":
+        evidence["step"] = influence.what
     if case.score.cross_validated and rule != "tuned-on-test":
         advice = (
             "put this step in a Pipeline, so that each fold learns it from its own training rows"

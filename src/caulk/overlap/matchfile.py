@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from caulk.core.errors import InputError
-from caulk.core.files import check_output, replacing
+from caulk.core.files import MATCHES, OutputFile
 from caulk.overlap.tally import Found, Witness, witness
 
 SCHEMA = 1
@@ -58,7 +58,7 @@ def writing(path: str | os.PathLike[str], inputs: Iterable[str]) -> Iterator[Wri
     """The file appears only once it is complete."""
     is_csv = format_of(path) == "csv"
     with (
-        replacing(check_output(path, inputs)) as scratch,
+        OutputFile(path, MATCHES, inputs).replacing() as scratch,
         open(scratch, "w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         file.write((",".join(COLUMNS) + "\n") * is_csv)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from caulk.core.errors import InputError
-from caulk.core.files import read_json, write_text
+from caulk.core.files import OutputFile, read_json
 from caulk.core.plaintext import plural
 from caulk.core.report import SEVERITIES, Finding, Waiver
 from caulk.project.identity import identity
 from caulk.project.report import Part
 
 FORMAT = "caulk-baseline"
-VERSION = 1
+VERSION = 2
 
 Entry = Mapping[str, Any]
 _KEY: dict[str, Any] = {
@@ -26,22 +26,72 @@ _KEY: dict[str, Any] = {
     "code": str | None,
     "subject": dict,
 }
-_FIELDS = {**_KEY, "severity": str, "count": int | None}
+_FIELDS = {**_KEY, "severity": str, "count": int | None, "size": dict | None, "causes": list | None}
+_GROWN = {
+    "rows": "{old:,} leaked rows, and there are {new:,}",
+    "rivals": "a choice among {old:,}, and there are {new:,} rivals",
+    "labels": "this only without the labels, and now they are used",
+    "reach": "a reach of {old:,} (seconds or steps), and it is {new:,}",
+    "to_the_end": "a limited reach, and now it is to the end of the data",
+}
+
+
+def _size(evidence: Mapping[str, Any]) -> dict[str, float]:
+    """The figures of a finding in which more is worse. `_GROWN` words each."""
+    reach = evidence.get("reach") or {}
+    figures = {
+        # How many rows of a feature change depends on where the probe happened to cut.
+        "rows": None if "feature" in evidence else evidence.get("rows"),
+        "rivals": evidence.get("rivals"),
+        "labels": evidence.get("used_labels"),
+        # A reach to the end grows with the data, and is as bad as it gets.
+        "reach": None if reach.get("to_the_end") else reach.get("amount"),
+        "to_the_end": reach.get("to_the_end"),
+    }
+    return {name: value for name, value in figures.items() if isinstance(value, int | float)}
 
 
 def _entry(part: Part, finding: Finding) -> Entry:
-    known = identity(finding)
-    # For a line of code, `count` is how often it ran; for data, how many rows or groups leak.
-    count = None if known["code"] else finding.count
-    return {"check": part.name, **known, "severity": finding.severity, "count": count}
+    known, evidence = identity(finding), finding.evidence
+    causes = [evidence["step"]] if "step" in evidence else []
+    causes += evidence.get("columns", ()) if "feature" in evidence else ()
+    return {
+        "check": part.name,
+        **known,
+        "severity": finding.severity,
+        # For a line of code, `count` is how often it ran; for data, how many rows or groups leak.
+        "count": None if known["code"] else finding.count,
+        "size": _size(evidence),
+        "causes": sorted(map(str, causes)),
+    }
 
 
 def _key(entry: Entry) -> str:
     return json.dumps([entry[name] for name in _KEY], sort_keys=True)
 
 
-def _gravity(entry: Entry) -> tuple[int, int]:
-    return -SEVERITIES.index(entry["severity"]), entry["count"] or 0
+def _gravity(entry: Entry) -> tuple[int, int, list[tuple[str, float]]]:
+    size = sorted((entry["size"] or {}).items())
+    return -SEVERITIES.index(entry["severity"]), entry["count"] or 0, size
+
+
+def _growth(old: Entry, new: Entry) -> str | None:
+    """What `old` accepts that `new` goes beyond, if anything."""
+    if SEVERITIES.index(new["severity"]) < SEVERITIES.index(old["severity"]):
+        return f"this only as a {old['severity']}"
+    if old["count"] is not None and (new["count"] or 0) > old["count"]:
+        return f"{plural(old['count'], 'case')}, and there are {new['count']:,}"
+    for name, accepted in (old["size"] or {}).items():
+        if name in new["size"] and new["size"][name] > accepted:
+            return _GROWN[name].format(old=accepted, new=new["size"][name])
+    if old["causes"] and (others := [it for it in new["causes"] if it not in old["causes"]]):
+        return f"this for {', '.join(map(str, old['causes']))}, not for {', '.join(others)}"
+    return None
+
+
+def unmeasured(entries: Sequence[Entry]) -> int:
+    """How many leaks in code were accepted by version 1, which kept no size for them."""
+    return sum(entry["size"] is None and entry["count"] is None for entry in entries)
 
 
 def _fault(entry: object) -> str | None:
@@ -49,7 +99,11 @@ def _fault(entry: object) -> str | None:
         if not isinstance(entry, dict) or name not in entry:
             return f"has no {name}"
         value = entry[name]
-        if not isinstance(value, kind) or (name == "severity" and value not in SEVERITIES):
+        if (
+            not isinstance(value, kind)
+            or (name == "severity" and value not in SEVERITIES)
+            or (name == "size" and value and not {*map(type, value.values())} <= {bool, int, float})
+        ):
             return f"has {value!r} as its {name}"
     return None
 
@@ -63,13 +117,15 @@ def read(path: Path, name: str) -> list[Entry]:
     )
     if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise InputError(f"{name} is not a caulk baseline", hint="name a new file to make one")
-    if data.get("version") != VERSION:
+    if data.get("version") not in (1, VERSION):
         raise InputError(
-            f"{name} has version {data.get('version')!r}, and this caulk reads version {VERSION}",
+            f"{name} has version {data.get('version')!r}, and this caulk reads up to {VERSION}",
             hint="upgrade caulk" if type(data.get("version")) is int else "it must be a number",
         )
     entries = data.get("findings")
     for number, entry in enumerate(entries if isinstance(entries, list) else [None], 1):
+        if data["version"] == 1 and isinstance(entry, dict):
+            entry.update(size=None, causes=None)
         if fault := _fault(entry):
             raise InputError(
                 f"finding {number} in {name} {fault}",
@@ -78,9 +134,9 @@ def read(path: Path, name: str) -> list[Entry]:
     return list(entries or ())
 
 
-def write(path: Path, entries: Sequence[Entry]) -> None:
+def write(file: OutputFile, entries: Sequence[Entry]) -> None:
     data = {"format": FORMAT, "version": VERSION, "findings": entries}
-    write_text(path, json.dumps(data, indent=2, ensure_ascii=False) + "\n")
+    file.write_text(json.dumps(data, indent=2, ensure_ascii=False) + "\n")
 
 
 def _unfinished(parts: Sequence[Part]) -> set[str]:
@@ -110,24 +166,14 @@ def _judge(part: Part, left: dict[str, list[Entry]], name: str) -> Part:
     for finding in part.report.findings:
         now = _entry(part, finding)
         alike = left.get(_key(now), [])
-        covering = [
-            entry
-            for entry in alike
-            if all(old >= new for old, new in zip(_gravity(entry), _gravity(now), strict=True))
-        ]
-        if covering:
+        if covering := [entry for entry in alike if not _growth(entry, now)]:
             alike.remove(covering[0])
             place = next(iter(finding.locations), None)
             waived.append(Waiver(f"accepted in {name}", place, finding))
-        else:
-            findings.append(_worsened(finding, alike.pop(), name) if alike else finding)
+            continue
+        if alike:
+            note = f"{name} accepts {_growth(alike.pop(), now)}"
+            notes = [*finding.evidence.get("notes", ()), note]
+            finding = dataclasses.replace(finding, evidence={**finding.evidence, "notes": notes})
+        findings.append(finding)
     return dataclasses.replace(part, report=part.report.replace(findings=findings, waived=waived))
-
-
-def _worsened(finding: Finding, entry: Entry, name: str) -> Finding:
-    if entry["count"] is not None and finding.count > entry["count"]:
-        note = f"{name} accepts {plural(entry['count'], 'case')}, and there are {finding.count:,}"
-    else:
-        note = f"{name} accepts this only as a {entry['severity']}"
-    notes = [*finding.evidence.get("notes", ()), note]
-    return dataclasses.replace(finding, evidence={**finding.evidence, "notes": notes})

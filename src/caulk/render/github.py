@@ -100,6 +100,7 @@ def publishing(report: Report, stream: TextIO, folder: Path) -> Iterator[None]:
         return
     from caulk.render import markdown
 
+    failure = add_to_summary(markdown.render(report))
     # The report quotes users' text, which must not be read as a workflow command.
     token = os.urandom(16).hex()
     stream.write(f"\n::stop-commands::{token}\n")
@@ -107,7 +108,7 @@ def publishing(report: Report, stream: TextIO, folder: Path) -> Iterator[None]:
         yield
     finally:
         stream.write(f"::{token}::\n")
-    for line in (*annotate(report, folder), add_to_summary(markdown.render(report))):
+    for line in (*annotate(report, folder), failure):
         if line:
             stream.write(encodable(line, stream) + "\n")
     stream.flush()

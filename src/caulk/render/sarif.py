@@ -12,7 +12,7 @@ from typing import Any
 
 from caulk import __version__
 from caulk.core.plaintext import headline, printable, role_note
-from caulk.core.report import Finding, Location, Report, Waiver
+from caulk.core.report import Finding, Location, Report
 from caulk.core.rules import all_rules
 from caulk.core.scripts import display_path
 from caulk.project.identity import identity
@@ -24,24 +24,30 @@ _LINE_NUMBERED = (".py", ".csv", ".tsv", ".txt", ".jsonl")
 
 def render(report: Report) -> str:
     root = _repository()
-    findings: list[tuple[Finding, Waiver | None]] = [(found, None) for found in report.findings]
-    findings += [(waiver.finding, waiver) for waiver in report.waived if waiver.finding]
-    used = [finding.rule for finding, _ in findings]
+    used = [finding.rule for finding in report.findings]
     rules = list(dict.fromkeys([*used, *(name for name in report.checked if name in all_rules())]))
     seen: collections.Counter[str] = collections.Counter()
     results = []
-    for finding, waiver in findings:
-        result = _result(finding, waiver, root)
+    for finding in report.findings:
+        result = _result(finding, root)
         uri = [it["physicalLocation"]["artifactLocation"] for it in result.get("locations", ())]
         known = {**identity(finding), "file": uri}
         digest = hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()[:32]
         seen[digest] += 1
-        prints = {"caulkFinding/v1": f"{digest}:{seen[digest]}"}
+        # GitHub reads the first name only. Other viewers have known our findings by the second.
+        names = ("primaryLocationLineHash", "caulkFinding/v1")
+        prints = dict.fromkeys(names, f"{digest}:{seen[digest]}")
         results.append(
             {**result, "ruleIndex": rules.index(finding.rule), "partialFingerprints": prints}
         )
     notices = [] if report.is_complete else [("error", f"incomplete: {headline(report)}")]
     notices += [("warning", f"skipped {skipped}") for skipped in report.skipped]
+    # GitHub ignores `suppressions`, and opens an alert for every result.
+    notices += [
+        ("note", f"waived {waiver.finding}: {waiver.reason or 'no reason given'}")
+        for waiver in report.waived
+        if waiver.finding
+    ]
     run = {
         "tool": {
             "driver": {"name": "caulk", "version": __version__, "rules": list(map(_rule, rules))}
@@ -87,7 +93,7 @@ def _rule(name: str) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding, waiver: Waiver | None, root: Path) -> dict[str, Any]:
+def _result(finding: Finding, root: Path) -> dict[str, Any]:
     lines = [finding.message]
     lines += [f"at {first}" for first in finding.locations[:1] if first.cell is not None]
     lines += [f"note: {note}" for note in finding.evidence.get("notes", ())]
@@ -109,10 +115,6 @@ def _result(finding: Finding, waiver: Waiver | None, root: Path) -> dict[str, An
             }
             for number, place in enumerate(others, 1)
         ]
-    if waiver:
-        is_comment = waiver.location is not None and waiver.location.role == "waiver"
-        kind = "inSource" if is_comment else "external"
-        result["suppressions"] = [{"kind": kind, "justification": printable(waiver.reason)}]
     return result
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import numpy as np
 
 from caulk.core.errors import InputError, require
-from caulk.core.files import replacing
+from caulk.core.files import PLOT_STAMP, OutputFile
 from caulk.core.plaintext import printable
 from caulk.data.intervals import Array, Spans
 from caulk.splits.arguments import positive_number
@@ -54,11 +53,15 @@ def plot_temporal_leakage(
     return ax
 
 
-def _save(report: AuditReport, path: str | os.PathLike[str]) -> None:
+def _save(report: AuditReport, file: OutputFile) -> None:
     """Write the plot to a file, without touching pyplot's backend or figures."""
     ax = _draw(report, None, None, require("matplotlib.figure", "--plot").Figure)
-    with replacing(path) as scratch:
-        ax.figure.savefig(scratch, dpi=130)
+    # By this stamp a later run knows that it may replace the file.
+    stamp = {"metadata": {"Creator": PLOT_STAMP}}
+    if (format := file.name.rpartition(".")[2].lower()) in ("jpg", "jpeg"):
+        stamp = {"pil_kwargs": {"comment": PLOT_STAMP}}
+    with file.replacing() as scratch:
+        ax.figure.savefig(scratch, format=format, dpi=130, **stamp)
 
 
 def _draw(report: AuditReport, fs: float | None, ax: Any, new_figure: Any) -> Any:
