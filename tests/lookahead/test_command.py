@@ -179,3 +179,9 @@ def test_the_demo_needs_either_library(hidden, code, text):
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == code, done.stderr
     assert text in done.stdout + done.stderr
+
+
+def test_numbers_that_a_workbook_stores_as_text_reach_the_function_as_numbers(sales):
+    sales.astype({"units": str, "price": str}).to_excel("sales.xlsx", index=False)
+    assert invoke(["lookahead", "features.py:honest", "--source=a=sales.xlsx:ts", CUTOFF]) == 0
+    assert invoke(["lookahead", "features.py:leaky", "--source=a=sales.xlsx:ts", CUTOFF]) == 1

@@ -169,12 +169,12 @@ LONG = ("a,b\n" + "".join(f"{at},{at * at}\n" for at in range(60_000))).encode()
         (b'a,b\n1,2\n3,"cut\n4,5\n', "row 3: a quote opens here and is never closed"),
         (
             gzip.compress(LONG, mtime=0)[:-4000],
-            r"t.csv, near row \d+: the gzip archive is truncated",
+            "t.csv is truncated",
         ),
-        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-4], "gzip archive is truncated"),
-        (zstandard.compress(LONG)[:-4000], r"near row \d+: the zstd archive is truncated"),
-        (gzip.compress(LONG, mtime=0)[:-8] + bytes(8), "gzip archive is damaged"),
-        ("a\né\n".encode() + LONG + b"\xe9,x\n", "byte 0xE9 is not valid UTF-8"),
+        (gzip.compress(b"a,b\n1,2\n", mtime=0)[:-4], "t.csv is truncated"),
+        (zstandard.compress(LONG)[:-4000], "t.csv is truncated"),
+        (gzip.compress(LONG, mtime=0)[:-8] + bytes(8), "t.csv is damaged"),
+        ("a\né\n".encode() + LONG + b"\xe9,x\n", "row 60004: the text is not valid UTF-8"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "t.csv"),
         (b"<!DOCTYPE html><html>404</html>", "is HTML"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
@@ -192,11 +192,29 @@ def test_windows_1252_is_recognised_late_in_a_file(read):
     assert "Windows-1252" in table.notes[0]
 
 
-def test_zstd_is_read_by_pyarrow_where_zstandard_is_missing(read, monkeypatch):
-    monkeypatch.setattr(rawfile.importlib.util, "find_spec", lambda name: name == "pyarrow")
-    assert cells(read(SAVED["zstd"])) == ROWS
-    with pytest.raises(InputError, match="truncated"):
-        read(zstandard.compress(LONG)[:-4000])
+@pytest.mark.parametrize(
+    "text", ["£5", "naïve", "José Muñoz", "20°C", "µg", "it’s", "Größe", "ação", "crème brûlée"]
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+def test_the_shortest_file_is_decoded_rightly(read, text, encoding):
+    table = read(f"text\n{text}\n".encode(encoding))
+    assert table.text("text") == [text]
+    assert bool(table.notes) == (encoding == "cp1252")
+
+
+def test_utf_8_with_a_stray_byte_is_not_taken_for_windows_1252(read):
+    with pytest.raises(InputError, match="row 4: the text is not valid UTF-8"):
+        read("a\ncafé\nZürich\n".encode() + b"\xe9\n")
+
+
+def test_a_named_encoding_yields_to_a_byte_order_mark_and_is_doubted_on_utf_8(read):
+    assert read("a\nмир\n".encode("utf-8-sig"), encoding="cp1251").text("a") == ["мир"]
+    assert "looks like UTF-8" in read("a\nмир\n", encoding="cp1251").notes[0]
+
+
+def test_the_content_says_whether_a_file_is_packed(read):
+    assert cells(read(CLEAN, "t.csv.gz")) == ROWS
+    assert cells(read(SAVED["xz"], "t.csv.gz")) == ROWS
 
 
 def test_long_cells_are_read_and_the_limit_of_the_csv_module_is_left_alone(read):
@@ -207,7 +225,7 @@ def test_long_cells_are_read_and_the_limit_of_the_csv_module_is_left_alone(read)
 
 @pytest.mark.parametrize("cell", ["x" * 600_000, '"' + "x\n" * 300_000 + '"'])
 def test_a_cell_past_the_limit_is_refused(read, monkeypatch, cell):
-    for module in (rawfile, dialect, delimited):
+    for module in (dialect, delimited):
         monkeypatch.setattr(module, "MAX_FIELD", 500_000)
     with pytest.raises(InputError, match=r"row 3: .* limit of 500,000 characters"):
         read(f"a,b\n1,2\n3,{cell}\n")
@@ -253,6 +271,7 @@ def test_a_pipe_is_read(tmp_path):
 
 def outcome(path, options, block, split):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BLOCK", block)
         patch.setattr(rawfile, "BLOCK", block)
         patch.setattr(delimited, "split", split)
         try:

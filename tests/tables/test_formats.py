@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 from caulk import InputError
-from caulk.tables import TableOptions, find_files, jsonfile, open_table, rawfile, read_table
+from caulk.overlap import check_overlap
+from caulk.tables import TableOptions, find_files, jsonfile, open_table, read_table
 
 RECORDS = [{"id": 1, "text": "é\u2028x"}, {"id": 2, "text": None}, {"id": 3, "text": "007"}]
 LINES = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
@@ -41,7 +42,8 @@ def columns(table):
     ids=lambda value: ascii(value)[:20],
 )
 def test_json_reads_the_same_in_every_layout(read, monkeypatch, name, content, block):
-    monkeypatch.setattr(rawfile, "BLOCK", block)
+    monkeypatch.setattr(jsonfile, "BLOCK", block)
+    monkeypatch.setattr(jsonfile, "_LARGE", block)
     assert columns(read(content, name)) == EXPECTED
 
 
@@ -72,12 +74,11 @@ def test_late_and_nested_keys_are_found(tmp_path):
         ('{"a": 1}\n{"a": 2}\noops\n{"a": 3}\n', "t.json, row 3: not valid JSON"),
         ('{"a": 1}\n{"a": "cut', "row 2: .*may be truncated"),
         ('{"a": "x"}\n{"a": "cut\n{"a": "y"}\n', "row 2"),
-        ('[{"a": 1},\n{"a": 2}', "row 2: .*never closed"),
+        ('[{"a": 1},\n{"a": 2}', "line 2: .*may be truncated"),
         ('{"a": 1}\n[1, 2]\n', r"row 2: \[1, 2\] is not a JSON object"),
         ('{"a": [1, 2], "b": [1]}', "columns differ in length"),
         ('{"train": [{"a": 1}], "test": [{"a": 2}]}', "several tables.*--sheet"),
-        ('{"a": 1}\n{"a": ' + "[" * 300 + "]" * 300 + "}\n", "row 2: .*limit of 200 levels"),
-        ('{"a": ' + "[" * 1_000_000, "row 1: .*limit of 200 levels"),
+        ('{"a": ' + "[" * 1_000_000, "row 1: .*recursion depth"),
     ],
     ids=lambda value: value[:30],
 )
@@ -90,10 +91,18 @@ def test_brackets_in_a_string_are_not_nesting(read):
     assert read(json.dumps({"a": "[" * 1000}), "t.jsonl").text("a") == ["[" * 1000]
 
 
-def test_a_record_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(jsonfile, "MAX_FIELD", 1000)
-    with pytest.raises(InputError, match=r"row 2: .*limit of 1,000 characters"):
-        read('{"a": 1}\n' + json.dumps({"a": "x" * 2000}) + "\n", "t.jsonl")
+@pytest.mark.parametrize(("last", "text"), [(0.1, "0.1"), (float("nan"), ""), (2**70, str(2**70))])
+def test_a_large_array_is_streamed_and_may_hold_whatever_python_writes(tmp_path, last, text):
+    records = [{"n": at, "pad": "x" * 1000} for at in range(17_000)]
+    (path := tmp_path / "t.json").write_text(json.dumps([*records, {"n": last}]))
+    with open_table(path) as stream:
+        batches = list(stream.batches(["n"]))
+    assert max(map(len, batches)) < 1000
+    assert [cell for it in batches for cell in it.text("n")] == [*map(str, range(17_000)), text]
+    assert [row for it in batches for row in it.rows] == list(range(1, 17_002))
+    path.write_text(json.dumps(records)[:-1])
+    with pytest.raises(InputError, match="may be truncated"):
+        read_table(path)
 
 
 def test_parquet_is_read_whole_and_in_batches(tmp_path):
@@ -186,7 +195,26 @@ def test_a_folder_gives_its_tables_and_names_what_it_passed_over(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     tables = [str(tmp_path / "a/part.jsonl.gz"), str(tmp_path / "b.csv")]
-    assert find_files(tmp_path) == (tables, [str(tmp_path / "README.md")])
+    assert find_files(tmp_path) == (
+        tables,
+        [str(tmp_path / it) for it in ("README.md", "~$b.xlsx")],
+    )
     assert find_files(tmp_path / "*.csv") == (tables[1:], [])
     with pytest.raises(InputError, match="no file matches"):
         find_files(tmp_path / "*.parquet")
+
+
+def test_a_table_whose_name_starts_with_an_underscore_is_read(tmp_path):
+    for name in ("a.csv", "_extra.csv", "_more/b.csv", "_temporary/c.csv", ".old/a.csv"):
+        (path := tmp_path / "train" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"t\nthe row of {name}\n")
+    test = {"t": ["the row of _extra.csv", "the row of _more/b.csv", "the row of _temporary/c.csv"]}
+    report = check_overlap(tmp_path / "train", test, near=None)
+    assert report.to_dict()["figures"]["pairs"][0]["exact"] == 2
+    assert "passed over 2 files" in report.summary()
+
+
+def test_numbers_that_a_workbook_stores_as_text_are_read_as_pandas_reads_them(tmp_path):
+    rows = [["n", "x", "ok", "word", "odd"], ["7", "1.5", "True", "a", "1,234"]]
+    path = workbook(tmp_path / "t.xlsx", data=[*rows, ["-2", None, "False", "3", "2,345"]])
+    pd.testing.assert_frame_equal(read_table(path).to_frame("pandas"), pd.read_excel(path))

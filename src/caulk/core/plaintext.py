@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 
 from caulk.core.findings import SEVERITIES, Finding, Location, Results, Section
@@ -123,23 +122,18 @@ def _skipped(report: Results) -> Iterator[Line]:
         yield [("warning", "skipped"), ("", f" {skipped}")]
 
 
-def _width(text: str) -> int:
-    return sum(
-        0 if unicodedata.combining(char) else 2 if unicodedata.east_asian_width(char) in "WF" else 1
-        for char in text
-    )
-
-
 def _section(section: Section) -> Iterator[Line]:
+    from rich.cells import cell_len
+
     if section.title:
         yield [("strong", section.title)]
     table = [[printable(cell) for cell in row] for row in (section.header, *section.rows) if row]
-    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for position, row in enumerate(table):
         is_header = position == 0 and bool(section.header)
         line: Line = []
         for column, cell in enumerate(row):
-            padding = widths[column] - _width(cell) if any(row[column + 1 :]) else 0
+            padding = widths[column] - cell_len(cell) if any(row[column + 1 :]) else 0
             if cell or any(row[column + 1 :]):
                 style = "quiet" if is_header else CELL_STYLES.get(cell, "")
                 line += [("", "  "), (style, cell), ("", " " * padding)]

@@ -130,8 +130,8 @@ class SplitReader:
             files += found
             if others:
                 self.note(
-                    f"{pattern}: passed over {plural(len(others), 'file')} without a table's "
-                    f"extension, such as {others[0]}"
+                    f"{pattern}: passed over {plural(len(others), 'file')} (hidden, or "
+                    f"without a table's extension), such as {others[0]}"
                 )
         return list(dict.fromkeys(files))
 

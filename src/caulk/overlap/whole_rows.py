@@ -33,12 +33,14 @@ def whole_row(
             raise InputError(
                 f"{source.name} has no column to compare besides the id, label or split"
             )
+    _check_numbered_columns(sources)
     shared = [name for name in columns[0] if all(it.first.get(name) for it in sources)]
     if not shared:
         raise InputError(
             "the splits have no column in common to compare: "
             + "; ".join(f"{s.name} has {c[:8]}" for s, c in zip(sources, columns, strict=True)),
-            hint="name the columns with --text, and with --train-text if the first split's differ",
+            hint="name the columns with --text, and with --train-text if the first split's differ"
+            "; for files without a header, give --header-row 0",
         )
     for source, own in zip(sources, columns, strict=True):
         compared = {source.first.get(name) for name in shared}
@@ -61,6 +63,17 @@ def whole_row(
     return dataclasses.replace(
         wanted, text=tuple(shared), by_value=True, float_types=tuple(float_types.items())
     )
+
+
+def _check_numbered_columns(sources: Sequence[SplitReader]) -> None:
+    """Without a header, only its position says which column is which."""
+    for ours, theirs in itertools.permutations((source.first for source in sources), 2):
+        if not ours.has_header and ours.columns != theirs.columns:
+            raise InputError(
+                f"{ours.name} has no header, so its {plural(len(ours.columns), 'column')} cannot "
+                f"be paired with those of {theirs.name}: {theirs.columns[:8]}",
+                hint="give the files the same columns, or set --header-row to 1 or, for none, 0",
+            )
 
 
 def _float_types(names: Sequence[str], heads: Sequence[Table], note: Note) -> dict[str, str]:

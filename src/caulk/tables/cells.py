@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import datetime
 import decimal
+import functools
 import json
+import re
+import unicodedata
 from typing import Any
 
 MISSING_WORDS = frozenset(
     ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n", "-", "–", "—"]
 )
 """Spellings of a missing number or time. In a column that is read as text they are text."""
+_SEPARATORS = re.compile(r"[\s_\-\ufeff\u200b]+")
 
 
 def is_missing_word(text: str) -> bool:
     return text.strip().lower() in MISSING_WORDS
+
+
+@functools.lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """What is left of a name when case, spaces, hyphens and underscores are set aside."""
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def as_text(value: Any) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from caulk.core.errors import InputError
-from caulk.tables.header import find_header, hits, is_blank
+from caulk.tables.header import find_header, hits, is_blank, numbered
 from caulk.tables.options import MAX_FIELD, TableOptions
 
 DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe"}
@@ -32,15 +32,15 @@ class Dialect:
     padded: bool = False
     """A space follows each delimiter."""
 
-    def records(self, lines: Iterable[str], *, strict: bool = True) -> Iterator[list[str]]:
+    def records(self, lines: Iterable[str]) -> Iterator[list[str]]:
         if self.quoting == "none":
-            return (line.rstrip("\r\n").split(self.delimiter) for line in lines)
+            return (line.rstrip("\n").split(self.delimiter) for line in lines)
         return csv.reader(
             lines,
             delimiter=self.delimiter,
             escapechar="\\" if self.quoting == "backslash" else None,
             skipinitialspace=self.padded,
-            strict=strict,
+            strict=True,
         )
 
 
@@ -78,10 +78,6 @@ def long_fields() -> Iterator[None]:
             yield
         finally:
             csv.field_size_limit(before)
-
-
-def lines_of(pieces: Iterable[str]) -> Iterator[str]:
-    return itertools.chain.from_iterable(io.StringIO(piece, newline="\n") for piece in pieces)
 
 
 def choose_layout(
@@ -145,7 +141,7 @@ def _layout(
     rows: list[list[str]] = []
     faults = 0
     wanted = SAMPLE_ROWS + (options.header_row or 0)
-    records = dialect.records(lines_of([sample]))
+    records = dialect.records(io.StringIO(sample))
     with long_fields():
         while len(rows) < wanted:
             try:
@@ -160,7 +156,7 @@ def _layout(
     if header is None or header >= len(rows) or (header >= 0 and is_blank(rows[header])):
         return None
     body = [row for row in rows[header + 1 :] if not is_blank(row)]
-    names = rows[header] if header >= 0 else [str(at + 1) for at in range(len(body[0]))]
+    names = rows[header] if header >= 0 else numbered(len(body[0]))
     if not dialect.padded and len(names) > 1 and all(name[:1] == " " for name in names[1:]):
         return _layout(dataclasses.replace(dialect, padded=True), sample, options, expect)
     least = len(names)

@@ -2,43 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 from caulk.core.errors import InputError, did_you_mean, require
-from caulk.tables.cells import as_text
+from caulk.tables.cells import as_text, fold
 from caulk.tables.dialect import SAMPLE_ROWS
-from caulk.tables.header import UNNAMED, find_header, fold, hits, name_columns, title_note
+from caulk.tables.header import UNNAMED, find_header, hits, is_blank
 from caulk.tables.options import TableOptions
-from caulk.tables.stream import BATCH_ROWS, Batch, TableStream
+from caulk.tables.stream import LoadedStream
 
 
-class ExcelStream(TableStream):
+class ExcelStream(LoadedStream):
+    is_workbook = True
+
     def __init__(
         self, path: str, name: str, options: TableOptions, expect: Collection[str]
     ) -> None:
         super().__init__(name, options)
-        self.done = 0
-        self.grid = self._choose(self._sheets(path), expect)
-        top = self._top(self.grid)
+        grid = self._choose(self._sheets(path), expect)
+        top = self._top(grid)
         header = find_header(top, expect) if options.header_row is None else options.header_row - 1
-        if header is None or header >= len(top):
+        if header is None or all(map(is_blank, top[max(header, 0) :])):
             raise InputError(f"{name} has no header in that row", hint="check --header-row")
-        self.skip = header + 1
-        names = top[header] if self.skip else [str(at + 1) for at in range(len(top[0]))]
-        names, self.repeated = name_columns(names)
-        self.positions = {
-            name: at
-            for at, name in enumerate(names)
-            if not name.startswith(UNNAMED) or any(row[at] != "" for row in self.grid[self.skip :])
-        }
-        self.columns = list(self.positions)
-        if options.header_row is None:
-            self.notes += title_note(name, top, header)
-
-    @property
-    def progress(self) -> float:
-        return self.done / len(self.grid)
+        start = self.take_header(top, header, expect)
+        rows = [at + 1 for at in range(start, len(grid)) if _has_data(grid[at])]
+        cells = {it: [grid[row - 1][at] for row in rows] for at, it in enumerate(self.columns)}
+        is_named = {it: self.has_header and not it.startswith(UNNAMED) for it in cells}
+        self.hold({it: cells[it] for it in cells if is_named[it] or _has_data(cells[it])}, rows)
 
     def _top(self, grid: list[list[Any]]) -> list[list[str]]:
         rows = grid[: SAMPLE_ROWS + (self.options.header_row or 0)]
@@ -57,7 +48,7 @@ class ExcelStream(TableStream):
                 and sheet.typ == calamine.SheetTypeEnum.WorkSheet
             ]
             if self.options.sheet is not None:
-                names = [self._named(str(self.options.sheet), book.sheet_names)]
+                names = [self._sheet_named(str(self.options.sheet), book.sheet_names)]
             grids = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
         except calamine.CalamineError as error:
             raise InputError(
@@ -66,7 +57,7 @@ class ExcelStream(TableStream):
             ) from error
         return {name: grid for name, grid in grids.items() if any(map(_has_data, grid))}
 
-    def _named(self, wanted: str, names: list[str]) -> str:
+    def _sheet_named(self, wanted: str, names: list[str]) -> str:
         found = [name for name in names if name == wanted or fold(name) == fold(wanted)]
         if found:
             return wanted if wanted in found else found[0]
@@ -91,18 +82,8 @@ class ExcelStream(TableStream):
                 hint="choose one with --sheet",
             )
         if len(sheets) > 1:
-            self.note(f"{self.name}: only the sheet {best[0]!r} was read (see --sheet)")
+            self.notes.append(f"{self.name}: only the sheet {best[0]!r} was read (see --sheet)")
         return sheets[best[0]]
-
-    def _read(self, columns: list[str] | None) -> Iterator[Batch]:
-        for start in range(self.skip, len(self.grid), BATCH_ROWS):
-            self.done = min(start + BATCH_ROWS, len(self.grid))
-            kept = [at for at in range(start, self.done) if _has_data(self.grid[at])]
-            cells = {
-                name: [self.grid[at][self.positions[name]] for at in kept]
-                for name in (self.columns if columns is None else columns)
-            }
-            yield cells, [at + 1 for at in kept]
 
 
 def _has_data(row: list[Any]) -> bool:

@@ -1,23 +1,20 @@
-"""Finding the header among a table's first rows, and a column among its names."""
+"""Find the header among a table's first rows, or that there is none."""
 
 from __future__ import annotations
 
+import itertools
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from caulk.core.errors import InputError, did_you_mean
+from caulk.data.dates import is_date
+from caulk.data.numbers import is_number, undressed
+from caulk.tables.cells import fold, is_missing_word
 
 MAX_TITLE_ROWS = 100
 UNNAMED = "Unnamed: "
 
-_SEPARATORS = re.compile(r"[\s_\-\ufeff\u200b]+")
-
-
-def fold(name: str) -> str:
-    """What is left of a name when case, spaces, hyphens and underscores are set aside."""
-    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 def hits(row: Sequence[str], expect: Collection[str]) -> int:
@@ -65,16 +62,51 @@ def find_header(rows: Sequence[Sequence[str]], expect: Collection[str]) -> int |
     return by_name if is_title or scores[by_name] > 1 else by_shape
 
 
-def title_note(name: str, rows: Sequence[Sequence[str]], header: int) -> list[str]:
-    """The note that says which rows were passed over, if any held something."""
-    titles = [row for row in rows[:header] if not is_blank(row)]
-    if not titles:
-        return []
-    first = " ".join(" ".join(titles[0]).split())[:40]
-    return [
-        f"{name}: row {header + 1} was read as the header, and what is above it ({first!r}) "
-        "as a title; --header-row sets another"
-    ]
+def is_data(first: Sequence[str], body: Sequence[Sequence[str]], expect: Collection[str]) -> bool:
+    """Whether a table's first row is like the rows below it, so that there is no header."""
+    first = [cell.strip() for cell in first]
+    body = [row for row in body if not is_blank(row) and [it.strip() for it in row] != first]
+    if not body or hits(first, set(expect) - set(numbered(len(first)))):
+        return False
+    if _is_scale(first) and not _is_scale(body[0]):
+        return False
+    votes = 0
+    for name, column in zip(first, itertools.zip_longest(*body, fillvalue=""), strict=False):
+        cells = [cell.strip() for cell in column]
+        kinds = Counter(map(_kind, cells))
+        kind, values = _kind(name), len(cells) - kinds["missing"]
+        if kind == "text" and name not in cells and 2 * kinds["text"] < values:
+            return False
+        if kind == "missing":
+            votes -= not name and not kinds[kind]
+        elif kind != "text":
+            votes += 1 if kinds[kind] else -1
+        else:
+            # A word that no row repeats says nothing, unless the other rows all repeat theirs.
+            votes += 1 if name in cells else -(10 * len(set(cells)) <= len(cells))
+    return votes > 0
+
+
+def _kind(cell: str) -> str:
+    if is_missing_word(cell) or cell in ("?", "."):
+        return "missing"
+    if is_number(undressed(cell)[0]):
+        return "year" if _YEAR.fullmatch(cell) else "number"
+    return "date" if is_date(cell) else "text"
+
+
+def _is_scale(row: Sequence[str]) -> bool:
+    """Whether the row's numbers could name columns: pandas' 0, 1, 2, or years, or wavelengths."""
+    numbers = [float(cell) for cell in row if cell.strip().replace(".", "", 1).isdecimal()]
+    steps = {round(b - a, 6) for a, b in itertools.pairwise(numbers)}
+    if len(numbers) < 3:
+        return numbers in ([0], [0, 1]) and row[-1].strip() in ("0", "1")
+    return (min(steps) > 0 or max(steps) < 0) and (len(steps) == 1 or len(numbers) >= 8)
+
+
+def numbered(width: int) -> list[str]:
+    """What the columns are called where there is no header."""
+    return [str(at + 1) for at in range(width)]
 
 
 def name_columns(header: Sequence[str]) -> tuple[list[str], frozenset[str]]:
@@ -91,45 +123,3 @@ def name_columns(header: Sequence[str]) -> tuple[list[str], frozenset[str]]:
         seen[name] += 1
         names.append(unique)
     return names, frozenset(name for name, count in seen.items() if count > 1)
-
-
-class Columns:
-    """Looking a column up by name, for tables and streams alike."""
-
-    name: str
-    columns: list[str]
-    repeated: frozenset[str] = frozenset()
-
-    def get(self, column: str) -> str | None:
-        """The table's own spelling of `column`, or `None`. Case and separators are ignored."""
-        column = str(column)
-        if column in self.repeated:
-            raise InputError(
-                f"{self.name} has more than one column named {column!r}", hint="rename one of them"
-            )
-        if column in self.columns:
-            return column
-        for same in (str.casefold, fold):
-            found = [name for name in self.columns if same(name) == same(column)]
-            if len(found) > 1:
-                raise InputError(
-                    f"{column!r} could mean {found[0]!r} or {found[1]!r} in {self.name}",
-                    hint="spell it as the header does",
-                )
-            if found:
-                return self.get(found[0])
-        return None
-
-    def find(self, column: str, *, role: str = "") -> str:
-        """Like `get`, but a missing column is an error that suggests the nearest name."""
-        found = self.get(column)
-        if found is None:
-            raise InputError(
-                f"{role} column {column!r} is not in {self.name}".lstrip(),
-                hint=did_you_mean(column, (name[:60] for name in self.columns)) + self._doubt(),
-            )
-        return found
-
-    def _doubt(self) -> str:
-        """What else may explain a missing column, as the end of a hint."""
-        return ""

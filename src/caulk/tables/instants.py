@@ -23,7 +23,7 @@ _HINTS = {
 
 def to_instants(table: Table, column: str, *, skip_bad: bool = False) -> tuple[NDArray[Any], bool]:
     """The column as datetime64, and whether it had offsets or a zone and is now in UTC."""
-    cells, options = table.cells[column], table.options
+    cells, options = table.stored(column), table.options
     zone = zoneinfo.ZoneInfo(options.timezone) if options.timezone else None
     if not isinstance(cells, list) and hasattr(cells.dtype, "time_zone"):
         if cells.dtype.time_zone:

@@ -5,66 +5,22 @@ from __future__ import annotations
 import decimal
 import math
 import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from caulk.data.numbers import is_number, parse, shown_mark, tidy, undressed, with_point
 from caulk.tables.cells import as_text, is_missing_word
 
 if TYPE_CHECKING:
     from caulk.tables.table import Table
 
-_SPACES = " \u00a0\u202f\u2009'’"
-
-
-def _pattern(mark: str, group: str) -> re.Pattern[str]:
-    grouped = (
-        rf"[1-9]\d{{0,2}}(?:[{group}{_SPACES}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
-    )
-    return re.compile(rf"[+\-−]?(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?")
-
-
-_NUMBER = {".": _pattern(".", ","), ",": _pattern(",", ".")}
-_TO_PLAIN = {
-    ".": str.maketrans("−", "-", "," + _SPACES),
-    ",": str.maketrans("−,", "-.", "." + _SPACES),
-}
-_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－", "0123456789.,+-")
-_INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 _IN_NO_NUMBER = re.compile("[a-df-zA-DF-Z]")
-_CURRENCY = "[$¢-¥₠-₿]"
-_DRESSED = re.compile(
-    rf"(?P<before>(?:{_CURRENCY}|[(+\-−\s])*)(?P<digits>[.,]?\d(?:[\d.,{_SPACES}]*\d)?)"
-    rf"(?P<after>(?:{_CURRENCY}|[)%\-−\s])*)"
-)
-
-
-def _tidy(text: str) -> str:
-    return text.strip() if text.isascii() else text.strip().translate(_FULL_WIDTH)
-
-
-def is_number(text: str) -> bool:
-    return any(pattern.fullmatch(_tidy(text)) for pattern in (*_NUMBER.values(), _INFINITE))
-
-
-def undressed(text: str) -> tuple[str, bool]:
-    """`text` without a spreadsheet's number format, and whether that was a percentage.
-
-    `$1.50` gives `1.50`, and both `(1.50)` and `1.50-` give `-1.50`. Other text stays as it is.
-    """
-    match = _DRESSED.fullmatch(text)
-    if not match or not (dress := match["before"] + match["after"]):
-        return text, False
-    minuses = sum(map(dress.count, "-−("))
-    if minuses > 1 or dress.count("(") != dress.count(")"):
-        return text, False
-    return "-" * minuses + match["digits"], "%" in dress
 
 
 def to_numbers(table: Table, column: str) -> NDArray[Any]:
-    cells = table.cells[column]
+    cells = table.stored(column)
     if not isinstance(cells, list) and cells.dtype.is_numeric():
         if cells.dtype.is_integer() and not cells.null_count():
             whole = np.asarray(cells.to_numpy())
@@ -76,8 +32,10 @@ def to_numbers(table: Table, column: str) -> NDArray[Any]:
     if set(map(type, values)) == {str} and (plain := _plain(table, values)) is not None:
         return plain
     texts = dict.fromkeys(value for value in values if isinstance(value, str))
-    mark = _decimal_mark(table, column, list(map(_tidy, texts)))
-    parsed = {text: _parse(_tidy(text), mark) for text in texts}
+    mark = _decimal_mark(table, column, list(map(tidy, texts)))
+    parsed = {
+        text: math.nan if is_missing_word(text) else parse(tidy(text), mark) for text in texts
+    }
     numbers = [parsed[value] if isinstance(value, str) else _stored(value) for value in values]
     if None in numbers:
         position = numbers.index(None)
@@ -101,7 +59,7 @@ def _plain(table: Table, texts: list[str]) -> NDArray[Any] | None:
         return np.fromiter(map(int, texts), np.int64, len(texts))
     except (ValueError, OverflowError):
         pass
-    if table.options.decimal == "," or _shown_mark(t.strip() for t in texts[:1000]) != ".":
+    if table.options.decimal == "," or shown_mark(t.strip() for t in texts[:1000]) != ".":
         return None
     try:
         return np.fromiter(map(float, texts), np.float64, len(texts))
@@ -109,20 +67,10 @@ def _plain(table: Table, texts: list[str]) -> NDArray[Any] | None:
         return None
 
 
-def _shown_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark of the first number that can be read in only one way."""
-    for text in texts:
-        if "," in text or "." in text:
-            fitting = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
-            if len(fitting) == 1:
-                return fitting[0]
-    return None
-
-
 def _mark_of_neighbours(table: Table, column: str, rows: int) -> str | None:
     """The decimal mark that the first `rows` of the other columns of numbers agree on."""
     shown = {
-        _shown_mark(cells)
+        shown_mark(cells)
         for cells in table.neighbours(column, rows)
         if all(is_number(cell) or is_missing_word(cell) for cell in cells)
     } - {None}
@@ -134,7 +82,7 @@ def _has_mark(text: str) -> bool:
 
 
 def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
-    if mark := table.options.decimal or _shown_mark(texts):
+    if mark := table.options.decimal or shown_mark(texts):
         return mark
     doubtful = list(filter(_has_mark, texts))
     if not doubtful:
@@ -144,10 +92,10 @@ def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     if table.delimiter != ";" and not any("," in text for text in doubtful):
         return "."
-    as_point, as_comma = (as_text(_parse(doubtful[0], mark)) for mark in ".,")
+    as_point, as_comma = (as_text(parse(doubtful[0], mark)) for mark in ".,")
     raise table.bad_cell(
         column,
-        list(map(_tidy, table.text(column))).index(doubtful[0]),
+        list(map(tidy, table.text(column))).index(doubtful[0]),
         f"is ambiguous: it could be {as_point} or {as_comma}",
         "name the decimal mark with --decimal point or --decimal comma",
     )
@@ -157,11 +105,11 @@ def plain_numbers(table: Table, column: str) -> dict[str, str]:
     """The column's text cells that are numbers, each with a decimal point and nothing else."""
     written = dict.fromkeys(it for it in table.values(column) if type(it) is str and len(it) < 40)
     numbers = {
-        text: undressed(tidy)
+        text: undressed(neat)
         for text in written
-        if not _IN_NO_NUMBER.search(text) and not (tidy := _tidy(text)).isdigit()
+        if not _IN_NO_NUMBER.search(text) and not (neat := tidy(text)).isdigit()
     }
-    mark = table.options.decimal or _shown_mark(number for number, _ in numbers.values())
+    mark = table.options.decimal or shown_mark(number for number, _ in numbers.values())
     if not mark and any(_has_mark(number) for number, _ in numbers.values()):
         # Few rows, since this is asked for every column of every batch.
         mark = _mark_of_neighbours(table, column, 100)
@@ -169,21 +117,9 @@ def plain_numbers(table: Table, column: str) -> dict[str, str]:
     plain = {}
     for text, (number, is_percentage) in numbers.items():
         # A cell that fits only one mark is read by it, whatever the rest of its batch shows.
-        for fitting in (mark, "," if mark == "." else "."):
-            if _NUMBER[fitting].fullmatch(number):
-                digits = number.translate(_TO_PLAIN[fitting])
-                plain[text] = f"{decimal.Decimal(digits).scaleb(-2):f}" if is_percentage else digits
-                break
+        if digits := with_point(number, mark) or with_point(number, "," if mark == "." else "."):
+            plain[text] = f"{decimal.Decimal(digits).scaleb(-2):f}" if is_percentage else digits
     return plain
-
-
-def _parse(text: str, mark: str) -> float | None:
-    if is_missing_word(text):
-        return math.nan
-    if not _NUMBER[mark].fullmatch(text):
-        return float(text) if _INFINITE.fullmatch(text) else None
-    plain = text.translate(_TO_PLAIN[mark])
-    return int(plain) if plain.lstrip("+-").isdigit() and len(plain) < 21 else float(plain)
 
 
 def _stored(value: Any) -> float | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import os
 import re
@@ -24,6 +23,8 @@ _EXTENSIONS = {
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
 }
 _ARCHIVE = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$")
+_NO_DATA = re.compile(r"/[._]")
+_ASIDE = re.compile(r"/(\.|~\$|(_temporary|_delta_log|_spark_metadata|__MACOSX)/)")
 _JSON_START = re.compile(r'[\s\x1e]*(\[\s*)?\{\s*["}]')
 
 
@@ -49,33 +50,31 @@ def open_table(
     """A file or frame, ready to be read in batches. Use it as a context manager."""
     options = options or TableOptions()
     if not isinstance(source, str | os.PathLike):
-        from caulk.tables.frames import FrameStream
+        from caulk.tables.frames import open_frame
 
-        return FrameStream(source, name or "the frame", options)
+        return open_frame(source, name or "the frame", options)
     path = os.fspath(source)
-    with contextlib.ExitStack() as resources:
-        file = RawFile(path, name or path, resources)
-        stream = _open_file(file, _named_format(path), options, expect, resources)
-        stream.resources = resources.pop_all()
+    file = RawFile(path, name or path, options.encoding)
+    with file.resources:
+        stream = _open_file(file, _named_format(path), options, expect)
+        stream.resources = file.resources.pop_all()
     return stream
 
 
 def _open_file(
-    file: RawFile,
-    named: str | None,
-    options: TableOptions,
-    expect: Collection[str],
-    resources: contextlib.ExitStack,
+    file: RawFile, named: str | None, options: TableOptions, expect: Collection[str]
 ) -> TableStream:
     kind = options.file_format or _format_of(file, named)
+    # These two formats are not read from front to back.
+    path = file.unpacked_copy() if file.is_packed and kind in ("parquet", "excel") else file.path
     if kind == "parquet":
         from caulk.tables.frames import ParquetStream
 
-        return ParquetStream(file.unpacked_path(resources), file.name, options)
+        return ParquetStream(path, file.name, options)
     if kind == "excel":
         from caulk.tables.excel import ExcelStream
 
-        return ExcelStream(file.unpacked_path(resources), file.name, options, expect)
+        return ExcelStream(path, file.name, options, expect)
     if kind in ("json", "jsonl"):
         from caulk.tables.jsonfile import JsonStream
 
@@ -91,7 +90,7 @@ def _named_format(path: str) -> str | None:
 
 def _format_of(file: RawFile, named: str | None) -> str:
     """The content decides; the extension only where the content could be either."""
-    head = file.head()
+    head = file.head
     if head.startswith(b"PAR1") and (named == "parquet" or b"\x15" in head[4:6]):
         return "parquet"
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -116,16 +115,18 @@ def _format_of(file: RawFile, named: str | None) -> str:
 def find_files(pattern: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
     """The tables that a file, folder or glob names, in order, and the other files passed over.
 
-    In a folder, a table is known by its extension. Names that start with `.`, `_` or `~$` belong
-    to other programs and are left out of both lists.
+    In a folder, a table is known by its extension. Hidden files and what other programs keep
+    beside their output are no tables; those that bear a table's extension are listed.
     """
     path = os.fspath(pattern)
     if os.path.isdir(path):
-        found = []
-        for folder, inner, names in os.walk(path, followlinks=True):
-            inner[:] = [name for name in inner if not name.startswith((".", "_"))]
-            found += [os.path.join(folder, n) for n in names if not n.startswith((".", "_", "~$"))]
-        tables = sorted(file for file in found if _named_format(file))
+        walk = os.walk(path, followlinks=True)
+        found = [os.path.join(folder, name) for folder, _, names in walk for name in names]
+        inner = {file: "/" + os.path.relpath(file, path).replace(os.sep, "/") for file in found}
+        found = [it for it in found if _named_format(it) or not _NO_DATA.search(inner[it])]
+        tables = sorted(
+            file for file in found if _named_format(file) and not _ASIDE.search(inner[file])
+        )
         if not tables:
             raise InputError(
                 f"the folder {path} holds no CSV, TSV, JSON, JSON Lines, Parquet or Excel file",

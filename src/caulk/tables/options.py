@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from caulk.core.errors import InputError, did_you_mean
 
 MAX_FIELD = 64_000_000
-"""Characters in one cell, one line of text or one JSON record."""
-MAX_NESTING = 200
-"""Levels of JSON arrays and objects in one record."""
+"""Characters in one cell of CSV, past which a quote was surely never closed."""
 
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "excel")
 QUOTINGS = ("double", "backslash", "none")

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from caulk.data.dates import is_date
+from caulk.data.numbers import is_number, undressed
 from caulk.tables.cells import as_text, is_missing_word
 from caulk.tables.instants import to_instants
-from caulk.tables.numbers import is_number, plain_numbers, undressed
+from caulk.tables.numbers import plain_numbers
 
 if TYPE_CHECKING:
     from caulk.tables.table import Table
@@ -58,7 +59,7 @@ def _kind(table: Table, text: str) -> Kind:
 
 def to_plain_text(table: Table, column: str) -> list[str]:
     texts = table.text(column)
-    cells = table.cells[column]
+    cells = table.stored(column)
     if not isinstance(cells, list) and cells.dtype.is_numeric():
         return texts
     content = content_of(table, column)
@@ -73,7 +74,7 @@ def to_plain_text(table: Table, column: str) -> list[str]:
 
 def narrow_float_type(table: Table, column: str) -> str | None:
     """`float16` or `float32`, if the column is stored as one."""
-    cells = table.cells[table.find(column)]
+    cells = table.stored(column)
     if isinstance(cells, list):
         stored = {type(cell).__name__ for cell in cells[:SAMPLE_CELLS]}
     else:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Self
 
 from caulk.core.errors import InputError
-from caulk.tables.header import Columns, fold
+from caulk.tables.header import is_blank, is_data, name_columns, numbered
 from caulk.tables.options import TableOptions
-from caulk.tables.table import Table
+from caulk.tables.rawfile import RawFile
+from caulk.tables.table import Columns, Table
 
 BATCH_ROWS = 16_384
 Batch = tuple[Mapping[str, Any], Sequence[int]]
@@ -18,17 +20,11 @@ Batch = tuple[Mapping[str, Any], Sequence[int]]
 class TableStream(Columns):
     """An open table: its `columns` are known, and `batches()` reads its rows, from the start."""
 
-    delimiter: str | None = None
-    is_file = True
+    progress = 0.0
+    """The share of the source that has been read, from 0 to 1."""
 
     def __init__(self, name: str, options: TableOptions) -> None:
-        self.name = name
-        self.options = options
-        self.columns = []
-        self.notes: list[str] = []
-        """What was skipped or assumed. Complete once the last batch has been read."""
-        self.paths: dict[str, tuple[str, ...]] = {}
-        """Fields within nested columns, by names such as `meta.id`."""
+        super().__init__(name, options)
         self.resources = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -37,69 +33,116 @@ class TableStream(Columns):
     def __exit__(self, *_: object) -> None:
         self.resources.close()
 
-    @property
-    def progress(self) -> float:
-        """The share of the source that has been read, from 0 to 1."""
-        raise NotImplementedError
-
-    def get(self, column: str) -> str | None:
-        nested = (path for path in self.paths if fold(path) == fold(str(column)))
-        return super().get(column) or next(nested, None)
-
-    def learn_columns(self) -> None:
-        """Complete `columns`, in a format where a later row can bring a new one."""
+    def take_header(self, top: list[list[str]], header: int, expect: Collection[str]) -> int:
+        """Name the columns by the row `header` of `top`. Gives the first row of data."""
+        worked_out = self.options.header_row is None
+        self.has_header = header >= 0 and not (
+            worked_out and is_data(top[header], top[header + 1 :], expect)
+        )
+        first = next(row for row in top[max(header, 0) :] if not is_blank(row))
+        self.columns, self.repeated = name_columns(
+            first if self.has_header else numbered(len(first))
+        )
+        if worked_out and (title := " ".join(" ".join(chain(*top[:header])).split())):
+            self.notes.append(
+                f"{self.name}: row {header + 1} was read as the "
+                f"{'header' if self.has_header else 'first row'}, and what is above it "
+                f"({title[:40]!r}) as a title; --header-row sets another"
+            )
+        if worked_out and not self.has_header:
+            self.notes.append(
+                f"{self.name} has no header, since row {header + 1} is like the rows below it; its "
+                f"columns are named 1, 2, 3 and so on (--header-row {header + 1} says otherwise)"
+            )
+        return max(header + self.has_header, 0)
 
     def _read(self, columns: list[str] | None) -> Iterator[Batch]:
         raise NotImplementedError
 
+    def _read_whole(self, columns: list[str] | None) -> Batch:
+        cells: dict[str, list[Any]] = {}
+        rows: list[int] = []
+        for batch, numbers in self._read(columns):
+            for name, values in batch.items():
+                if name not in cells:
+                    cells[name] = [None] * len(rows)
+                cells[name] += values
+            rows += numbers
+        return cells, rows
+
+    def _has_field(self, name: str) -> bool:
+        return any(it is not None for batch in self.batches([name]) for it in batch.values(name))
+
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Table]:
         """The rows in order, a few megabytes at a time, with these columns or all."""
         empty = True
-        for cells, rows in self._read(self._found(columns)):
+        for cells, rows in self._read(self._stored(columns)):
             if rows:
                 empty = False
-                yield self._table(cells, rows)
+                yield self._table(cells, rows, columns)
         if empty:
             raise self.no_rows()
 
     def read(self, columns: Sequence[str] | None = None) -> Table:
         """All rows as one table."""
-        cells: dict[str, list[Any]] = {}
-        rows: list[int] = []
-        for batch in self.batches(columns):
-            for name in batch.columns:
-                if name not in cells:
-                    cells[name] = [None] * len(rows)
-                cells[name] += batch.values(name)
-            rows += batch.rows
-            for values in cells.values():
-                values += [None] * (len(rows) - len(values))
-        return self._table(cells, rows)
+        cells, rows = self._read_whole(self._stored(columns))
+        if not rows:
+            raise self.no_rows()
+        return self._table(cells, rows, columns)
 
     def no_rows(self) -> InputError:
-        return NoRows(f"{self.name} is empty: it has no rows" + " below its header" * self._headed)
+        below = " below its header" if self.columns and self.delimiter else ""
+        return NoRows(f"{self.name} is empty: it has no rows{below}")
+
+    def _stored(self, columns: Sequence[str] | None) -> list[str] | None:
+        if columns is None:
+            return None
+        names = [name if name in self.fields else self.find(name) for name in columns]
+        return list(dict.fromkeys(self.fields.get(name, [name])[0] for name in names))
+
+    def _table(
+        self, cells: Mapping[str, Any], rows: Sequence[int], columns: Sequence[str] | None
+    ) -> Table:
+        table = Table(self.name, cells, rows, options=self.options)
+        table.notes, table.repeated, table.fields = self.notes, self.repeated, dict(self.fields)
+        table.delimiter, table.is_workbook = self.delimiter, self.is_workbook
+        table.has_header = self.has_header
+        if self.fields and columns is not None:
+            table.columns = list(dict.fromkeys(map(self.find, columns)))
+        return table
+
+
+class FileStream(TableStream):
+    """Text that is read from front to back."""
+
+    def __init__(self, file: RawFile, options: TableOptions) -> None:
+        super().__init__(file.name, options)
+        self.file, self.notes = file, file.notes
 
     @property
-    def _headed(self) -> bool:
-        return self.is_file and bool(self.columns)
+    def progress(self) -> float:  # type: ignore[override]
+        return self.file.progress
 
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
 
-    def _found(self, columns: Sequence[str] | None) -> list[str] | None:
-        return None if columns is None else list(dict.fromkeys(map(self.find, columns)))
+class LoadedStream(TableStream):
+    """Columns that are in memory already."""
 
-    def _table(self, cells: Mapping[str, Any], rows: Sequence[int]) -> Table:
-        return Table(
-            self.name,
-            cells,
-            rows,
-            options=self.options,
-            notes=self.notes,
-            repeated=self.repeated,
-            delimiter=self.delimiter,
-        )
+    def hold(self, cells: Mapping[str, Any], rows: Sequence[int]) -> Self:
+        self.cells, self.rows, self.columns = cells, rows, list(cells)
+        if not self.columns:
+            raise self.no_rows()
+        return self
+
+    def _read(self, columns: list[str] | None) -> Iterator[Batch]:
+        cells, rows = self._read_whole(columns)
+        for start in range(0, len(rows), BATCH_ROWS):
+            end = min(start + BATCH_ROWS, len(rows))
+            self.progress = end / len(rows)
+            yield {name: values[start:end] for name, values in cells.items()}, rows[start:end]
+
+    def _read_whole(self, columns: list[str] | None) -> Batch:
+        names = self.columns if columns is None else columns
+        return {name: self.cells[name] for name in names}, self.rows
 
 
 class NoRows(InputError):

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caulk.core.errors import InputError, did_you_mean, require
+from caulk.data.numbers import is_number
 from caulk.tables.cells import as_text, is_missing_word
 from caulk.tables.instants import to_instants
-from caulk.tables.numbers import is_number, to_numbers
+from caulk.tables.numbers import to_numbers
 
 if TYPE_CHECKING:
     from caulk.tables.table import Table
@@ -22,12 +23,13 @@ _LIBRARIES = ("pandas", "polars", "pyarrow")
 _DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
 _CODE = re.compile(r"0\d+|\d{19,}")
 _LIKE_A_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+\s*[a-z]*")
+_PLAIN = re.compile(r"[\w.+-]+", re.ASCII)
 _BOOLEANS = {"true": True, "false": False}
 
 
 def to_times(table: Table, column: str) -> tuple[NDArray[Any], bool]:
     """Numbers or instants, as the first value suggests, and whether they are in UTC."""
-    cells = table.cells[column]
+    cells = table.stored(column)
     if not isinstance(cells, list):
         if cells.dtype.is_numeric():
             return to_numbers(table, column), False
@@ -67,8 +69,8 @@ def to_frame(table: Table, library: str, times: Collection[str], text: Collectio
         raise InputError(f"{library!r} is not a frame library", did_you_mean(library, _LIBRARIES))
     module = require(library, f"making a {library} frame")
     columns = {}
-    for name, cells in table.cells.items():
-        zoned = False
+    for name in table.columns:
+        cells, zoned = table.stored(name), False
         is_stored = not isinstance(cells, list)
         is_clock = is_stored and (cells.dtype.is_numeric() or cells.dtype.is_temporal())
         if name in text:
@@ -107,9 +109,11 @@ def _inferred(table: Table, column: str) -> tuple[Any, bool]:
     if any(isinstance(value, list | dict) for value in values):
         return values, False
     present = [text for text in set(table.text(column, strip=True)) if not is_missing_word(text)]
-    # JSON says which of its values are text, so "12" there is not a number.
-    may_parse = table.delimiter is not None or any(
-        isinstance(value, int | float) for value in values
+    # JSON says which of its values are text. Of a workbook's, pandas parses the plain numbers.
+    may_parse = (
+        table.delimiter
+        or any(isinstance(value, int | float) for value in values)
+        or (table.is_workbook and all(map(_PLAIN.fullmatch, present)))
     )
     if not present or (may_parse and all(is_number(t) and not _CODE.fullmatch(t) for t in present)):
         return to_numbers(table, column), False
