@@ -43,6 +43,7 @@ SAVED = {
     "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": written([HEADER, *ROWS], lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "lf, then crlf": written([HEADER]) + written(ROWS, lineterminator="\r\n"),
     "no final newline": CLEAN.rstrip(),
     "semicolons": written([HEADER, *ROWS], delimiter=";"),
     "tabs": written([HEADER, *ROWS], delimiter="\t"),

@@ -217,4 +217,6 @@ def test_a_table_whose_name_starts_with_an_underscore_is_read(tmp_path):
 def test_numbers_that_a_workbook_stores_as_text_are_read_as_pandas_reads_them(tmp_path):
     rows = [["n", "x", "ok", "word", "odd"], ["7", "1.5", "True", "a", "1,234"]]
     path = workbook(tmp_path / "t.xlsx", data=[*rows, ["-2", None, "False", "3", "2,345"]])
-    pd.testing.assert_frame_equal(read_table(path).to_frame("pandas"), pd.read_excel(path))
+    pd.testing.assert_frame_equal(
+        read_table(path).to_frame("pandas"), pd.read_excel(path, engine="openpyxl")
+    )

@@ -43,7 +43,7 @@ class DelimitedStream(FileStream):
                 sample.append(line)
                 size += len(line)
         start = "".join(sample).removesuffix(_END_OF_DOS_FILE).lstrip("\ufeff")
-        if not start.strip(' \n\t,;|"'):
+        if not start.strip(' \r\n\t,;|"'):
             raise self.no_rows()
         if "\0" in sample[0]:
             raise InputError(
@@ -163,6 +163,9 @@ class DelimitedStream(FileStream):
         elif "end of data" in str(error):
             problem = "a quote opens here and is never closed"
             hint = "the file may be truncated; if quotes are just text, give --quoting none"
+        elif "new-line" in str(error):
+            problem = "a carriage return stands in a cell that is not quoted"
+            hint = "put quotes around the cell, or save the file with one kind of line ending"
         else:
             problem = "text follows the closing quote of a cell"
         return InputError(f"{self.name}, row {row}: {problem}", hint)

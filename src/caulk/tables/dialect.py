@@ -34,7 +34,7 @@ class Dialect:
 
     def records(self, lines: Iterable[str]) -> Iterator[list[str]]:
         if self.quoting == "none":
-            return (line.rstrip("\n").split(self.delimiter) for line in lines)
+            return (line.rstrip("\r\n").split(self.delimiter) for line in lines)
         return csv.reader(
             lines,
             delimiter=self.delimiter,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -20,10 +19,6 @@ def flat_text(cell: Any) -> str:
     """A cell as text. Each text within a list or an object gets a line."""
     cell = _unpacked(cell)
     return cell if type(cell) is str else "\n".join(filter(None, _texts(cell)))
-
-
-def has_written_list(texts: list[str]) -> bool:
-    return any(map(str.startswith, texts, itertools.repeat(_WRITTEN_LISTS)))
 
 
 def field(cell: Any, path: str) -> Any:

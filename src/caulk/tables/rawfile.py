@@ -82,11 +82,7 @@ class RawFile:
             sample = next((it for it in ahead if not it.isascii() or b"\0" in it), None)
         if sample is None:
             return self.named_encoding or "utf-8"
-        import chardet
-
-        found = chardet.detect(
-            sample, max_bytes=len(sample), include_encodings=_ENCODINGS.split(), compat_names=False
-        )["encoding"]
+        found = _detected(sample)
         if self.named_encoding and found in ("utf-8", "cp1252", None):
             if found == "utf-8" != codecs.lookup(self.named_encoding).name.removesuffix("-sig"):
                 self.notes.append(f"{self.name} looks like UTF-8, but was read as --encoding says")
@@ -101,10 +97,11 @@ class RawFile:
 
     @contextlib.contextmanager
     def text(self, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
-        """The text, in which every line ends in LF."""
         encoding = encoding or self.encoding
+        # Translating line ends is slow, and in a file of LF lines a CR may be text.
+        newline = "\n" if re.match(rb"[^\r\n]*\n", self.head) else None
         try:
-            with self.bytes() as file, io.TextIOWrapper(file, encoding, errors) as text:
+            with self.bytes() as file, io.TextIOWrapper(file, encoding, errors, newline) as text:
                 yield text
         except UnicodeError as error:
             if errors != "strict":
@@ -120,6 +117,17 @@ class RawFile:
             "another encoding, mixes two or is truncated",
             _HINT,
         )
+
+
+def _detected(sample: bytes) -> str | None:
+    if b"\0" not in sample and sample.decode(errors="ignore").encode() == sample:
+        # What chardet would say, without the 0.15 s and 30 MB that its language models take.
+        return "utf-8-sig" if sample.startswith(codecs.BOM_UTF8) else "utf-8"
+    import chardet
+
+    return chardet.detect(
+        sample, max_bytes=len(sample), include_encodings=_ENCODINGS.split(), compat_names=False
+    )["encoding"]
 
 
 def _nearest(path: str) -> str | None:

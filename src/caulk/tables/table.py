@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.plaintext import shortened
 from caulk.tables.cells import as_text, fold
-from caulk.tables.nested import field, flat_text, has_written_list
+from caulk.tables.nested import field, flat_text
 from caulk.tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -137,7 +137,9 @@ class Table(Columns):
         """The cells as text, with `""` where a value is missing. `strip` suits ids and labels."""
         cells = self.values(column)
         kinds = {str} if self.delimiter and column not in self.fields else set(map(type, cells))
-        if kinds != {str} or has_written_list(cells):
+        if kinds == {str}:
+            cells = [flat_text(cell) if cell and cell[0] == "[" else cell for cell in cells]
+        else:
             cells = list(map(as_text if kinds <= {int, float, type(None)} else flat_text, cells))
         return list(map(str.strip, cells)) if strip else cells
 
