@@ -18,6 +18,8 @@ from caulk.cli import COMMANDS, cli
 from caulk.data.fingerprints import as_text, row_fingerprints
 
 RELEASES = sorted((Path(__file__).parent.parent / "stored" / "surface").glob("*.json"))
+# Defaults that changed on purpose. CHANGELOG.md gives the upgrade step of each.
+NEW_DEFAULTS = {"KEYWORD_ONLY contained=False": "KEYWORD_ONLY contained=True"}
 ROWS = {
     "floats": np.array([[0.1, -0.0, np.nan, np.inf]]),
     "float32": np.array([[0.1, 7]], np.float32),
@@ -78,7 +80,7 @@ def test_everything_that_a_release_documents_is_still_there(release):
     changed = {
         name: (old, now[name])
         for name, old in then["names"].items()
-        if not takes_the_same_calls(old, now[name])
+        if not takes_the_same_calls(old and [NEW_DEFAULTS.get(it, it) for it in old], now[name])
     }
     assert changed == {}
     assert set(then["flags"]) - set(flags()) == set()

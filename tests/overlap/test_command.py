@@ -153,12 +153,10 @@ def test_long_whole_numbers_keep_every_digit(run):
     assert [it["test"]["row"] for it in figures["matches"] if it["kind"] == "exact"] == [3]
 
 
-def test_an_id_that_is_compared_is_a_gap_of_its_own():
+def test_an_id_column_is_left_out_without_being_named():
     report = check_overlap(*EXAMPLE)
-    (gap,) = report.skipped
-    assert "exact-copy" in report.checked
-    assert gap.check == "copies under another id"
-    assert gap.reason.endswith("--id id to leave it out, or name the column to compare with --text")
+    assert "'id' left out of the row" in report.skipped[0].reason
+    assert report.settings["text"] == ["campaign", "text", "label"]
 
 
 def _parquet(frame):

@@ -43,12 +43,69 @@ def rules(report):
         ("café", "cafe", False),
         ("a b", "ab", False),
         ("007", "7", False),
+        ("What is 12 + 4?", "what is 12+4", True),
+        ("12 − 4", "12-4", True),
+        ("A well-known e-mail -- on covid-19!", "a well known e mail on covid 19", True),
+        ("Wait - I know (really)...", "wait, I know: really", True),
+        ("`code` and “quotes”", "code and 'quotes'", True),
+        ("Call 12345!", "call 12345", True),
+        ("so good ❤", "So good❤", True),
+        ("What is 12 + 4?", "What is 12 - 4?", False),
+        ("What is 12 - 4?", "What is 12 4?", False),
+        ("What is 12 * 4?", "What is 12 / 4?", False),
+        ("Solve x > -3", "Solve x > 3", False),
+        ("x - y", "x, y", False),
+        ("f(-x)", "f(x)", False),
+        ("Is C++ compiled?", "Is C# compiled?", False),
+        ("Is C compiled?", "Is C# compiled?", False),
+        ("a != b", "a = b", False),
+        ("if (!done)", "if (done)", False),
+        ("Compute 5!", "Compute 5", False),
+        ("(1 + 2) * 3", "1 + 2 * 3", False),
+        ("add .5 kg", "add 5 kg", False),
+        ("1.5 to 1", "1:5 to 1", False),
+        ("10² m", "102 m", False),
+        ("type O-", "type O", False),
+        ("up 5%", "up $5", False),
+        ("nice 😀", "nice 😢", False),
     ],
 )
 def test_exact_copies_are_equal_after_normalisation(kernel, one, other, equal):
     report = texts([one], [other])
     assert (report.pairs[0].exact, report.pairs[0].near, report.kernel) == (equal, equal, kernel)
     assert report.status == ("fail" if equal else "pass")
+
+
+def test_ascii_still_drops_symbols():
+    assert texts(["What is 12 + 4?"], ["what is 12 - 4"], normalize="ascii").pairs[0].exact == 1
+
+
+def test_texts_that_differ_in_a_symbol_are_told_apart_on_both_sides(kernel):
+    sums = [f"{SENTENCE}, 12 {sign} 4" for sign in "+-*"]
+    report = texts([sums[1], f"Minutes: {sums[2]}. Agreed, by all of those who were there."], sums)
+    found = [(it.kind, it.test.row, it.train.row) for it in report.matches if it.kind != "near"]
+    assert found == [("exact", 1, 0), ("contained", 2, 1)]
+    assert all(0.8 < it.similarity < 1 for it in report.matches if it.kind == "near")
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("0001", "1"), ("S01", "s1"), ("sub-01", "sub_01"), ("1.00", "1")]
+)
+def test_groups_that_differ_only_in_spelling_do_not_pass(ours, theirs):
+    train, test = {"t": ["a", "b"], "g": [ours, "8"]}, {"t": ["c", "d"], "g": [theirs, "9"]}
+    report = check_overlap(train, test, text="t", group="g")
+    assert (report.status, rules(report)) == ("incomplete", [("look-alike-ids", "warning")])
+    assert report.findings[0].evidence["ids"] == [[ours, theirs]]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("1.1", "1.10"), ("-1", "1"), ("1-23", "12-3"), ("10", "100"), ("A+", "A")]
+)
+def test_other_groups_pass(ours, theirs):
+    report = check_overlap(
+        {"t": ["a"], "g": [ours]}, {"t": ["b"], "g": [theirs]}, text="t", group="g"
+    )
+    assert (report.status, report.findings) == ("pass", [])
 
 
 def test_empty_text_never_matches_and_is_counted():
@@ -112,7 +169,11 @@ def test_every_pair_is_written_in_the_same_order_on_any_number_of_threads(
     monkeypatch.setattr(frames, "BATCH_ROWS", 3)
     monkeypatch.setattr(target, "_HITS_AT_ONCE", 2)
     train, test = brute.related_texts(seed)
-    reports = [texts(train, test, near=0.5, jobs=it, matches=f"{it}.jsonl") for it in (1, 4)]
+    train, test = ([it.replace("😀", "c") for it in side] for side in (train, test))
+    reports = [
+        texts(train, test, near=0.5, contained=False, jobs=it, matches=f"{it}.jsonl")
+        for it in (1, 4)
+    ]
     assert reports[0].to_dict() == reports[1].to_dict()
     assert (folder / "1.jsonl").read_bytes() == (folder / "4.jsonl").read_bytes()
     with open("1.jsonl", encoding="utf-8") as file:
@@ -130,7 +191,7 @@ def test_every_pair_is_written_in_the_same_order_on_any_number_of_threads(
 def test_the_report_stays_small_however_many_pairs_match():
     train = [f"{SENTENCE} {at}" for at in range(300)]
     report = texts(train, [f"{SENTENCE} {at}" for at in range(300, 1300)])
-    assert report.pairs[0].matching_pairs == {"exact": 0, "near": 300_000}
+    assert report.pairs[0].matching_pairs == {"exact": 0, "near": 300_000, "contained": 0}
     assert (len(report.matches), report.matches_total) == (200, 1000)
     assert report.to_dict()["figures"]["matches_capped"]
 
@@ -166,8 +227,8 @@ def test_a_text_inside_a_document_is_found_and_shown(kernel):
     page = "Menu | Home -- About. " * 300 + SENTENCE.upper() + "! Footer text. " * 300
     train, test = {"page": [page]}, {"question": [SENTENCE, "Home", SENTENCE + " or April"]}
     options = {"text": "question", "train_text": "page"}
-    assert check_overlap(train, test, **options).pairs[0].contained is None
-    report = check_overlap(train, test, contained=True, **options)
+    assert check_overlap(train, test, contained=False, **options).pairs[0].contained is None
+    report = check_overlap(train, test, **options)
     assert rules(report) == [("contained-text", "error")]
     assert SENTENCE.upper() in report.matches[0].train.excerpt
     assert "1 row of test with fewer than 20 characters" in report.summary()
@@ -196,7 +257,11 @@ def test_groups_are_sorted_counted_and_missing_ones_warn():
         ("a", 1, 1),
         ("b", 2, 1),
     ]
-    assert [(it.rule, it.count) for it in report.warnings] == [("missing-group", 1)] * 2
+    assert [(it.rule, it.count) for it in report.warnings] == [
+        ("look-alike-ids", 1),
+        ("missing-group", 1),
+        ("missing-group", 1),
+    ]
 
 
 def test_a_group_column_without_values_is_not_counted_as_checked():

@@ -47,7 +47,7 @@ _DEFAULT_MODEL = "default"
     type=click.Choice(["unicode", "ascii", "none"]),
     default="unicode",
     show_default=True,
-    help="unicode ignores case, spacing and punctuation; ascii also drops all but a-z and 0-9.",
+    help="unicode ignores case, spacing and punctuation; ascii keeps only a-z and 0-9.",
 )
 @click.option(
     "--near",
@@ -63,14 +63,18 @@ _DEFAULT_MODEL = "default"
     is_flag=True,
     help="In near-copies, ignore wording that most test rows share.",
 )
-@click.option("--contained", is_flag=True, help="Look for test texts inside longer documents.")
+@click.option(
+    "--contained/--no-contained",
+    default=True,
+    help="Look for test texts inside longer documents.  [default: on]",
+)
 @click.option(
     "--min-contained",
     type=int,
     default=20,
     show_default=True,
     metavar="CHARS",
-    help="The shortest text that --contained looks for.",
+    help="The shortest text to look for inside documents.",
 )
 @click.option(
     "--semantic",

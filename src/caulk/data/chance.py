@@ -129,7 +129,10 @@ def weigh(count: int, rows: int, expected: float, dependence: float = _USUAL_DEP
     They are `likely` copies if independent columns would not give so many, and `certain` if
     columns that depend on each other would not either.
     """
-    if _is_beyond(count, rows, dependence * expected, _CERTAIN):
+    # If every row matches, there is no room for twice the expected number.
+    share = dependence * expected / max(rows, 1)
+    is_total = 0 < count == rows and share < 0.8 and share**rows < math.exp(_LIKELY)
+    if is_total or _is_beyond(count, rows, dependence * expected, _CERTAIN):
         return "certain"
     return "likely" if _is_beyond(count, rows, expected, _LIKELY) else "chance"
 

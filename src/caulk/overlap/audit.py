@@ -11,6 +11,7 @@ from typing import Any
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.report import Skipped
 from caulk.overlap import matchfile
+from caulk.overlap.differences import Chance
 from caulk.overlap.findings import Comparison
 from caulk.overlap.local import Job, run_locally, usable_cores
 from caulk.overlap.matchfile import Side, Write
@@ -20,7 +21,7 @@ from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD, Settings, 
 from caulk.overlap.sources import Note, Rows, SplitReader
 from caulk.overlap.target import Target
 from caulk.overlap.verdict import build_report
-from caulk.overlap.whole_rows import whole_row
+from caulk.overlap.whole_rows import settle, whole_row
 from caulk.tables import TableOptions
 
 Columns = str | Sequence[str]
@@ -40,7 +41,7 @@ def check_overlap(
     normalize: str = "unicode",
     near: float | None = 0.8,
     discount_template: bool = False,
-    contained: bool = False,
+    contained: bool = True,
     min_contained: int = 20,
     semantic: bool | str | os.PathLike[str] = False,
     semantic_threshold: float = SEMANTIC_THRESHOLD,
@@ -100,6 +101,12 @@ def check_overlap(
         for it in planned:
             for name, role in it.wanted.with_roles():
                 it.source.first.find(name, role=role)
+        chances: list[Chance] = []
+        if settings.whole_rows:
+            wanted, settings, chances = settle(
+                planned, settings, notes.setdefault, skipped, read_all=not on_spark
+            )
+            planned = [dataclasses.replace(it, wanted=wanted) for it in planned]
         sides = [Side(it.name, it.source.parts, bool(it.source.files)) for it in planned]
         targets = [_load(it, settings) for it in planned[1:]]
         format = None if matches is None else matchfile.format_of(matches)
@@ -117,7 +124,7 @@ def check_overlap(
             if not tallies[0].counts["rows"]:
                 raise earlier.source.no_rows()
             comparisons += [
-                Comparison(job.train, *later, wanted)
+                Comparison(job.train, *later, wanted, chances[at] if chances else None)
                 for later in zip(job.tests, job.targets, tallies, strict=True)
             ]
     return build_report(comparisons, skipped, list(notes))

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Location, Severity
 from caulk.core.strict_json import EVIDENCE_CAP, capped
+from caulk.data.chance import UNIQUE_TEXT, weigh
+from caulk.overlap.differences import Chance
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import Match, MatchedRow, PairFigures
 from caulk.overlap.settings import Wanted
@@ -20,10 +22,9 @@ from caulk.overlap.tally import BINS, Tally, Witness, witness
 from caulk.overlap.target import KINDS, NO_LABEL, Target, text_width
 
 SAMPLE = 200
-BEYOND_CHANCE = 50
-"""A contained text of this many characters is a copy, not a common phrase."""
 
 _EXAMPLES = 3
+_FEWEST_BY_CHANCE = 5
 Mask = NDArray[np.bool_]
 
 
@@ -34,6 +35,8 @@ class Comparison:
     target: Target
     tally: Tally
     wanted: Wanted
+    chance: Chance | None
+    """Only the rows of a table can be equal by chance."""
 
     @property
     def has_text(self) -> bool:
@@ -72,6 +75,17 @@ class Comparison:
             )
             if ours[""] < self.tally.counts["rows"] and theirs[""] < len(self.target)
         }
+
+    @functools.cached_property
+    def look_alikes(self) -> dict[str, list[tuple[str, str]]]:
+        """For each group column, the values that the sides share only in two spellings."""
+        found = {
+            column: sorted(pair for pair in pairs if pair[1] not in shared)
+            for column, pairs, shared in zip(
+                self.wanted.groups, self.tally.look_alikes, self.tally.groups, strict=True
+            )
+        }
+        return {column: pairs for column, pairs in found.items() if pairs}
 
     @functools.cached_property
     def conflicts(self) -> dict[str, Mask] | None:
@@ -114,14 +128,9 @@ class Comparison:
 
     def findings(self) -> Iterator[Finding]:
         if self.rows["exact"].any():
-            yield self._of_kind(
-                "exact",
-                "exact-copy",
-                "error",
-                f"an exact copy in {self.train.name}",
-                "remove the copies from one side; --matches FILE lists every pair",
-            )
+            yield self._exact()
         yield from (self._group(column) for column, values in self.shared.items() if values)
+        yield from (self._spelling(*item) for item in self.look_alikes.items())
         if self.rows["contained"].any():
             yield self._contained()
         if self.rows["near"].any():
@@ -185,6 +194,46 @@ class Comparison:
         evidence = {**capped("matches", matches, total=len(rows)), **extra, "notes": notes}
         return self._finding(rule, severity, len(rows), what, help, evidence, matches[0].test.file)
 
+    def _exact(self) -> Finding:
+        what = f"an exact copy in {self.train.name}"
+        count, rows, others = (
+            int(self.rows["exact"].sum()),
+            len(self.target),
+            self.tally.counts["rows"],
+        )
+        expected = self.chance.expected(rows, others) if self.chance else 0.0
+        if (
+            expected >= _FEWEST_BY_CHANCE
+            and count < rows
+            and weigh(count, rows, expected) == "chance"
+        ):
+            return self._of_kind(
+                "exact",
+                "exact-copy",
+                "warning",
+                what,
+                "to tell copies from chance, give files with more columns, or a --group column",
+                notes=[f"these columns have so few values that chance gives about {expected:,.0f}"],
+                expected_by_chance=round(expected, 1),
+            )
+        help = "remove the copies from one side; --matches FILE lists every pair"
+        return self._of_kind("exact", "exact-copy", "error", what, help)
+
+    def _spelling(self, column: str, pairs: list[tuple[str, str]]) -> Finding:
+        counts = self.target.groups[self.wanted.groups.index(column)]
+        notes = [
+            f"{ours!r} in {self.train.name}, {theirs!r} in {self.test.name}"
+            for ours, theirs in pairs[:_EXAMPLES]
+        ]
+        return self._finding(
+            "look-alike-ids",
+            "warning",
+            sum(counts[value] for value in {theirs for _, theirs in pairs}),
+            f"a value of {column!r} that {self.train.name} has in another spelling",
+            "spell each id in one way, or give different groups ids that differ in more",
+            {"column": column, **capped("ids", pairs), "notes": notes},
+        )
+
     def _group(self, column: str) -> Finding:
         values = self.shared[column]
         notes = [
@@ -206,7 +255,7 @@ class Comparison:
 
     def _contained(self) -> Finding:
         texts = (self.target.texts[key] for key in self.tally.best["contained"].witnesses)
-        is_proven = any(text_width(text, BEYOND_CHANCE) >= BEYOND_CHANCE for text in texts)
+        is_proven = any(text_width(text, UNIQUE_TEXT) >= UNIQUE_TEXT for text in texts)
         return self._of_kind(
             "contained",
             "contained-text",
@@ -218,12 +267,14 @@ class Comparison:
 
     def _near(self) -> Finding:
         threshold = float(self.target.settings.near or 1)
-        what = f"a near-copy in {self.train.name} (similarity at least {threshold:g})"
+        is_table = self.target.settings.is_table
+        how = "equal in all cells but one" if is_table else f"similarity at least {threshold:g}"
+        what = f"a near-copy in {self.train.name} ({how})"
         if self.rows["exact"].any():
             what += ", besides those with an exact copy"
         help = "read the pairs (--matches FILE), and keep true copies on one side"
         notes, explained = [], None
-        template = self.target.template
+        template = None if is_table else self.target.template
         if template and not self.target.settings.discount_template:
             rows = _spread(self._ranked("near", self.rows["near"]), SAMPLE)
             witnesses = self.tally.best["near"].witnesses
@@ -238,8 +289,18 @@ class Comparison:
                     f"a template shared by most rows ({_quoted(template.wording)}) causes "
                     f"{caused} of the {plural(len(rows), 'match', 'matches')} examined"
                 )
+        severity: Severity = "warning"
+        if self.chance:
+            sizes = len(self.target), self.tally.counts["rows"]
+            spare = self.target.settings.spare_columns
+            expected = sum(self.chance.expected_without(at, *sizes) for at in spare)
+            if (
+                expected > 0.05
+                and weigh(int(self.rows["near"].sum()), sizes[0], expected) == "chance"
+            ):
+                severity, notes = "note", ["among so many rows, chance gives about as many"]
         return self._of_kind(
-            "near", "near-copy", "warning", what, help, notes=notes, template=explained
+            "near", "near-copy", severity, what, help, notes=notes, template=explained
         )
 
     def _labels(self, conflicts: dict[str, Mask]) -> Finding:

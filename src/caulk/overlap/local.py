@@ -71,7 +71,8 @@ def run_locally(
 
     settings = job.targets[0].settings
     # Only the C kernel's searches run without the interpreter's lock.
-    if jobs == 1 or load_kernel().NAME != "c" or not (settings.near or settings.contained):
+    searches = (settings.near or settings.contained) and not settings.is_table
+    if jobs == 1 or load_kernel().NAME != "c" or not searches:
         for batch, share in batches:
             work(batch, None, threading.Event())
             advance(share)

@@ -6,42 +6,66 @@ import decimal
 import itertools
 import operator
 import re
-import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 from caulk.overlap.kernel import load_kernel
 from caulk.overlap.settings import Settings
+from caulk.overlap.symbols import with_symbols
 from caulk.tables.cells import is_missing_word
+
+TRUTH_VALUES = {"true": "1", "false": "0"}
 
 _BETWEEN_CELLS = "\x1f"
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
+_SHORTEST = re.compile(r"0|-?[1-9]\d*|-?(?:0|[1-9]\d*)\.\d*[1-9]", re.ASCII)
 # Programs write 99.99 as 99.98999999999999 too. Whole numbers may be ids, and keep every digit.
 _AS_A_SPREADSHEET_KEEPS_IT = decimal.Context(prec=15)
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
-@dataclass(frozen=True)
 class Normalised:
-    keys: list[str]
-    """Equal for exact copies, and `""` for an empty row. They keep the borders between cells."""
-    texts: list[str]
-    """The same with a space between cells, for the searches that go by characters."""
-    discarded: int
-    """Rows that lost letters or digits to `ascii`."""
+    """Some rows as they are compared.
+
+    Finding symbols is slow, so texts are searched by their words alone, and `with_symbols`
+    settles the few that match. The short cells of a table have their symbols from the start.
+    """
+
+    def __init__(self, columns: list[list[str]], settings: Settings, symbols: bool = False) -> None:
+        self._written, self._settings = columns, settings
+        symbols = symbols or settings.is_table
+        self.lacks_symbols = settings.normalize == "unicode" and not symbols
+        lost: set[int] = set()
+        if settings.whole_rows and len(columns) > 1:
+            # R writes NA where pandas writes nothing. A row of just one such word is still a text.
+            columns = list(map(_without_missing_words, columns))
+        self.cells = [_column(cells, settings, symbols, lost) for cells in columns]
+        self.discarded = len(lost)
+        """Rows that lost letters or digits to `ascii`."""
+        self.keys = self.cells[0]
+        """Equal for copies, and `""` for an empty row. They keep the borders between cells."""
+        self.texts = self.keys
+        """The same with a space between cells, for the searches that go by characters."""
+        if len(columns) > 1:
+            rows = list(zip(*self.cells, strict=True))
+            self.texts = [" ".join(filter(None, row)) for row in rows]
+            self.keys = [
+                text and _BETWEEN_CELLS.join(row)
+                for text, row in zip(self.texts, rows, strict=True)
+            ]
+
+    def with_symbols(self, rows: Iterable[int] | None = None) -> Normalised:
+        """These rows, or all of them, with their symbols."""
+        if rows is None and not self.lacks_symbols:
+            return self
+        columns = self._written
+        if rows is not None:
+            picks = list(rows)
+            columns = [[cells[at] for at in picks] for cells in columns]
+        return Normalised(columns, self._settings, symbols=True)
 
 
-def normalise(columns: list[list[str]], settings: Settings) -> Normalised:
-    lost: set[int] = set()
-    if settings.whole_rows and len(columns) > 1:
-        # R writes NA where pandas writes nothing. A row of just one such word is still a text.
-        columns = list(map(_without_missing_words, columns))
-    done = [_column(cells, settings, lost) for cells in columns]
-    if len(done) == 1:
-        return Normalised(done[0], done[0], len(lost))
-    rows = list(zip(*done, strict=True))
-    texts = [" ".join(filter(None, row)) for row in rows]
-    keys = [text and _BETWEEN_CELLS.join(row) for text, row in zip(texts, rows, strict=True)]
-    return Normalised(keys, texts, len(lost))
+def cells_of(key: str) -> list[str]:
+    return key.split(_BETWEEN_CELLS)
 
 
 def _without_missing_words(cells: list[str]) -> list[str]:
@@ -49,17 +73,23 @@ def _without_missing_words(cells: list[str]) -> list[str]:
     return list(map(missing.get, cells, cells)) if missing else cells
 
 
-def _column(cells: list[str], settings: Settings, lost: set[int]) -> list[str]:
+def _column(cells: list[str], settings: Settings, symbols: bool, lost: set[int]) -> list[str]:
     if settings.normalize == "none":
         # Line endings belong to the file, and CSV is read with those of Unix.
         done = ["" if cell.isspace() else cell.replace("\r\n", "\n") for cell in cells]
     else:
         done = _words(cells, settings.normalize == "ascii", lost)
-    if settings.whole_rows:
-        # As words, -1.5 would equal 1.5, and 1.50 would not.
-        numbers = {cell: _number(cell) for cell in set(cells)}
-        done = [numbers[cell] or text for cell, text in zip(cells, done, strict=True)]
-    return done
+    symbols = symbols and settings.normalize == "unicode"
+    if not (symbols or settings.whole_rows):
+        return done
+    forms = dict(zip(cells, done, strict=True))
+    for cell, words in forms.items():
+        # As words, 1.50 would not equal 1.5.
+        if settings.whole_rows and (number := _number(cell)):
+            forms[cell] = number
+        elif symbols and words != cell.strip().lower():
+            forms[cell] = with_symbols(cell) or words
+    return list(map(forms.__getitem__, cells))
 
 
 def _words(cells: list[str], only_ascii: bool, lost: set[int]) -> list[str]:
@@ -78,19 +108,13 @@ def _words(cells: list[str], only_ascii: bool, lost: set[int]) -> list[str]:
 
 
 def _number(cell: str) -> str | None:
+    if len(cell) <= 15 and _SHORTEST.fullmatch(cell):
+        return cell
     if len(cell) > 100 or not _NUMBER.fullmatch(cell := cell.strip()):
-        return None
+        return TRUTH_VALUES.get(cell.lower())
     number = decimal.Decimal(cell)
     if number != number.to_integral_value():
         number = _AS_A_SPREADSHEET_KEEPS_IT.plus(number)
     plain = format(number, "f")
     plain = plain.rstrip("0").rstrip(".") if "." in plain else plain
     return "0" if plain == "-0" else plain
-
-
-def canonical(value: str) -> str:
-    """A group or label. pandas writes 7 as 7.0 as soon as its column has a missing value."""
-    value = value.strip()
-    if value.endswith(".0") and value[:-2].removeprefix("-").isdecimal():
-        return value[:-2]
-    return value if value.isascii() else unicodedata.normalize("NFC", value)

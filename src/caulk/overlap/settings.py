@@ -6,6 +6,7 @@ import numbers
 from dataclasses import dataclass
 
 from caulk.core.errors import InputError, did_you_mean
+from caulk.overlap.rounding import Rounding
 
 NORMALIZATIONS = ("unicode", "ascii", "none")
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -24,8 +25,8 @@ class Wanted:
     split: str | None = None
     by_value: bool = False
     """Whether numbers and dates in the text columns are brought to one spelling."""
-    float_types: tuple[tuple[str, str], ...] = ()
-    """Text columns that a split stores in under 64 bits, each with the type to round it to."""
+    roundings: tuple[tuple[str, Rounding], ...] = ()
+    """Text columns that one split holds with fewer digits than another."""
 
     def with_roles(self) -> list[tuple[str, str]]:
         named = [
@@ -51,6 +52,10 @@ class Settings:
     min_contained: int
     model: str | None
     semantic_threshold: float
+    is_table: bool = False
+    """Whole rows that are mostly numbers and categories, and are compared cell by cell."""
+    spare_columns: tuple[int, ...] = ()
+    """In a table, the columns in which a near-copy may differ."""
 
     def __post_init__(self) -> None:
         if self.normalize not in NORMALIZATIONS:

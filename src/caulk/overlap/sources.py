@@ -14,7 +14,6 @@ from caulk.core.plaintext import plural
 from caulk.overlap.ids import IdCheck, listed
 from caulk.overlap.settings import Wanted
 from caulk.tables import NoRows, Table, TableOptions, TableStream, find_files, open_table
-from caulk.tables.plain import rounded_to
 
 Note = Callable[[str], None]
 
@@ -63,9 +62,9 @@ def split_names(table: Table, column: str) -> list[str]:
 def rows_of(table: Table, part: int, wanted: Wanted, only: str | None) -> Rows:
     """The wanted columns of the rows whose split is `only`, or of all."""
     cells = list(map(table.plain_text if wanted.by_value else table.text, wanted.text))
-    for name, float_type in wanted.float_types:
+    for name, rounding in wanted.roundings:
         at = wanted.text.index(name)
-        cells[at] = rounded_to(float_type, cells[at])
+        cells[at] = rounding.of_cells(cells[at])
     rows = Rows(
         part,
         table.rows,

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from caulk.data.ids import plainest
 from caulk.overlap.kernel import load_kernel
-from caulk.overlap.normalise import Normalised, normalise
+from caulk.overlap.normalise import Normalised
 from caulk.overlap.sources import Rows
 from caulk.overlap.target import KINDS, NO_LABEL, Hits, Target, count_groups
 
@@ -157,6 +158,8 @@ class Tally:
         """`rows`, and those that are `empty`, `discarded` or `labelled`, of the earlier split."""
         self.groups: list[Counter[str]] = [Counter() for _ in target.groups]
         """Earlier rows for each value that the target has too, and under `""` for no value."""
+        self.look_alikes: list[set[tuple[str, str]]] = [set() for _ in target.groups]
+        """Earlier values that the target lacks, each with the target's spelling of it."""
         self.best = {kind: Best(len(target.texts)) for kind in KINDS}
         self.kernels: set[str] = set()
 
@@ -165,6 +168,8 @@ class Tally:
         self.kernels |= other.kernels
         for ours, theirs in zip(self.groups, other.groups, strict=True):
             ours.update(theirs)
+        for pairs, more in zip(self.look_alikes, other.look_alikes, strict=True):
+            pairs |= more
         for kind, best in self.best.items():
             best.merge(other.best[kind])
 
@@ -177,7 +182,7 @@ def compare(
 ) -> Iterator[tuple[int, Found]]:
     """Add a batch to each target's tally, and yield each chunk of hits with the target's place."""
     for rows in _pieces(batch, targets):
-        done = normalise(rows.cells, targets[0].settings)
+        done = Normalised(rows.cells, targets[0].settings)
         groups = list(map(count_groups, rows.groups))
         for position, (target, tally) in enumerate(zip(targets, tallies, strict=True)):
             labels = None if rows.labels is None else target.code_labels(rows.labels)
@@ -187,8 +192,11 @@ def compare(
                 tally.counts.update(
                     rows=len(rows), empty=done.keys.count(""), discarded=done.discarded
                 )
-                for shared, ours, theirs in zip(tally.groups, groups, target.groups, strict=True):
-                    shared.update({k: n for k, n in ours.items() if not k or k in theirs})
+                for at, (ours, theirs) in enumerate(zip(groups, target.groups, strict=True)):
+                    tally.groups[at].update({k: n for k, n in ours.items() if not k or k in theirs})
+                    for value in ours.keys() - theirs.keys() - {""}:
+                        if alike := target.spellings[at].get(plainest(value)):
+                            tally.look_alikes[at].add((value, alike))
             for hits in target.match(rows, done):
                 found = Found(target, hits, rows, done)
                 if len(hits.rows):

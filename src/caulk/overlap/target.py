@@ -13,8 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from caulk.data.ids import plainest, trimmed
+from caulk.overlap.cell_index import CellIndex
 from caulk.overlap.kernel import load_kernel
-from caulk.overlap.normalise import Normalised, canonical, normalise
+from caulk.overlap.normalise import TRUTH_VALUES, Normalised, cells_of
+from caulk.overlap.plain_kernel import grams, jaccard
 from caulk.overlap.settings import Settings
 from caulk.overlap.sources import Rows
 from caulk.overlap.template import Template, find_template
@@ -48,12 +51,14 @@ class Target:
         self.settings = settings
         self.batches = batches
         self.starts = np.cumsum([0, *map(len, batches)])
-        done = [normalise(batch.cells, settings) for batch in batches]
+        done = [Normalised(batch.cells, settings) for batch in batches]
         self.discarded = sum(it.discarded for it in done)
-        keys = list(itertools.chain.from_iterable(it.keys for it in done))
+        self._wordings = {key for it in done if it.lacks_symbols for key in it.keys} - {""}
+        keys = [key for it in done for key in it.with_symbols().keys]
         texts = dict(zip(keys, itertools.chain.from_iterable(it.texts for it in done), strict=True))
         texts.pop("", None)
         self.texts = list(texts.values())
+        self._in_full = list(texts)
         self.keys = dict(zip(texts, itertools.count()))
         self.row_keys = self._look_up(keys)
         """Each row's key, or -1 if its text is empty."""
@@ -64,8 +69,9 @@ class Target:
             count_groups(itertools.chain.from_iterable(columns))
             for columns in zip(*(batch.groups for batch in batches), strict=True)
         ]
+        self.spellings = [{plainest(it): it for it in values if it} for values in self.groups]
         labels = [label for batch in batches for label in batch.labels or ()]
-        distinct = {canonical(label).casefold() for label in set(labels)} - {""}
+        distinct = {_label(label) for label in set(labels)} - {""}
         self.label_codes = {label: code for code, label in enumerate(sorted(distinct))}
         self.row_labels = self.code_labels(labels)
 
@@ -92,7 +98,7 @@ class Target:
     def code_labels(self, labels: list[str]) -> NDArray[np.int64]:
         """Labels that this split does not have all get one code of their own."""
         known = {"": NO_LABEL, **self.label_codes}
-        codes = {it: known.get(canonical(it).casefold(), len(known)) for it in set(labels)}
+        codes = {it: known.get(_label(it), len(known)) for it in set(labels)}
         return np.array([codes[label] for label in labels], dtype=np.int64)
 
     @functools.cached_property
@@ -116,6 +122,10 @@ class Target:
 
     @functools.cached_property
     def _near(self) -> Any:
+        if self.settings.is_table:
+            # A cell that holds the separator itself makes its row seem longer.
+            cells = list(zip(*map(cells_of, self._in_full), strict=False))
+            return CellIndex(cells, self.settings.spare_columns)
         template = self.template if self.settings.discount_template else None
         ignored = "".join(template.grams) if template else ""
         return load_kernel().Index(self.texts, self.settings.near, ignored)
@@ -158,18 +168,51 @@ class Target:
         return np.fromiter(map(self.keys.get, keys, itertools.repeat(-1)), np.int64, len(keys))
 
     def _by_wording(self, done: Normalised) -> Iterator[Hits]:
-        exact = self._look_up(done.keys)
+        if done.lacks_symbols:
+            is_known = map(self._wordings.__contains__, done.keys)
+            alike = list(itertools.compress(itertools.count(), is_known))
+            exact = np.full(len(done.keys), -1)
+            exact[alike] = self._look_up(done.with_symbols(alike).keys)
+        else:
+            exact = self._look_up(done.keys)
         rows = np.flatnonzero(exact >= 0)
         yield Hits("exact", rows, exact[rows], np.ones(len(rows)))
         if self.settings.near:
-            for hits in _search("near", self._near.near, done.texts):
+            for hits in self._by_cells(done) if self.settings.is_table else self._by_grams(done):
                 yield hits.where(hits.keys != exact[hits.rows])
         if self.settings.contained:
-            for hits in _search("contained", self._contained.contained, done.texts):
-                keys = self.long_enough[hits.keys]
-                pairs = zip(hits.rows.tolist(), keys.tolist(), strict=True)
-                whole = [_stands_in(self.texts[key], done.texts[row]) for row, key in pairs]
-                yield Hits("contained", hits.rows, keys, hits.similarities).where(whole)
+            yield from self._inside(done)
+
+    def _by_cells(self, done: Normalised) -> Iterator[Hits]:
+        for rows, keys in self._near.search(done.cells):
+            yield Hits("near", rows, keys, np.full(len(rows), 1 - 1 / len(done.cells)))
+
+    def _by_grams(self, done: Normalised) -> Iterator[Hits]:
+        for hits in _search("near", self._near.near, done.texts):
+            similarities = hits.similarities.copy()
+            # Texts with the same words are as similar as their symbols make them.
+            same = np.flatnonzero(similarities == 1) if done.lacks_symbols else np.arange(0)
+            same = same[[done.texts[hits.rows[at]] == self.texts[hits.keys[at]] for at in same]]
+            for at, text in zip(same, done.with_symbols(hits.rows[same]).texts, strict=True):
+                if text != (ours := self._full_text(hits.keys[at])):
+                    similarities[at] = jaccard(grams(text), grams(ours))
+            yield Hits("near", hits.rows, hits.keys, similarities).where(
+                similarities >= self.settings.near
+            )
+
+    def _inside(self, done: Normalised) -> Iterator[Hits]:
+        for hits in _search("contained", self._contained.contained, done.texts):
+            keys = self.long_enough[hits.keys]
+            rows = np.unique(hits.rows).tolist()
+            documents = dict(zip(rows, done.with_symbols(rows).texts, strict=True))
+            pairs = zip(hits.rows.tolist(), keys.tolist(), strict=True)
+            whole = [_stands_in(self._full_text(key), documents[row]) for row, key in pairs]
+            yield Hits("contained", hits.rows, keys, hits.similarities).where(whole)
+
+    def _full_text(self, key: int) -> str:
+        if not self._wordings:
+            return self.texts[key]
+        return " ".join(filter(None, cells_of(self._in_full[key])))
 
 
 def _search(kind: str, find: Any, texts: list[str]) -> Iterator[Hits]:
@@ -184,8 +227,13 @@ def count_groups(values: Any) -> Counter[str]:
     """Rows for each value; those without one are under `""`."""
     counts: Counter[str] = Counter()
     for value, count in Counter(values).items():
-        counts[canonical(value)] += count
+        counts[trimmed(value)] += count
     return counts
+
+
+def _label(value: str) -> str:
+    label = trimmed(value).casefold()
+    return TRUTH_VALUES.get(label, label)
 
 
 def _is_wide(char: str) -> bool:

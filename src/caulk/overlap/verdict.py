@@ -40,7 +40,9 @@ def build_report(
             "the cosine threshold was measured for another model; see --semantic-threshold",
         ]
     gaps = [*skipped, *_empty_rows(splits), *(it for c in comparisons for it in _gaps(c))]
+    misspelt = [column for it in comparisons for column in it.look_alikes]
     return OverlapReport(
+        incomplete=f"ids of {misspelt[0]!r} differ only in spelling" if misspelt else None,
         findings=sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)),
         checked=list(dict.fromkeys(checked)),
         skipped=list(dict.fromkeys(gaps)),

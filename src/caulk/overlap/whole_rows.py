@@ -1,15 +1,19 @@
-"""Without `--text`: which columns make up a row, and whether the splits store them alike."""
+"""Without `--text`: which columns make up a row, and how they are compared."""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
 from caulk.core.report import Skipped
-from caulk.overlap.settings import Wanted
+from caulk.overlap.differences import Chance, Sample, find_changes
+from caulk.overlap.normalise import TRUTH_VALUES
+from caulk.overlap.plan import Split
+from caulk.overlap.rounding import Rounding
+from caulk.overlap.settings import Settings, Wanted
 from caulk.overlap.sources import Note, SplitReader
 from caulk.tables import Table
 from caulk.tables.plain import Content, content_of, narrow_float_type
@@ -45,24 +49,56 @@ def whole_row(
     for source, own in zip(sources, columns, strict=True):
         compared = {source.first.get(name) for name in shared}
         if rest := [name for name in own if name not in compared]:
-            reason = f"{', '.join(map(repr, rest[:10]))} of {source.name}: not in every split"
+            reason = f"{_listed(rest)} of {source.name}: not in every split"
             skipped.append(Skipped("columns", reason))
-    if wanted.id is None and (likely := [name for name in shared if name.casefold() == "id"]):
-        reason = (
-            f"rows that differ only in {likely[0]!r} are not exact copies, since it is compared "
-            f"as part of the row; give --id {likely[0]} to leave it out, or name the column to "
-            "compare with --text"
+    return dataclasses.replace(wanted, text=tuple(shared), by_value=True)
+
+
+def settle(
+    splits: Sequence[Split], settings: Settings, note: Note, skipped: list[Skipped], read_all: bool
+) -> tuple[Wanted, Settings, list[Chance]]:
+    """Look at the rows: what to compare, how, and what chance gives against each earlier split."""
+    wanted, sources = splits[0].wanted, list(dict.fromkeys(split.source for split in splits))
+    heads = [it.head(Wanted(text=wanted.text)) for it in sources] if len(sources) > 1 else []
+    wanted = dataclasses.replace(wanted, roundings=tuple(_stored_types(wanted.text, heads)))
+    samples = [Sample(dataclasses.replace(it, wanted=wanted), settings) for it in splits]
+    changes = find_changes(samples, skipped, read_all)
+    wanted = changes.of_wanted(wanted)
+    for reason, names in _by_value(changes.left_out.items()):
+        skipped.append(Skipped("columns", f"{_listed(names)} left out of the row: {reason}"))
+    for rounding, names in _by_value(wanted.roundings):
+        note(
+            f"{plural(len(names), 'column')} compared {rounding}, like one of the splits: "
+            f"{_listed(names)}"
         )
-        skipped.append(Skipped("copies under another id", reason))
-    float_types: dict[str, str] = {}
-    if len(sources) > 1:
-        heads = [source.head(Wanted(text=tuple(shared))) for source in sources]
-        for name in shared:
-            _compare_contents(name, heads, note, skipped)
-        float_types = _float_types(shared, heads, note)
-    return dataclasses.replace(
-        wanted, text=tuple(shared), by_value=True, float_types=tuple(float_types.items())
+    for name in wanted.text:
+        _compare_contents(name, heads, note, skipped)
+    if len(wanted.text) == 1 or any(it.is_mostly_text(changes) for it in samples[1:]):
+        return wanted, settings, []
+    rows = [sample.changed(changes) for sample in samples]
+    chances = [Chance(early, [it.keys for it in rows]) for early in rows[:-1]]
+    settings = dataclasses.replace(
+        settings, is_table=True, contained=False, discount_template=False
     )
+    if settings.near and 1 - 1 / len(wanted.text) >= settings.near:
+        spare = chances[0].spare_columns(sum(it.rows for it in samples[1:]), samples[0].rows)
+        if not spare:
+            reason = "chance would make some of these rows equal in all cells but one"
+            skipped.append(Skipped("near-copy", reason))
+        near = settings.near if spare else None
+        settings = dataclasses.replace(settings, near=near, spare_columns=spare)
+    return wanted, settings, chances
+
+
+def _by_value(items: Iterable[tuple[str, object]]) -> Iterable[tuple[str, list[str]]]:
+    names: dict[str, list[str]] = {}
+    for name, value in items:
+        names.setdefault(str(value), []).append(name)
+    return names.items()
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:10])) + f" and {len(names) - 10:,} more" * (len(names) > 10)
 
 
 def _check_numbered_columns(sources: Sequence[SplitReader]) -> None:
@@ -76,20 +112,12 @@ def _check_numbered_columns(sources: Sequence[SplitReader]) -> None:
             )
 
 
-def _float_types(names: Sequence[str], heads: Sequence[Table], note: Note) -> dict[str, str]:
+def _stored_types(names: Sequence[str], heads: Sequence[Table]) -> Iterator[tuple[str, Rounding]]:
     """A float32 0.1 is 0.10000000149, and equals the 0.1 of a CSV file only if both are rounded."""
-    narrowest = {}
     for name in names:
         stored = {narrow_float_type(table, name) for table in heads}
         if len(stored) > 1:
-            narrowest[name] = min(filter(None, stored))
-    for float_type in sorted(set(narrowest.values())):
-        columns = [name for name in narrowest if narrowest[name] == float_type]
-        note(
-            f"{plural(len(columns), 'column')} compared as {float_type}, the type in one of the "
-            f"splits: {', '.join(map(repr, columns[:10]))}"
-        )
-    return narrowest
+            yield name, Rounding(min(filter(None, stored)))
 
 
 def _compare_contents(
@@ -98,7 +126,9 @@ def _compare_contents(
     """A column that is stored in two ways keeps every row from matching, which looks clean."""
     found = [(table, content) for table in heads if (content := content_of(table, name))]
     for (table, ours), (other, theirs) in itertools.combinations(found, 2):
-        if ours.usual in theirs.kinds or theirs.usual in ours.kinds:
+        examples = {table.text(name)[ours.example], other.text(name)[theirs.example]}
+        is_truth = any(it.strip().lower() in TRUTH_VALUES for it in examples)
+        if is_truth or ours.usual in theirs.kinds or theirs.usual in ours.kinds:
             continue
         problem = (
             f"column {name!r} holds {_describe(table, name, ours)} "

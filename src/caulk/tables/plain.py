@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import itertools
-import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
-
-import numpy as np
 
 from caulk.data.dates import is_date
 from caulk.data.numbers import is_number, undressed
@@ -84,21 +81,3 @@ def narrow_float_type(table: Table, column: str) -> str | None:
         name = name.removesuffix("[pyarrow]")
         stored = {_ARROW_FLOATS.get(name, name)}
     return min(stored & {"float16", "float32"}, default=None)
-
-
-def rounded_to(float_type: str, texts: list[str]) -> list[str]:
-    """Each number as the shortest text for the nearest value of that type. Other cells stay."""
-    distinct = list(set(texts))
-    with np.errstate(over="ignore"):
-        numbers = np.fromiter(map(_float_or_nan, distinct), np.float64).astype(float_type)
-    finite = np.isfinite(numbers)
-    shortest = map(as_text, map(float, numbers[finite].astype(str)))
-    rounded = dict(zip(itertools.compress(distinct, finite), shortest, strict=True))
-    return list(map(rounded.get, texts, texts))
-
-
-def _float_or_nan(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan

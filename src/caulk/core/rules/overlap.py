@@ -18,7 +18,8 @@ RULES = (
     ),
     Rule(
         "near-copy",
-        "A test row shares most of its character 5-grams with a row of an earlier split.",
+        "A test row shares most of its character 5-grams with a row of an earlier split or, in a "
+        "table, all of its cells but one.",
         "Read the pairs, and keep true copies on one side. If a template causes the matches, "
         "use --discount-template.",
         "Short texts, in which one changed word takes the similarity below the threshold, and "
@@ -47,6 +48,6 @@ RULES = (
         "text-discarded",
         "ASCII normalisation threw letters or digits away, so different texts may look the same.",
         "Use the default normalisation, which keeps every script.",
-        "Symbols and punctuation, which the default discards too.",
+        "Operators, signs and symbols, which it discards without a warning.",
     ),
 )

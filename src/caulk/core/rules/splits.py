@@ -49,9 +49,9 @@ RULES = (
     ),
     Rule(
         "look-alike-ids",
-        "Ids differ only by case, outer spaces or type, and may name one group.",
+        "Ids differ only by case, spaces, leading zeros or type, and may name one group.",
         "Spell each id in one way.",
-        "Other spellings of one id, such as sub-1 and sub-01.",
+        "Other spellings of one id, such as sub-1 and subject-1.",
     ),
     Rule(
         "labels-or-positions",
