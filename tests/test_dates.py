@@ -1,6 +1,7 @@
 """Every command and Python argument reads the same forms of dates."""
 
 import datetime as dt
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -46,3 +47,9 @@ def test_a_split_reads_the_form(texts):
 def test_a_split_does_not_guess_between_day_and_month():
     with pytest.raises(InputError, match="'01/02/2024' is ambiguous"):
         audit_split([0], [1], time=["01/02/2024", "02/03/2024"])
+
+
+def test_the_error_survives_the_way_back_from_another_process():
+    with pytest.raises(InputError, match="row 0: '01/02/2024' in column 't' is ambiguous") as info:
+        read_table({"t": ["01/02/2024"]}).times("t")
+    assert str(pickle.loads(pickle.dumps(info.value))) == str(info.value)

@@ -213,6 +213,13 @@ def test_a_named_encoding_yields_to_a_byte_order_mark_and_is_doubted_on_utf_8(re
     assert "looks like UTF-8" in read("a\nмир\n", encoding="cp1251").notes[0]
 
 
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress, lzma.compress, zstandard.compress])
+def test_a_damaged_archive_is_refused(read, pack):
+    packed = pack(LONG)
+    with pytest.raises(InputError, match=r"t\.csv is (damaged|truncated)"):
+        read(packed[:10] + b"\xff" * 50 + packed[60:])
+
+
 def test_the_content_says_whether_a_file_is_packed(read):
     assert cells(read(CLEAN, "t.csv.gz")) == ROWS
     assert cells(read(SAVED["xz"], "t.csv.gz")) == ROWS

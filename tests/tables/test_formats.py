@@ -35,6 +35,7 @@ def columns(table):
         ("t.jsonl", "".join(json.dumps(record, indent=2) for record in RECORDS)),
         ("t.jsonl", json.dumps(RECORDS)),
         ("t.json", json.dumps(RECORDS, indent=2)),
+        ("t.json", json.dumps(RECORDS)[:-1] + ",\n]\n"),
         ("t.json", json.dumps({"version": 2, "data": RECORDS})),
         ("t.json", json.dumps({"id": [1, 2, 3], "text": ["é\u2028x", None, "007"]})),
         *(("t.json", FRAME.to_json(orient=it)) for it in ("columns", "index", "split", "table")),
@@ -110,6 +111,8 @@ def test_parquet_is_read_whole_and_in_batches(tmp_path):
     assert columns(read_table(path)) == EXPECTED
     with open_table(path) as stream:
         assert [columns(batch) for batch in stream.batches(["text", "id"])] == [EXPECTED]
+    (packed := tmp_path / "t.gz").write_bytes(gzip.compress(path.read_bytes()))
+    assert columns(read_table(packed)) == EXPECTED
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match=r"t\.parquet.*truncated"):
         read_table(path)

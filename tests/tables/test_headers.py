@@ -20,6 +20,7 @@ from caulk.tables import read_table
         "7,0,0,0\n2,0,0,13\n",
         "1,2,3\n4,5,6\n",
         "17\n4\n",
+        "Oslo,0\nLyon,1\nKyiv,0\n",
     ],
 )
 def test_a_first_row_that_is_like_the_others_is_data(read, content):
@@ -39,6 +40,7 @@ def test_a_first_row_that_is_like_the_others_is_data(read, content):
         "400.0,400.5,401.0\n0.31,0.12,0.77\n",
         "id,10,50,95\n1,3,4,9\n",
         "question,answer\nWhy?,Because\nHow?,So\n",
+        "word,meaning\n" + "".join(f"{it},a {it}\n" for it in [*"abcdefghij", "word"]),
         "a,b\n1,2\na,b\n3,4\n",
     ],
 )

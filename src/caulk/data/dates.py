@@ -61,6 +61,9 @@ class BadDate(InputError):
         self.text = text
         self.problem = problem
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.text, self.problem), self.__dict__
+
 
 class AmbiguousDate(BadDate):
     """A date that is sound, but could be either of two."""

@@ -57,7 +57,7 @@ class DelimitedStream(FileStream):
         width, body = len(self.columns), layout.rows[self.skip :]
         while (
             len(self.columns) > 1
-            and self.columns[-1].startswith(UNNAMED)
+            and (self.columns[-1].startswith(UNNAMED) or not self.has_header)
             and all(is_blank(row[len(self.columns) - 1 :]) for row in body)
         ):
             self.columns.pop()

@@ -68,7 +68,7 @@ def is_data(first: Sequence[str], body: Sequence[Sequence[str]], expect: Collect
     body = [row for row in body if not is_blank(row) and [it.strip() for it in row] != first]
     if not body or hits(first, set(expect) - set(numbered(len(first)))):
         return False
-    if _is_scale(first) and not _is_scale(body[0]):
+    if _is_scale(first, body[0]):
         return False
     votes = 0
     for name, column in zip(first, itertools.zip_longest(*body, fillvalue=""), strict=False):
@@ -81,27 +81,31 @@ def is_data(first: Sequence[str], body: Sequence[Sequence[str]], expect: Collect
             votes -= not name and not kinds[kind]
         elif kind != "text":
             votes += 1 if kinds[kind] else -1
+        elif name in cells:
+            votes += len(cells) < 10 or 2 * len(set(cells)) <= len(cells)
         else:
             # A word that no row repeats says nothing, unless the other rows all repeat theirs.
-            votes += 1 if name in cells else -(10 * len(set(cells)) <= len(cells))
+            votes -= 10 * len(set(cells)) <= len(cells)
     return votes > 0
 
 
 def _kind(cell: str) -> str:
-    if is_missing_word(cell) or cell in ("?", "."):
+    if is_missing_word(cell) or cell in ("?", ".", "#DIV/0!", "#VALUE!"):
         return "missing"
     if is_number(undressed(cell)[0]):
         return "year" if _YEAR.fullmatch(cell) else "number"
     return "date" if is_date(cell) else "text"
 
 
-def _is_scale(row: Sequence[str]) -> bool:
-    """Whether the row's numbers could name columns: pandas' 0, 1, 2, or years, or wavelengths."""
-    numbers = [float(cell) for cell in row if cell.strip().replace(".", "", 1).isdecimal()]
-    steps = {round(b - a, 6) for a, b in itertools.pairwise(numbers)}
-    if len(numbers) < 3:
-        return numbers in ([0], [0, 1]) and row[-1].strip() in ("0", "1")
-    return (min(steps) > 0 or max(steps) < 0) and (len(steps) == 1 or len(numbers) >= 8)
+def _is_scale(row: Sequence[str], below: Sequence[str] = ()) -> bool:
+    """Whether the row's numbers name columns: pandas' 0, 1, 2, or years, or wavelengths."""
+    names = [cell.strip() for cell in row if cell.strip().replace(".", "", 1).isdecimal()]
+    is_count = names == [str(at) for at in range(len(names))]
+    if is_count and (len(names) >= 3 or names == list(filter(None, row))):
+        return bool(names)
+    steps = {round(b - a, 6) for a, b in itertools.pairwise(map(float, names))}
+    is_steady = len(names) >= 3 and (min(steps) > 0 or max(steps) < 0)
+    return is_steady and (len(steps) == 1 or len(names) >= 8) and not _is_scale(below)
 
 
 def numbered(width: int) -> list[str]:

@@ -18,6 +18,7 @@ from caulk.tables.stream import BATCH_ROWS, Batch, FileStream
 Records = tuple[list[Any], Sequence[int]]
 
 _SPACE = re.compile(r"[\s\ufeff\x1e]*")
+_LAST_COMMA = re.compile(r",\s*\]\s*\Z")
 _DECODER = json.JSONDecoder(strict=False)
 _WRAPPERS = ("data", "rows", "records", "examples", "items", "instances")
 _LARGE = 1 << 24
@@ -101,7 +102,9 @@ class JsonStream(FileStream):
 
     def _document(self, expect: Collection[str], is_lines: bool) -> Records:
         with self.file.text() as text:
-            values, lines = self._values(text.read(), 1)
+            whole = text.read()
+        # People who write an array by hand, or in a loop, leave a comma after the last record.
+        values, lines = self._values(whole[:-80] + _LAST_COMMA.sub("]", whole[-80:]), 1)
         table = values[0] if len(values) == 1 else None
         if isinstance(table, dict) and not is_lines:
             table = self._unwrapped(table, expect)

@@ -61,16 +61,17 @@ class RawFile:
                 yield opened.enter_context(xopen(stored, "rb", threads=0))
             except Exception as error:
                 # Each codec has an error type of its own.
-                codec = re.search("zlib|lzma|zstd", type(error).__module__)
+                codec = re.search("isal|igzip|zlib|lzma|zstd", type(error).__module__)
                 if not (codec or isinstance(error, OSError | EOFError)):
                     raise
                 problem = "is truncated" if isinstance(error, EOFError) else f"is damaged ({error})"
                 raise InputError(f"{self.name} {problem}", "download or copy it again") from error
 
     def unpacked_copy(self) -> str:
-        path = os.path.join(self.resources.enter_context(tempfile.TemporaryDirectory()), "table")
-        with self.bytes() as source, open(path, "wb") as target:
-            shutil.copyfileobj(source, target)
+        with self.bytes() as source:
+            path = os.path.join(self.resources.enter_context(tempfile.TemporaryDirectory()), "copy")
+            with open(path, "wb") as target:
+                shutil.copyfileobj(source, target)
         return path
 
     @functools.cached_property
