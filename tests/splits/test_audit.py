@@ -207,10 +207,39 @@ def test_text_that_looks_missing_is_an_id_with_a_warning():
 
 
 @pytest.mark.parametrize(
-    "ids", [["S1", "s1"], ["s1", "s1 "], [7, "7"], ["7", "7.0"], ["é", "e\u0301"]]
+    "given",
+    [
+        {"subject": ["1", "01"]},
+        {"groups": {"site": ["1", "01"]}},
+        {"subject": ["a", "a"], "session": ["1", "01"], "paradigm": "cross-session"},
+        {"recording": ["1", "01"], "sample_range": [(0, 10), (5, 15)]},
+    ],
+)
+def test_sides_whose_ids_differ_only_in_spelling_do_not_pass(given):
+    assert A([0], [1], **given).status == "incomplete"
+
+
+def test_two_spellings_within_one_side_only_warn():
+    report = A([0, 1], [2], ["1", "01", "2"], paradigm="cross-subject")
+    assert (report.status, rules(report.findings)) == ("pass", ["look-alike-ids"])
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["S1", "s1"],
+        ["s1", "s1 "],
+        [7, "7"],
+        ["7", "7.0"],
+        ["07", 7.0],
+        ["é", "e\u0301"],
+        ["sub-01", "sub_1"],
+    ],
 )
 def test_look_alike_ids_are_named(ids):
-    (finding,) = A([0], [1], ids, paradigm="cross-subject").findings
+    report = A([0], [1], ids, paradigm="cross-subject")
+    (finding,) = report.findings
+    assert report.status == "incomplete"
     assert (finding.rule, finding.severity) == ("look-alike-ids", "warning")
     assert all(repr(name) in finding.message for name in ids)
 

@@ -54,6 +54,28 @@ def test_the_share_is_the_nearest_that_whole_groups_allow(sizes, n_test):
     assert {len(split_windowed(subject, seed=seed).test_idx) for seed in range(10)} == {n_test}
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("sizes", "test_frac"), [([99, 1], 0.5), ([97, 1, 2], 0.2), ([99, 1], 0.9)]
+)
+def test_a_share_that_whole_groups_cannot_reach_is_refused(sizes, test_frac, seed):
+    with pytest.raises(InputError, match=r"subjects are too few or too unequal .* of the 100 rows"):
+        split_windowed(np.repeat(range(len(sizes)), sizes), test_frac=test_frac, seed=seed)
+
+
+def test_a_gap_that_leaves_hardly_any_training_is_refused():
+    ranges = np.c_[np.arange(100), np.arange(100) + 1]
+    with pytest.raises(InputError, match=r"too short .* trains on 2 and tests on 20"):
+        split_windowed([1] * 100, sample_range=ranges, paradigm="within-session", gap=78)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_two_spellings_of_a_subject_stay_on_one_side(seed):
+    subject = ["1", "01", "2", "2.0", "3", "3 ", "4", "5"]
+    part = split_windowed(subject, test_frac=0.5, seed=seed)
+    assert audit_split(part.train_idx, part.test_idx, subject, paradigm="cross-subject").ok
+
+
 @settings(max_examples=150)
 @given(
     st.lists(st.tuples(st.integers(0, 2), st.integers(1, 30)), min_size=4, max_size=8),
@@ -64,13 +86,16 @@ def test_the_share_is_the_nearest_that_whole_groups_allow(sizes, n_test):
 def test_the_share_agrees_with_trying_every_choice(groups, test_frac, by_session, seed):
     owner, sizes = np.array(groups).T
     owner, group = owner * by_session, np.repeat(range(len(sizes)), sizes)
-    if by_session:
-        part = split_windowed(owner[group], group, None, None, "cross-session", test_frac, seed)
-    else:
-        part = split_windowed(group, test_frac=test_frac, seed=seed)
+    given = (owner[group], group, None, None, "cross-session") if by_session else (group,)
     masks = map(np.array, itertools.product([False, True], repeat=len(sizes)))
     totals = [sizes[m].sum() for m in masks if m.any() and set(owner[~m]) == set(owner)]
     target = test_frac * sizes.sum()
+    try:
+        part = split_windowed(*given, test_frac=test_frac, seed=seed)
+    except InputError:
+        nearest = min(abs(t - target) for t in totals)
+        assert nearest >= 0.75 * min(target, sizes.sum() - target) - 1e-6
+        return
     assert abs(len(part.test_idx) - target) == pytest.approx(min(abs(t - target) for t in totals))
     assert set(owner[group[part.train_idx]]) == set(owner)
     assert not set(group[part.train_idx]) & set(group[part.test_idx])

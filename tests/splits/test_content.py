@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, SGDClassifier
@@ -184,3 +184,74 @@ def test_the_lint_lists_every_nested_step():
     ]
     assert lint_pipeline(PCA()) == [{"path": "PCA", "stateful": True}]
     assert lint_pipeline(GridSearchCV(pipe, {}))[-1]["path"] == "estimator.knn"
+
+
+class Ignores(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return X
+
+
+class NotesColumns(Ignores):
+    def fit(self, X, y=None):
+        self.width_, self.names_ = X.shape[1], list(X.columns)
+        self.is_fitted_ = True
+        return self
+
+
+class Validates(Ignores):
+    def fit(self, X, y=None):
+        self.n_features_in_ = np.asarray(X).shape[1]
+        self.is_fitted_ = True
+        return self
+
+
+class Centres(Ignores):
+    def fit(self, X, y=None):
+        self.means_ = {name: X[name].mean() for name in self.names}
+        return self
+
+
+class Delegates(Ignores):
+    def fit(self, X, y=None):
+        self.scaler.fit(X)
+        return self
+
+
+class Inherits(StandardScaler):
+    pass
+
+
+class WithoutBase:
+    def fit(self, *args, **kwargs):
+        return self
+
+    def fit_transform(self, X, y=None):
+        return X
+
+
+@pytest.mark.parametrize(
+    ("step", "stateful"),
+    [
+        (Ignores, False),
+        (NotesColumns, False),
+        (Validates, None),
+        (WithoutBase, None),
+        (Centres, True),
+        (Delegates, True),
+        (Inherits, True),
+    ],
+)
+def test_a_step_of_the_user_is_stateful_only_on_evidence(step, stateful):
+    assert lint_pipeline(Pipeline([("own", step())])) == [{"path": "own", "stateful": stateful}]
+
+
+def test_equal_rows_that_chance_explains_are_no_error():
+    X = np.random.default_rng(0).integers(0, (60, 2, 3), (400, 3))
+    across = check_duplicates(X, range(300), range(300, 400))[1][0]
+    assert (across.severity, across.evidence["straddles_split"]) == ("warning", True)
+    assert across.evidence["expected_by_chance"] == pytest.approx(across.count, rel=0.3)
+    X[300:] = X[:100]
+    assert check_duplicates(X, range(300), range(300, 400))[1][0].severity == "error"

@@ -27,6 +27,7 @@ UNIQUE_TEXT = 50
 
 _MOST_COLUMNS = 100
 _USUAL_DEPENDENCE = 5.0
+_FEWEST_EXPLAINED = 5
 _MOST_DEPENDENCE = 1e6
 _PROSE_LENGTH = 20
 _PROSE_RATE = 1e-18
@@ -135,6 +136,12 @@ def weigh(count: int, rows: int, expected: float, dependence: float = _USUAL_DEP
     if is_total or _is_beyond(count, rows, dependence * expected, _CERTAIN):
         return "certain"
     return "likely" if _is_beyond(count, rows, expected, _LIKELY) else "chance"
+
+
+def explains(count: int, rows: int, expected: float) -> bool:
+    """Whether the data is so coarse that `count` equal rows are no finding against the split."""
+    is_coarse = expected >= _FEWEST_EXPLAINED and count < rows
+    return is_coarse and weigh(count, rows, expected) == "chance"
 
 
 def _is_beyond(count: int, rows: int, expected: float, bar: float) -> bool:

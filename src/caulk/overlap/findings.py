@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Location, Severity
 from caulk.core.strict_json import EVIDENCE_CAP, capped
-from caulk.data.chance import UNIQUE_TEXT, weigh
+from caulk.data.chance import UNIQUE_TEXT, explains, weigh
 from caulk.overlap.differences import Chance
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import Match, MatchedRow, PairFigures
@@ -24,7 +24,6 @@ from caulk.overlap.target import KINDS, NO_LABEL, Target, text_width
 SAMPLE = 200
 
 _EXAMPLES = 3
-_FEWEST_BY_CHANCE = 5
 Mask = NDArray[np.bool_]
 
 
@@ -202,11 +201,7 @@ class Comparison:
             self.tally.counts["rows"],
         )
         expected = self.chance.expected(rows, others) if self.chance else 0.0
-        if (
-            expected >= _FEWEST_BY_CHANCE
-            and count < rows
-            and weigh(count, rows, expected) == "chance"
-        ):
+        if explains(count, rows, expected):
             return self._of_kind(
                 "exact",
                 "exact-copy",

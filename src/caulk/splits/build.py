@@ -23,6 +23,8 @@ from caulk.splits.checks import Demands
 from caulk.splits.columns import row_count
 from caulk.splits.rows import Rows
 
+_LEAST_OF_ITS_SHARE = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class WindowedPartition:
@@ -64,7 +66,8 @@ def split_windowed(
 
     Whole groups come as near to `test_frac` as they can, and `seed` picks among equally near
     choices. Under `cross-session` every test subject keeps a training session. Training windows
-    that overlap a test window, or lie within `gap` of one, are dropped.
+    that overlap a test window, or lie within `gap` of one, are dropped. It is an error if a side
+    would get less than a quarter of its share.
     """
     check_paradigm(paradigm, optional=False)
     if not isinstance(test_frac, numbers.Real) or not 0 < float(test_frac) < 1:
@@ -83,6 +86,7 @@ def split_windowed(
         chosen[able] = nearest_groups(sizes[able], family[able], test_frac * data.length, rng)
         is_test = chosen[codes]
     train, test = _sides(data, is_test, gap, paradigm)
+    _check_shares(len(train), len(test), data.length, float(test_frac), paradigm)
     doubts = tuple(id_doubts(data, [train, test]))
     return WindowedPartition(train, test, paradigm, _digest(data, test), warnings=doubts)
 
@@ -200,15 +204,17 @@ def _groups(data: Rows, paradigm: str) -> tuple[Array, Array, Array]:
     ids = data.sessions if paradigm == "cross-session" else data.subject
     assert ids is not None
     assert data.subject is not None
-    family = np.zeros(len(ids), np.int64)
+    # Ids that differ only in spelling may be one group, so they stay on one side.
+    codes = ids.merged[ids.codes]
+    family = np.zeros(codes.max() + 1, np.int64)
     if paradigm == "cross-session":
-        family[ids.codes] = data.subject.codes
+        family[codes] = data.subject.codes
     if np.bincount(family).max() < 2:
         needs = "a subject with two sessions" if paradigm == "cross-session" else "two subjects"
         raise InputError(
             f"a {paradigm} split needs at least {needs}", hint="use the within-session paradigm"
         )
-    return ids.codes, np.bincount(ids.codes), family
+    return codes, np.bincount(codes), family
 
 
 def _in_time_order(data: Rows) -> tuple[Array, Array, Array]:
@@ -252,6 +258,21 @@ def _sides(data: Rows, is_test: Array, gap: Any, paradigm: str) -> tuple[Array, 
             hint="use longer recordings, shorter windows, or a smaller test share or gap",
         )
     return train, test
+
+
+def _check_shares(train: int, test: int, rows: int, test_frac: float, paradigm: str) -> None:
+    if min(train / (1 - test_frac), test / test_frac) >= _LEAST_OF_ITS_SHARE * rows:
+        return
+    cause = "the recordings are too short for their windows and the gap"
+    hint = "use shorter windows, a smaller gap or another test_frac"
+    if paradigm != "within-session" and train + test > rows / 2:
+        cause = f"the {paradigm.removeprefix('cross-')}s are too few or too unequal in size"
+        hint = "choose a test_frac that whole groups can reach, or the within-session paradigm"
+    raise InputError(
+        f"test_frac={test_frac:g} cannot be met: {cause}, and the nearest split trains on "
+        f"{train:,} and tests on {test:,} of the {rows:,} rows",
+        hint,
+    )
 
 
 def _digest(data: Rows, test: Array) -> str:

@@ -157,8 +157,16 @@ class Pair:
         if paradigm in (None, "cross-subject"):
             self._report_groups(subject, shared, "error" if paradigm else "warning")
 
+    def _spellings(self, rule: str, ids: Ids | None) -> None:
+        if ids is not None and ids.is_misspelt_across(self.early.rows, self.late.rows):
+            reason = (
+                f"{ids.name} ids of {self.early.name} and {self.late.name} differ only in spelling"
+            )
+            self.outcome.skip(rule, reason, demanded=True)
+
     def _report_groups(self, ids: Ids, shared: Array, severity: Severity) -> None:
         self.outcome.checked.append("shared-group")
+        self._spellings("shared-group", ids)
         if not (count := int(shared.sum())):
             return
         rows = _members(self.late.rows, ids.codes, shared)
@@ -207,6 +215,7 @@ class Pair:
         self.figures["temporal_overlap_rate"] = stats.overlap_rate
         self.figures["max_window_overlap"] = stats.max_overlap
         self.outcome.checked.append("window-overlap")
+        self._spellings("window-overlap", self.data.scope)
         if not len(rows):
             return
         self._find(

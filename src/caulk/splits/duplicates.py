@@ -10,6 +10,14 @@ import numpy as np
 from caulk.core.plaintext import plural
 from caulk.core.report import Finding
 from caulk.core.strict_json import EVIDENCE_CAP, capped
+from caulk.data.chance import (
+    SAMPLE_ROWS,
+    Rates,
+    columns_in,
+    expected_matches,
+    explains,
+    match_rates,
+)
 from caulk.data.fingerprints import as_text, first_copies, row_fingerprints
 from caulk.data.intervals import Array
 from caulk.splits.rows import Rows
@@ -26,8 +34,8 @@ def check_duplicates(
 ) -> tuple[dict[str, tuple[int, ...]], list[Finding]]:
     """`({fingerprint: rows}, findings)` for the rows of `X` that have the same content.
 
-    Copies across the split are one error, and the other copies one warning. If only one side is
-    given, the other is the remaining rows.
+    Copies across the split are one error, unless chance explains them, and the other copies one
+    warning. If only one side is given, the other is the remaining rows.
     """
     first, prints = first_copies(X)
     given = {"train_idx": train_idx, "test_idx": test_idx}
@@ -62,15 +70,22 @@ def check_duplicates(
     if across.any():
         copied = np.sort(rows[test & np.repeat(across, sizes)])
         total = int(masks["test_idx"].sum())
+        evidence = {"of": total, **row_evidence(copied), **_evidence(sets, across, True)}
+        expected = expected_matches(_rates(X), total, int(masks["train_idx"].sum()))
+        if by_chance := explains(len(copied), total, expected):
+            evidence["expected_by_chance"] = round(expected, 1)
+            evidence["notes"] = [
+                f"the columns have so few values that chance gives about {expected:,.0f}"
+            ]
         findings.append(
             Finding(
                 "duplicate-rows",
-                "error",
+                "warning" if by_chance else "error",
                 f"{share(len(copied), total, 'test rows')} have the same content as a train row: "
                 f"rows {_examples(sets, across)}",
                 help="drop the copies before the split, or keep a row and its copies on one side",
                 count=len(copied),
-                evidence={"of": total, **row_evidence(copied), **_evidence(sets, across, True)},
+                evidence=evidence,
             )
         )
     if not across.all():
@@ -88,6 +103,12 @@ def check_duplicates(
             )
         )
     return groups, [*findings, *doubts]
+
+
+def _rates(X: Any) -> Rates:
+    rows = X.tocsr() if hasattr(X, "tocsr") else getattr(X, "iloc", X)
+    step = (X.shape[0] if hasattr(X, "shape") else len(X)) // SAMPLE_ROWS + 1
+    return match_rates(columns_in(rows[::step]))
 
 
 def _examples(sets: list[tuple[int, ...]], chosen: Array) -> str:

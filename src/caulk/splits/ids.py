@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import numbers
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +13,7 @@ from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
 from caulk.core.report import Finding
 from caulk.core.strict_json import capped
+from caulk.data.ids import plainest
 from caulk.data.intervals import Array
 from caulk.splits.columns import as_array, is_missing, objects
 from caulk.splits.wording import listing, row_evidence, share
@@ -22,7 +21,7 @@ from caulk.tables.cells import MISSING_WORDS
 
 _CHUNK = 1 << 18
 # Nat is a name, and a dash may be a group of its own.
-_PLACEHOLDERS = sorted(MISSING_WORDS - {"", "nat", "-", "–", "—"})
+_PLACEHOLDERS = MISSING_WORDS - {"", "nat", "-", "–", "—"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +48,22 @@ class Ids:
     @functools.cached_property
     def has_missing(self) -> bool:
         return bool(self.codes.min(initial=0) < 0)
+
+    @functools.cached_property
+    def merged(self) -> Array:
+        """For each code, a number that is the same for ids that differ only in spelling."""
+        if self.labels.dtype != object:
+            return np.arange(len(self))
+        numbers: dict[object, int] = {}
+        return np.array([numbers.setdefault(plainest(it), len(numbers)) for it in self.labels], int)
+
+    def is_misspelt_across(self, one: Array, other: Array) -> bool:
+        """Whether two sets of rows share an id only in two spellings of it."""
+        if self.labels.dtype != object:
+            return False
+        ours, theirs = (self.present(rows)[:-1] for rows in (one, other))
+        both = np.intersect1d(self.merged[ours], self.merged[theirs])
+        return bool(len(np.setdiff1d(both, self.merged[ours & theirs])))
 
     def known(self, rows: Array) -> Array:
         """Those of `rows` that have an id."""
@@ -94,10 +109,13 @@ class Ids:
             )
         if self.labels.dtype != object:
             return
-        spellings: dict[object, list[Any]] = {}
-        for label in self.named(self.present(used)):
-            spellings.setdefault(_folded(label), []).append(label)
-        if words := [label for word in _PLACEHOLDERS for label in spellings.get(word, ())]:
+        present = self.present(used)
+        labels = self.named(present)
+        spellings: dict[int, list[Any]] = {}
+        for code, label in zip(self.merged[present[:-1]].tolist(), labels, strict=True):
+            spellings.setdefault(code, []).append(label)
+        texts = (label for label in labels if isinstance(label, str))
+        if words := [text for text in texts if text.strip().casefold() in _PLACEHOLDERS]:
             codes = self.codes[used & (self.codes >= 0)]
             count = int(np.isin(self.labels, objects(words))[codes].sum())
             yield Finding(
@@ -114,23 +132,12 @@ class Ids:
             yield Finding(
                 "look-alike-ids",
                 "warning",
-                f"{plural(sum(map(len, alike)), self.name + ' id')} differ only by case, outer "
-                f"spaces or type, and were treated as different: {listing(alike, len(alike))}",
+                f"{plural(sum(map(len, alike)), self.name + ' id')} differ only in spelling or "
+                f"type, and were treated as different: {listing(alike, len(alike))}",
                 help=f"if they name the same {self.name}, spell them in one way and audit again",
                 count=len(alike),
                 evidence={"level": self.name, **capped("ids", alike)},
             )
-
-
-def _folded(label: object) -> object:
-    if isinstance(label, str):
-        text = unicodedata.normalize("NFKC", label).strip().strip("\u200b\ufeff").casefold()
-        return text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text
-    if isinstance(label, tuple):
-        return tuple(map(_folded, label))
-    if isinstance(label, numbers.Real):
-        return str(label).removesuffix(".0")
-    return label
 
 
 def _code_type(count: int) -> type:

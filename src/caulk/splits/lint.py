@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,12 +18,15 @@ _STATELESS = frozenset(
         "imblearn.FunctionSampler",
     ]
 )
+_FITS = ("fit", "fit_transform", "partial_fit")
+_ABOUT_COLUMNS = ("shape", "ndim", "columns", "dtypes", "n_features_in_", "feature_names_in_")
 
 
 def lint_pipeline(pipe: Any) -> list[dict[str, Any]]:
     """`[{"path": "prep.num", "stateful": True}, ...]` for each step, without any data.
 
     A stateful step learns from the rows that it is fitted on, so it must see training rows only.
+    Where a step's own code does not show whether it does, `stateful` is `None`.
     This is an inventory: it cannot tell what the pipeline is later given.
     """
     if isinstance(pipe, type) or not (hasattr(pipe, "fit") or _children(pipe)):
@@ -64,15 +69,50 @@ def _holds_steps(step: Any) -> bool:
     return bool(_children(step)) or any(_holds_steps(inner) for _, inner in _wrapped(step))
 
 
-def _is_stateful(step: Any) -> bool:
-    if isinstance(step, str) or not any(hasattr(step, it) for it in ("fit", "fit_transform")):
+def _is_stateful(step: Any) -> bool | None:
+    if isinstance(step, str) or not any(hasattr(step, name) for name in _FITS):
         return False
     kind = type(step)
-    if f"{kind.__module__.partition('.')[0]}.{kind.__name__}" in _STATELESS:
+    if f"{_library(kind)}.{kind.__name__}" in _STATELESS or _is_tagged_stateless(step):
         return False
+    # Every subclass of BaseEstimator inherits the tag "needs a fit", which so proves nothing.
+    fits = [inspect.unwrap(getattr(kind, name)) for name in _FITS if hasattr(kind, name)]
+    fits = [
+        it for it in fits if getattr(it, "__qualname__", "") != "TransformerMixin.fit_transform"
+    ]
+    found = {_library(fit) in ("sklearn", "imblearn") or _keeps_rows(fit) for fit in fits}
+    if True in found or (None in found and hasattr(step, "predict")):
+        return True
+    return False if found == {False} else None
+
+
+def _library(named: Any) -> str:
+    return str(getattr(named, "__module__", "")).partition(".")[0]
+
+
+def _is_tagged_stateless(step: Any) -> bool:
     try:
         if hasattr(step, "__sklearn_tags__"):
-            return bool(step.__sklearn_tags__().requires_fit)
-        return not step._get_tags()["stateless"]
+            return not step.__sklearn_tags__().requires_fit
+        return bool(step._get_tags()["stateless"])
     except (AttributeError, KeyError, TypeError):
-        return True
+        return False
+
+
+def _keeps_rows(fit: Any) -> bool | None:
+    """Whether the code of `fit` reads the rows and stores something; `None` if it only reads."""
+    if not inspect.isfunction(fit):
+        return None
+    data = set(list(inspect.signature(fit).parameters)[1:])
+    steps = list(dis.get_instructions(fit))
+    reads = stores = False
+    for at, step in enumerate(steps[:-1]):
+        names = set(step.argval if isinstance(step.argval, tuple) else [step.argval])
+        if step.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_CLOSURE")) and names & data:
+            reads |= steps[at + 1].argval not in _ABOUT_COLUMNS
+        elif step.opname in ("STORE_ATTR", "STORE_SUBSCR"):
+            is_constant = step.opname == "STORE_ATTR" and steps[at - 2].opname == "LOAD_CONST"
+            stores |= not is_constant and step.argval not in _ABOUT_COLUMNS
+        elif step.opcode in dis.hasname:
+            stores |= step.argval == "setattr" or (step.argval in _FITS and fit.__name__ == "fit")
+    return (stores or None) if reads else False
