@@ -133,9 +133,8 @@ def test_a_bypass_is_a_warning_until_the_future_probes_clear_it(check):
         return s["a"].groupby("shop").price.first().to_frame("x")
 
     doubtful = check(first_price, {"x": ["a"]})
-    assert (doubtful.status, pairs(doubtful.bypassed)) == ("pass", [("x", "a")])
+    assert (doubtful.status, pairs(doubtful.bypassed)) == ("incomplete", [("x", "a")])
     assert doubtful.matrix["x"]["a"] == "bypass"
-    doubtful.raise_for_leaks()
     assert "or drop it from the declaration" in doubtful.bypassed[0].help
     assert "a cutoff (--cutoff) or a row time (--row-time)" in doubtful.bypassed[0].help
     assert "declaration" not in check(first_price, None).bypassed[0].help
@@ -152,10 +151,45 @@ def test_a_bypass_is_a_warning_until_the_future_probes_clear_it(check):
 )
 def test_an_unprobed_future_is_said_plainly(check, options, reason):
     report = check(honest, {"honest": ["a"]}, **options)
-    assert report.ok
+    assert (report.status, report.clean) == ("incomplete", False)
     assert "reads-future" not in report.checked
     assert "the future was not probed" in str(report)
     assert reason in report.skipped[0].reason
+
+
+@pytest.mark.parametrize("declared", [None, {"honest": ["a"]}])
+def test_a_cutoff_without_a_clock_is_incomplete(sales, declared):
+    report = lookahead.check(honest, {"a": sales}, {"a": None}, declared, cutoff=CUT)
+    assert report.status == "incomplete"
+    assert "no source has a clock" in report.incomplete
+
+
+@pytest.mark.parametrize("declared", [None, {"honest": ["a"], "unfiltered": ["a"]}])
+def test_a_function_that_reads_no_source_is_incomplete(check, sales, declared):
+    report = check(
+        lambda _: mixed({"a": sales, "b": sales})[["honest", "unfiltered"]], declared, cutoff=CUT
+    )
+    assert (report.status, report.errors) == ("incomplete", [])
+    assert "reads-future" not in report.checked
+    assert "the output did not change with any source" in report.incomplete
+
+
+def test_one_feature_from_elsewhere_is_incomplete(check, sales):
+    report = check(
+        lambda s: honest(s).assign(own=mixed({"a": sales, "b": sales}).unfiltered), cutoff=CUT
+    )
+    assert report.status == "incomplete"
+    assert "`own` did not change with any source" in report.incomplete
+
+
+def test_a_feature_of_the_calendar_alone_still_passes(sales):
+    def daily(s):
+        totals = s["a"].set_index("ts").select_dtypes("float").resample("D").sum().shift(1)
+        return totals.assign(season=np.sin(totals.index.dayofyear / 58))
+
+    report = lookahead.check(daily, {"a": sales}, {"a": "ts"}, row_time="index")
+    assert report.status == "pass"
+    assert "`season` did not change" in report.skipped[-1].reason
 
 
 def test_nothing_checked_is_not_a_pass(check):
@@ -389,13 +423,13 @@ def test_the_progress_bar_shows_on_long_runs_in_a_terminal(check, capsys, monkey
 
 
 class TestBlindSpots:
-    def test_data_from_outside_the_sources(self, check, sales):
+    def test_whole_numbers_from_outside_the_sources(self, sales):
         def closure(s):
-            return honest(s).assign(x=sales.groupby("shop").price.mean())
+            return honest(s).assign(x=sales.groupby("shop").units.sum())
 
-        report = check(closure, cutoff=CUT)
+        report = lookahead.check(closure, {"a": sales}, {"a": "ts"}, cutoff=CUT)
         assert report.ok
-        assert report.matrix["x"] == {"a": "untouched", "b": "untouched"}
+        assert "`x` did not change with any source" in report.skipped[0].reason
 
     def test_the_size_of_a_clockless_table_that_others_read(self, sales):
         areas = pd.DataFrame({"shop": ["north", "south", "west"], "area": [1.0, 2.0, 4.0]})
@@ -404,7 +438,8 @@ class TestBlindSpots:
             return s["areas"].set_index("shop").assign(x=total(s["a"]) / len(s["areas"]))
 
         sources, clocks = {"a": sales, "areas": areas}, {"a": "ts", "areas": None}
-        assert lookahead.check(compute, sources, clocks, {"area": ["areas"], "x": ["a"]}).ok
+        declared = {"area": ["areas"], "x": ["a"]}
+        assert lookahead.check(compute, sources, clocks, declared, cutoff=CUT).ok
 
     def test_a_leak_in_one_ordinary_row_needs_a_cut_on_it(self, sales):
         def feature(f):

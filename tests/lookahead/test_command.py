@@ -98,7 +98,7 @@ def test_what_discover_prints_is_a_declared_file(run, tmp_path):
     code, out, _ = run("features.py:both", A, B, "--discover")
     assert (code, json.loads(out)) == (0, {"sold": ["a"], "other": ["b"]})
     (tmp_path / "map.json").write_text(out, encoding="utf-16")
-    assert run("features.py:both", A, B, "--declared", "map.json")[0] == 0
+    assert run("features.py:both", A, B, "--declared", "map.json", CUTOFF)[0] == 0
     (tmp_path / "map.toml").write_text('sold = ["a"]\nother = ["a"]\n')
     code, out, _ = run("features.py:both", A, B, "--declared", "map.toml")
     assert code == 1
@@ -151,7 +151,10 @@ def test_a_pipeline_that_raises_is_incomplete(run):
         (["features.py:honest", "--source=a=sales.csv:tss"], "did you mean 'ts'"),
         (["features.py:honest", A, "--cutoff=soon"], "'soon'"),
         (["features.py:honest", A, "--declared=settings.py"], "should be JSON"),
-        (["features.py:honest", A, "--declared=r.json", "--report=r.json"], "is an input"),
+        (
+            ["features.py:honest", A, "--declared=r.json", "--report=r.json"],
+            "will not be overwritten",
+        ),
         (["features.py:honest", A, "--declared=r.json"], "listed twice"),
         (["features.py:honest", A, "--declared=r.json", "--discover"], "cannot go with"),
     ],

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caulk.data.fingerprints import Words, row_fingerprints
+from caulk.data.fingerprints.reading import columns_of
 
 Mask = NDArray[np.bool_]
 Rates = NDArray[np.float64]
@@ -46,26 +47,25 @@ def sample_of(rows: int) -> NDArray[np.intp]:
     return np.sort(np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False))
 
 
-def columns_in(table: Any) -> list[Any]:
-    """The columns of a frame, array, tensor, sparse matrix or list. Very many come in blocks."""
-    if hasattr(table, "detach"):
-        table = table.detach().cpu().double().numpy()
-    if hasattr(table, "tocsc") and table.ndim == 2:
-        table = table.tocsc() if table.shape[1] > _MOST_COLUMNS else table.toarray()
-    if isinstance(table, np.ndarray) and table.ndim > 1:
-        table = table.reshape(len(table), -1)
-        if table.shape[1] <= _MOST_COLUMNS:
-            return list(table.T)
-    if (hasattr(table, "nnz") or isinstance(table, np.ndarray)) and table.ndim == 2:
-        step = table.shape[1] // _MOST_COLUMNS + 1
-        return [table[:, at : at + step] for at in range(0, table.shape[1], step)]
-    if hasattr(table, "iloc") and table.ndim == 2:
-        return [table.iloc[:, at] for at in range(table.shape[1])]
-    if hasattr(table, "get_columns"):
-        return list(table.get_columns())
-    if isinstance(table, list | tuple) and table and isinstance(table[0], list | tuple):
-        return [list(column) for column in zip(*table, strict=False)]
-    return [table]
+def columns_in(table: Any, rows: slice = slice(None)) -> list[Any]:
+    """The columns of some rows of any container. Very many columns come in blocks."""
+    if hasattr(table, "tocsr") and table.ndim == 2:
+        blocks = [table.tocsr()[rows].tocsc()]
+    elif hasattr(table, "iloc") and table.ndim == 2:
+        return [table.iloc[rows, at] for at in range(table.shape[1])]
+    elif hasattr(table, "get_columns"):
+        return list(table[rows].get_columns())
+    else:
+        parts = [part[rows] for part in columns_of(table)]
+        blocks = [part.reshape(len(part), -1) for part in parts]
+    columns = []
+    for block in blocks:
+        step = block.shape[1] // _MOST_COLUMNS + 1
+        if step == 1:
+            columns += list((block.toarray() if hasattr(block, "toarray") else block).T)
+        else:
+            columns += [block[:, at : at + step] for at in range(0, block.shape[1], step)]
+    return columns
 
 
 def match_rates(columns: Iterable[Any]) -> Rates:

@@ -114,9 +114,10 @@ class Audit:
         runner, options = self._runner, self._options
         declared = {name for names in (options.declared or {}).values() for name in names}
         self.dependence.measure(options.probe_undeclared, declared)
-        unprobed = self._probe_future()
-        if unprobed:
-            self._skipped.append(Skipped(FUTURE, f"the future was not probed: {unprobed}"))
+        unprobed = self._probe_future() or self._out_of_reach()
+        incomplete = unprobed and f"the future was not probed: {unprobed}"
+        if incomplete:
+            self._skipped.append(Skipped(FUTURE, incomplete))
         leaks = self._leaks()
         if leaks or self._future.hits:
             # A pipeline that keeps state, or is random only now and then, would look the same.
@@ -124,9 +125,6 @@ class Audit:
         calls = runner.calls
         findings = [*self._findings(leaks), *self._bypasses()]
         checked = self._checked()
-        incomplete = None
-        if options.declared is None and unprobed and self._asked_about_time:
-            incomplete = "the future was not probed, and nothing was declared"
         features = self.baseline.features
         axis = self._timeline.axis if self._cuts else None
         return Report(
@@ -151,14 +149,10 @@ class Audit:
             notes=self._notes(),
         )
 
-    @property
-    def _asked_about_time(self) -> bool:
-        return self._options.cutoff is not None or self._options.row_time is not None
-
     def _probe_future(self) -> str | None:
         """Run the future probes, or say why not."""
         timeline, options, runner = self._timeline, self._options, self._runner
-        if not self._asked_about_time:
+        if options.cutoff is None and options.row_time is None:
             return "give a cutoff (--cutoff) or a row time (--row-time)"
         for name, source in self._sources.items():
             if source.clock and (unknown := int((~source.clock.known).sum())):
@@ -166,7 +160,7 @@ class Audit:
                 reason = f"{count} of {name} have no {source.clock_name}, and were left as they are"
                 self._skipped.append(Skipped(FUTURE, reason))
         if not timeline.clocks:
-            return "no source has a clock"
+            return "no source has a clock (--source NAME=PATH:CLOCK, or timestamps)"
         first = min(clock.ticks[0] for clock in timeline.clocks.values())
         last = max(clock.ticks[-1] for clock in timeline.clocks.values())
         span = f"the data runs from {timeline.axis.show(first)} to {timeline.axis.show(last)}"
@@ -198,6 +192,34 @@ class Audit:
             )
             self._skipped.append(Skipped(FUTURE, reason))
         return None if self._future.probed else "no probe left output rows to compare"
+
+    def _out_of_reach(self) -> str | None:
+        """Say so if features come from data that no probe can touch, such as another file."""
+        readings, baseline = self.dependence.readings, self.baseline
+        moved = {feature for feature, _ in self._future.hits}
+        moved.update(feature for reading in readings.values() for feature in reading.moved)
+        unread = [name for name, it in readings.items() if not it.moved and not it.decides_rows]
+        way_out = "take all data from the function's argument"
+        if not moved and len(unread) == len(readings):
+            self._future.probed.clear()
+            return f"the output did not change with any source; {way_out}"
+        if not self._options.probe_undeclared:
+            return None
+        still = {f: baseline.frame.column(f) for f in baseline.features if f not in moved}
+        still = {f: column for f, column in still.items() if column.distinct > 1}
+        if not still:
+            return None
+        names = ", ".join(f"`{feature}`" for feature in list(still)[:_NAMED])
+        # What is computed from a row's own key or time, such as the weekday, never moves either.
+        is_measured = self._timeline.rows is None and any(
+            column.kind == "float" and (column.values[~column.null] % 1).any()
+            for column in still.values()
+        )
+        if is_measured or any(name in self._timeline.clocks for name in unread):
+            return f"{names} did not change with any source; {way_out}"
+        reason = f"{names} did not change with any source; data from elsewhere cannot be checked"
+        self._skipped.append(Skipped(FUTURE, reason))
+        return None
 
     def _leaks(self) -> list[tuple[Hashable, str]]:
         pairs = []

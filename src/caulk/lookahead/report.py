@@ -92,7 +92,7 @@ class Report(caulk.core.report.Report):
         return not (self.leaks or self.future) and self.status != "incomplete"
 
     def raise_for_leaks(self) -> None:
-        """Raise `LeakError` for `leaks` or `future`, or if nothing could be checked."""
+        """Raise `LeakError` for `leaks` or `future`, or if the check is incomplete."""
         __tracebackhide__ = True
         if not self.clean:
             raise LeakError(self.summary(), self)

@@ -12,7 +12,6 @@ from caulk.core.report import Finding
 from caulk.core.strict_json import EVIDENCE_CAP, capped
 from caulk.data.chance import (
     SAMPLE_ROWS,
-    Rates,
     columns_in,
     expected_matches,
     explains,
@@ -71,7 +70,8 @@ def check_duplicates(
         copied = np.sort(rows[test & np.repeat(across, sizes)])
         total = int(masks["test_idx"].sum())
         evidence = {"of": total, **row_evidence(copied), **_evidence(sets, across, True)}
-        expected = expected_matches(_rates(X), total, int(masks["train_idx"].sum()))
+        rates = match_rates(columns_in(X, slice(None, None, len(first) // SAMPLE_ROWS + 1)))
+        expected = expected_matches(rates, total, int(masks["train_idx"].sum()))
         if by_chance := explains(len(copied), total, expected):
             evidence["expected_by_chance"] = round(expected, 1)
             evidence["notes"] = [
@@ -103,12 +103,6 @@ def check_duplicates(
             )
         )
     return groups, [*findings, *doubts]
-
-
-def _rates(X: Any) -> Rates:
-    rows = X.tocsr() if hasattr(X, "tocsr") else getattr(X, "iloc", X)
-    step = (X.shape[0] if hasattr(X, "shape") else len(X)) // SAMPLE_ROWS + 1
-    return match_rates(columns_in(rows[::step]))
 
 
 def _examples(sets: list[tuple[int, ...]], chosen: Array) -> str:
