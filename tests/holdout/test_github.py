@@ -28,7 +28,7 @@ def report_with(text):
         findings=[Finding("fit-on-test", "error", text, "help", locations=[place])],
         skipped=[Skipped("x", text)],
         waived=[Waiver(text)],
-        reported=[{"name": text, "value": 1, "location": "a.py:1", "count": 1}],
+        reported=[{"name": text, "values": [1], "location": "a.py:1", "count": 1}],
     )
 
 

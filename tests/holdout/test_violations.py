@@ -11,7 +11,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier, StackingClassifier
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
 from sklearn.impute import SimpleImputer
 from sklearn.isotonic import IsotonicRegression
@@ -400,6 +400,27 @@ def test_report_records_and_unmarks(d, g, model):
     assert type(accuracy) is float
     assert g.to_dict()["figures"]["reported"][0]["value"] == accuracy
     assert not g.findings
+
+
+def test_a_figure_that_is_reported_once_a_fold_keeps_every_value(d, g):
+    scores = []
+    for train, test in KFold(3).split(d.X_tr):
+        with fold(d.X_tr[test], d.y_tr[test]) as held:
+            model = LogisticRegression().fit(d.X_tr[train], d.y_tr[train])
+            scores.append(report("accuracy", model.score(*held)))
+    (figure,) = g.to_dict()["figures"]["reported"]
+    assert (figure["values"], figure["value"], figure["count"]) == (scores, scores[-1], 3)
+    assert len(set(scores)) > 1
+    assert all(f"{score:.6g}" in g.summary() for score in scores)
+
+
+def test_a_vocabulary_from_all_rows_is_a_warning_as_under_the_tracer():
+    texts = [f"message number {n} says something of its own, at length" for n in range(40)]
+    with guard() as g, fold(texts[30:]) as held:
+        CountVectorizer().fit(texts)
+        assert [(v.rule, v.severity) for v in g.violations] == [("fit-on-test", "warning")]
+        with pytest.raises(holdout.LeakError):
+            CountVectorizer().fit(held)
 
 
 @pytest.mark.parametrize(

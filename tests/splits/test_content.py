@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
@@ -119,6 +120,18 @@ def test_strict_raises_on_errors_only_and_before_fitting():
     assert not hasattr(model, "coef_")
     model.fit(X[:15], y[:15])
     assert severities(findings) == ["error", "warning"]
+
+
+def test_a_guard_reads_a_call_as_the_holdout_guard_does():
+    booster = HistGradientBoostingClassifier(early_stopping=True, max_iter=2)
+    model, findings = guard_fit(booster, test_fingerprints=HELD_OUT)
+    model.fit(X[:10], y[:10], X_val=X[10:15], y_val=y[10:15])
+    assert findings == []
+    model.fit(X[:15], y[:15], X_val=X[15:], y_val=y[15:])
+    assert [finding.rule for finding in findings] == ["tuned-on-test"]
+    with guarded(Normalizer(), 15, HELD_OUT) as (learns_nothing, findings):
+        learns_nothing.fit(X)
+    assert findings == []
 
 
 @pytest.mark.parametrize("model", [LogisticRegression(), make_pipeline(PCA(), SGDClassifier())])

@@ -6,6 +6,7 @@ with guard():
     accuracy = report("accuracy", model.score(X_test, y_test))
 """
 
+from caulk.core import declared
 from caulk.core.errors import LeakError
 from caulk.holdout import sklearn
 from caulk.holdout.api import (
@@ -50,3 +51,6 @@ __all__ = [
     "taint",
     "taints",
 ]
+
+if declared.on_import is not None:
+    declared.on_import()

@@ -16,7 +16,7 @@ from caulk.core import declared
 from caulk.core.errors import InputError
 from caulk.core.strict_json import to_json
 from caulk.flow.calls import is_instance
-from caulk.holdout import arrays, frames, history, marks, places, scalars, values, watch
+from caulk.holdout import arrays, frames, history, hooks, marks, places, scalars, values, watch
 from caulk.holdout.content import Content, length_of
 from caulk.holdout.guards import Action, Guard, join_tracer
 from caulk.holdout.ledger import Permit
@@ -55,6 +55,7 @@ def mark_all(tables: list[Any], names: list[str | None]) -> list[Any]:
     __tracebackhide__ = True
     places.adopt_caller()
     join_tracer()
+    hooks.refresh()
     made = [_mark_one(data, name) for data, name in zip(tables, names, strict=True)]
     siblings = [mark for _, mark in made]
     watch.saw(siblings)
@@ -167,7 +168,7 @@ def report(name: str, value: Any) -> Any:
     join_tracer()
     tag, result = values.followed(value), _released(values.plain(value))
     watch.saw(tag.live())
-    if not tag and (declared.tracer is None or declared.tracer.in_use):
+    if not tag and (declared.tracer is None or declared.tracer.rows):
         watch.note(f"report() was given {name} without a mark, so choices on it were not seen", [])
     place, kept = places.here(), _kept(result)
     for watcher in watch.audience():
@@ -202,7 +203,7 @@ def _kept(value: Any) -> Any:
 def _permit(permit: Permit) -> None:
     join_tracer()
     for watcher in watch.audience():
-        watcher.ledger.permitted(permit)
+        watcher.ledger.permits[permit] = None
 
 
 def allow(reason: str) -> Any:

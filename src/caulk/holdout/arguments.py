@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from caulk.data.chance import Mask
 from caulk.flow.calls import is_instance
 from caulk.holdout import places, values, watch
 from caulk.holdout.content import Sample, length_of
+from caulk.holdout.fits import Found
 from caulk.holdout.marks import UNMARKED, Mark, SideTable, Tag, matched_marks, merge
 from caulk.libraries.shared.boosting import rows_in
 
@@ -41,18 +42,6 @@ def _sample_of(data: Any) -> Sample:
     return sample
 
 
-class Found(NamedTuple):
-    """Held-out data among the arguments. `rows` is known where it was matched by content."""
-
-    marks: Sequence[Mark]
-    rows: Mask | None = None
-
-    @property
-    def is_whole(self) -> bool:
-        """Every row was matched."""
-        return self.rows is not None and bool(self.rows.all())
-
-
 def _joint(results: Sequence[tuple[Mark, Mask | None]]) -> Found | None:
     hits = {mark: rows for mark, rows in results if rows is not None}
     return Found(list(hits), np.any(list(hits.values()), axis=0)) if hits else None
@@ -64,6 +53,8 @@ class Arguments:
     def __init__(self, name: str) -> None:
         self.candidates = matched_marks()
         self._name = name
+        if declared.tracer is not None:
+            declared.tracer.statistics = []
         self._samples: dict[int, Sample | None] = {}
         self._matches: dict[int, Found | None] = {}
 
@@ -115,6 +106,10 @@ class Arguments:
             return None
         return _joint([(mark, mark.find(sample)) for mark in self.candidates])
 
+    def declared(self, data: Any) -> Found | None:
+        tag = self.marked(data)
+        return Found(tag.live()) if tag and not tag.plain else None
+
     def find(self, data: Any, labels: Any, using: Sequence[Any] = ()) -> Found | None:
         tag = merge([self.marked(data), self.marked(labels), values.tag_of(list(using))])
         if tag:
@@ -125,7 +120,7 @@ class Arguments:
         # Labels alone say too little, unless they are all the held-out labels and no others.
         if found is None and any(m.length == length_of(labels) for m in self.candidates):
             found = self.match(labels)
-            return found if found and found.is_whole else None
+            return found if found and np.all(found.rows) else None
         return found
 
     def wholly_held_out(self, data: Any) -> Tag:
@@ -136,4 +131,4 @@ class Arguments:
         if length and all(length > (mark.length or 0) for mark in self.candidates):
             return UNMARKED
         found = self.match(data)
-        return Tag(found.marks) if found and found.is_whole else UNMARKED
+        return Tag(found.marks) if found and np.all(found.rows) else UNMARKED

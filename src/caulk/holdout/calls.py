@@ -9,32 +9,26 @@ from typing import Any
 import numpy as np
 
 from caulk import libraries
+from caulk.core import declared
 from caulk.core.errors import LeakError
 from caulk.core.plaintext import plural
 from caulk.flow.calls import SUMMARIES, Callee
 from caulk.flow.events import POSSIBLE_STOP
-from caulk.holdout import arguments, history, places, values, violations, watch
-from caulk.holdout.arguments import Arguments, Found, held
-from caulk.holdout.content import length_of, width_of
+from caulk.holdout import fits, history, places, values, watch
+from caulk.holdout.arguments import Arguments, held
+from caulk.holdout.content import length_of
 from caulk.holdout.ledger import named
 from caulk.holdout.marks import UNMARKED, Mark, Tag, merge
 from caulk.holdout.patching import Hook
-from caulk.holdout.scalars import MarkedNumber
-from caulk.holdout.violations import Cause
 from caulk.libraries import Call, Event
 from caulk.libraries.sklearn import structure
 
 _running: list[None] = []
 
 
-def forget() -> None:
-    history.forget()
-    arguments.forget()
-
-
 def _is_inner(caller: types.FrameType) -> bool:
     """Whether a library makes this call for one that has already been judged."""
-    if places.kind_of(caller) == places.USER:
+    if places.kind_of(caller.f_code.co_filename) == places.USER:
         return False
     if watch.thread.depth:
         return True
@@ -83,6 +77,7 @@ class _Watched:
         self._call = call
         self._summary = SUMMARIES.find(callee)
         self._flagged: set[Mark] = set()
+        self._left_marked: list[str | int] = []
         self._arguments = Arguments(call.name)
         self._guarded = bool(watch.audience())
 
@@ -98,6 +93,13 @@ class _Watched:
             if self._guarded:
                 self._safely(self._before)
             thread.flagged = flagged | self._flagged
+            # With their marks on, what the user's own fit method decides by them is seen.
+            is_users = places.kind_of(hook.original.__code__.co_filename) == places.USER
+            for which in self._left_marked if is_users else ():
+                if isinstance(which, str):
+                    plain_kwargs[which] = call.kwargs[which]
+                else:
+                    plain_args[which - len(call.args)] = call.args[which]
             result = hook.original(*plain_args, **plain_kwargs)
             if thread.swallowed is not None:
                 # scikit-learn turns an error inside a fold into a missing score.
@@ -125,82 +127,70 @@ class _Watched:
     def _events(self) -> list[Event]:
         return list(self._summary(self._call)) if self._summary else []
 
-    def _violate(self, cause: Cause, subject: str, found: Found, data: Any) -> None:
+    def _violate(self, leak: fits.Leak) -> None:
         __tracebackhide__ = True
-        if watch.thread.flagged.issuperset(found.marks):
+        cause, severity, subject, (marks, rows), data = leak
+        if (watch.thread.flagged | self._flagged).issuperset(marks):
             return
-        self._flagged.update(found.marks)
-        source, total = named(found.marks), length_of(data)
-        if found.rows is None:
-            of = f"{plural(total, 'row')} of data" if total else "data"
-            watch.violate(cause, f"{subject} {of} from {source}", found.marks, rows=None, of=total)
-        else:
-            rows, total = int(found.rows.sum()), len(found.rows)
-            are = "is a row" if rows == 1 else "are rows"
-            message = f"{subject} {plural(total, 'row')}, of which {rows:,} {are} of {source}"
-            watch.violate(cause, message, found.marks, rows=rows, of=total)
+        self._flagged.update(marks)
+        count, total = (None, length_of(data)) if rows is None else (int(rows.sum()), len(rows))
+        of = f"{plural(total, 'row')} of data from" if total else "data from"
+        if rows is not None:
+            are = "is a row" if count == 1 else "are rows"
+            of = f"{plural(len(rows), 'row')}, of which {count:,} {are} of"
+        evidence: dict[str, Any] = {"rows": count, "of": total}
+        if declared.tracer is not None and declared.tracer.statistics:
+            evidence["from"] = sorted(set(declared.tracer.statistics))
+        watch.violate(cause, f"{subject} {of} {named(marks)}", marks, None, severity, **evidence)
 
     def _before(self) -> None:
         __tracebackhide__ = True
         events = self._events()
-        learning = (libraries.Fit, libraries.CrossValidation, libraries.Resample)
-        # The first is the whole; any others are the steps inside it.
-        if first := next((event for event in events if isinstance(event, learning)), None):
-            self._check_fit(first)
+        if fit := fits.learning_in(events):
+            for watcher in watch.audience() if watch.thread.depth == 1 else ():
+                watcher.ledger.fits += 1
+            self._arguments.sample(fit.on, needed=True)
+        for leak in fits.leaks(self._call, events, self._arguments):
+            self._violate(leak)
+        for which, found in fits.unexplained(self._call, events, self._arguments).items():
+            self._left_marked.append(which)
+            given = f"{which}=" if isinstance(which, str) else f"argument {which + 1}"
+            self._arguments.gap(f"{given} holds rows of {named(found.marks)}, which may steer it")
+        if fit and not self._flagged and fits.kind_of(fit) != "transformer":
+            self._check_earlier_fits(fit.on, getattr(fit, "keeps", ()), UNMARKED)
         for event in events:
-            if isinstance(event, libraries.Choice):
-                found = self._arguments.find(event.by, event.labels)
-                if found and not self._flagged.issuperset(found.marks):
-                    what = _name(event.model, self._call)
-                    subject = f"the {event.what} of {what} was chosen on"
-                    self._violate(violations.EARLY_STOPPING, subject, found, event.by)
-            elif isinstance(event, libraries.Predict | libraries.Score) and event.model is not None:
-                self._check_earlier_fits(event.on, structure.leaves(event.model), fitting=False)
-            elif isinstance(event, libraries.Transform) and self._worth_following(event):
+            if isinstance(event, libraries.Transform) and _needs_history(event.on):
                 # It may be about to change its input in place.
                 self._arguments.sample(event.on)
+            applies = isinstance(event, libraries.Predict | libraries.Score | libraries.Transform)
+            if applies and not fit:
+                self._check_applied(event)
 
-    def _worth_following(self, event: libraries.Transform) -> bool:
-        """Marked rows need no history, unless some fit is older than their mark."""
-        tag = values.tag_of(event.on)
-        if not tag or tag.plain or history.may_matter(tag.live(), applied=True):
-            return True
-        lesson = history.lessons.get(event.model)
-        return bool(lesson and lesson.newer(tag.live(), applied=True))
-
-    def _check_fit(self, event: Any) -> None:
+    def _check_applied(self, event: Any) -> None:
         __tracebackhide__ = True
-        kind = _kind(event)
-        if kind == "stateless":
-            return
-        for watcher in watch.audience() if watch.thread.depth == 1 else ():
-            watcher.ledger.fits += 1
-        self._arguments.sample(event.on, needed=True)
-        if kind == "vocabulary":
-            # Codes are learned on all rows as a matter of course, and carry no more than names.
-            tag = self._arguments.marked(event.on)
-            found = Found(tag.live()) if tag and not tag.plain else None
-        else:
-            found = self._arguments.find(
-                event.on, event.labels, [*getattr(event, "using", ()), *_settings(event.model)]
-            )
-        if found:
-            what = getattr(event, "what", None) or _name(event.model, self._call)
-            self._violate(_cause(event), f"{what} was fitted on", found, event.on)
-        elif kind != "transformer":
-            self._check_earlier_fits(event.on, getattr(event, "keeps", ()), fitting=True)
+        tag = self._arguments.marked(event.on)
+        if not tag and isinstance(event, libraries.Score):
+            tag = self._arguments.marked(event.truth)
+        # A transform of other rows counts only once they reach a model.
+        if event.model is not None and (tag or not isinstance(event, libraries.Transform)):
+            # A pipeline may have been put together from steps that were fitted one by one.
+            is_whole = history.lesson_of(event.model) is not None
+            models = [event.model] if is_whole else structure.leaves(event.model)
+            self._check_earlier_fits(event.on, models if tag else (), tag)
 
-    def _check_earlier_fits(self, data: Any, models: Any, *, fitting: bool) -> None:
+    def _check_earlier_fits(self, data: Any, models: Any, tag: Tag) -> None:
+        """Did `models`, or the transformers that made `data`, learn from held-out rows?"""
         __tracebackhide__ = True
-        tag = UNMARKED if fitting else self._arguments.marked(data)
-        applied = bool(tag) and not tag.plain
-        marks = tag.live() if applied else self._arguments.candidates
-        if history.may_matter(marks, applied=applied) and (sample := self._arguments.sample(data)):
-            history.check_input(sample, marks, applied=applied)
-        for lesson in filter(None, map(history.lessons.get, models)) if fitting or tag else ():
-            for mark in lesson.newer(marks, applied=applied):
-                sample = self._arguments.sample(data) if applied else None
-                lesson.judge(mark, [sample.prints] if sample else [], applied=applied)
+        rows = (length_of(data) or 0) if tag and not tag.plain else 0
+        marks = tag.live() if rows else self._arguments.candidates
+        if history.may_matter(marks, rows) and (sample := self._arguments.sample(data)):
+            history.check_input(sample, marks, rows)
+        for lesson in filter(None, map(history.lesson_of, models)):
+            # A model's output may equal what another was fitted on, as a nearest neighbour's does.
+            is_held_out = rows and not tag.predicted
+            for mark in (lesson.untried if is_held_out else lesson.newer)(marks, rows):
+                sample = self._arguments.sample(data) if rows else None
+                lesson.judge(mark, [sample.prints] if sample else [], rows)
 
     def _after(self, given: Tag) -> Any:
         """The result with its marks, or `None` if it has none."""
@@ -218,7 +208,8 @@ class _Watched:
             elif isinstance(event, libraries.Statistic | libraries.Resample):
                 tag = given
             elif isinstance(event, libraries.Choice) and event.what == POSSIBLE_STOP:
-                self._doubt(event)
+                if found := self._arguments.find(event.by, event.labels):
+                    self._arguments.gap(f"a callback may have stopped it by {named(found.marks)}")
         if not tag:
             return None
         if isinstance(result, types.GeneratorType):
@@ -227,18 +218,14 @@ class _Watched:
         values.remember_content(result, tag)
         return result
 
-    def _doubt(self, event: libraries.Choice) -> None:
-        if found := self._arguments.find(event.by, event.labels):
-            self._arguments.gap(f"a callback may have stopped it by {named(found.marks)}")
-
     def _remember_fit(self, event: libraries.Fit) -> None:
         counts = event.kind in ("predictor", "transformer", "calibrator") and not event.slight
         sample = self._arguments.sample(event.on) if counts else None
         if sample is not None and event.rows is not None:
             sample = sample.take(event.rows)
-        what = event.what or _name(event.model, self._call)
-        lesson = history.Lesson(what, _cause(event), sample) if sample else None
-        history.lessons.set(event.model, lesson)
+        what, cause = fits.name_of(event, self._call), fits.cause_of(event)
+        known = self._flagged | watch.thread.flagged
+        history.remember(event.model, sample and history.Lesson(what, cause, sample, known))
 
     def _hold(self, event: libraries.Holds) -> Tag:
         tag = merge([self._arguments.marked(event.data), self._arguments.marked(event.labels)])
@@ -262,7 +249,7 @@ class _Watched:
             for mark in tag.marks if (length := length_of(event.into)) else ():
                 mark.batch_lengths.add(length or 0)
             return tag.but(predicted=True, one_row=False)
-        if not self._worth_following(event):
+        if not _needs_history(event.on):
             return tag
         before, after = self._arguments.sample(event.on), self._arguments.sample(event.into)
         if before and after:
@@ -286,33 +273,7 @@ class _Watched:
         return tag if self._call.name.startswith(("score", "eval", "__call__")) else UNMARKED
 
 
-def _name(model: Any, call: Call) -> str:
-    if model is None or type(model).__module__.startswith("caulk."):
-        return f"{call.function.__module__.partition('.')[0]}.{call.name}"
-    return type(structure.learning_step(model)).__name__
-
-
-def _settings(model: Any) -> list[Any]:
-    """The marked numbers that were given to `model` as hyper-parameters."""
-    state = getattr(model, "__dict__", {})
-    return [v for name, v in state.items() if isinstance(v, MarkedNumber) and name[-1] != "_"]
-
-
-def _kind(event: Any) -> str:
-    if isinstance(event, libraries.Resample):
-        return "transformer" if event.learns else "stateless"
-    kind = str(getattr(event, "kind", "predictor"))
-    # That the user's own estimator learns nothing is a guess, which a declared mark outweighs.
-    is_guess = type(event.model).__module__.partition(".")[0] not in SUMMARIES.libraries
-    return "vocabulary" if kind == "stateless" and is_guess else kind
-
-
-def _cause(event: Any) -> Cause:
-    kind = _kind(event)
-    if kind in ("transformer", "vocabulary") and not structure.calibrates(event.model):
-        return violations.TRANSFORMER
-    # A model of one other model's output is a calibrator, whatever its class.
-    rescales = values.tag_of(event.on).predicted and width_of(event.on) == 1
-    if kind == "calibrator" or rescales or structure.calibrates(event.model):
-        return violations.CALIBRATOR
-    return violations.PREDICTOR
+def _needs_history(data: Any) -> bool:
+    """Marked rows are judged as they are transformed, unless an older step could claim them."""
+    tag = values.tag_of(data)
+    return not tag or bool(tag.plain) or history.may_matter(tag.live(), length_of(data) or 0)

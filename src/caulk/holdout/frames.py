@@ -16,7 +16,7 @@ from typing import Any
 import wrapt
 
 from caulk.flow.calls import is_instance
-from caulk.holdout import numeric, places, values, watch
+from caulk.holdout import numeric, places, values
 from caulk.holdout.content import is_frame
 from caulk.holdout.marks import UNMARKED, SideTable, Tag
 
@@ -39,7 +39,6 @@ _LOSSY = {
 }
 # The first hands the marked object to the user's function; the rest read no values.
 _UNTOUCHED = ("pipe", "info", "keys", "memory_usage")
-PANDAS_SELECTIONS = ("argmax", "argmin", "argsort", "idxmax", "idxmin", "nlargest", "nsmallest")
 _CHANGING = ("__setitem__", "__delitem__", "insert", "update", "pop")
 _HELPERS = (
     *("pandas.GroupBy", "pandas.BaseWindow", "pandas.Resampler", "pandas.StringMethods"),
@@ -91,16 +90,6 @@ def mark_in_place(frame: Any, tag: Tag) -> None:
     frame._caulk_changed(tag)
 
 
-def _chooses(name: str, data: Any, args: Sequence[Any], kwargs: dict[str, Any], tag: Tag) -> bool:
-    __tracebackhide__ = True
-    if name not in PANDAS_SELECTIONS or tag.one_row or not places.called_by_user():
-        return False
-    axis = kwargs.get("axis", args[0] if args and name.startswith("idx") else 0)
-    if is_frame(data) and axis in (1, "columns"):
-        return False
-    return watch.selected(tag, f"{name}()")
-
-
 def _result(name: str, result: Any, tag: Tag) -> Any:
     if not tag:
         return result
@@ -140,7 +129,7 @@ def _method(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         if name in ("query", "eval"):
             # `@name` is looked up so many frames above pandas.
             kwargs["level"] = kwargs.get("level", 0) + 1
-        reported = _chooses(name, twin, args, kwargs, tag)
+        reported = numeric.chooses(name, [twin, *args], kwargs, tag)
         result = getattr(twin, name)(*args, **kwargs)
         if result is twin or name in _CHANGING or kwargs.get("inplace"):
             self._caulk_changed(tag)
@@ -180,7 +169,7 @@ class _Helper(wrapt.ObjectProxy):  # type: ignore[misc, type-arg, unused-ignore]
         unwrap = values.Unwrapper()
         unwrap.tags.append(self._self_tag)
         args, kwargs = unwrap.call(args, kwargs)
-        reported = _chooses(name, None, args, kwargs, unwrap.tag)
+        reported = numeric.chooses(name, [(), *args], kwargs, unwrap.tag)
         result = function(*args, **kwargs)
         return result if reported else _result(name, result, unwrap.tag)
 

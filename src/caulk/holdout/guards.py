@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -21,32 +22,53 @@ _ACTIONS = ("raise", "record")
 class Guard:
     """Watches marked data while it is open. It can be read like its `report` at any time."""
 
+    status: Status
+    ok: bool
+    findings: Sequence[Finding]
+    errors: list[Finding]
+    warnings: list[Finding]
+    checked: Sequence[str]
+    skipped: Sequence[Skipped]
+    waived: Sequence[Waiver]
+
     def __init__(self, action: Action = "raise") -> None:
         if action not in _ACTIONS:
             raise InputError(f"action cannot be {action!r}", did_you_mean(action, _ACTIONS))
         self.action = action
-        self._ledger = Ledger(places.here())
-        self._open: list[watch.Watcher] = []
+        self.ledger = Ledger(places.here())
+        self._watcher: watch.Watcher | None = None
 
     def __enter__(self) -> Self:
         places.adopt_caller()
         join_tracer()
-        watcher = watch.Watcher(self._ledger, raises=self.action == "raise", guard=self)
-        if self._open:
+        if self._watcher:
             raise InputError("this guard is already open", hint="make another with guard()")
-        self._open.append(watcher)
-        watch.watchers.append(watcher)
-        self._ledger.saw(marks.matched_marks())
-        hooks.acquire()
+        self._open(len(watch.watchers), self, threading.current_thread())
         return self
+
+    def open_for_the_run(self) -> None:
+        """Open it around every other guard and thread, where `current_guard` does not see it."""
+        self._open(0, None, threading.main_thread())
+
+    def _open(self, depth: int, shown: Guard | None, thread: threading.Thread) -> None:
+        self._watcher = watch.Watcher(self.ledger, self.action == "raise", shown, thread)
+        watch.watchers.insert(depth, self._watcher)
+        self.ledger.saw(marks.matched_marks())
+        hooks.acquire()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         __tracebackhide__ = True
-        watcher = self._open.pop()
+        watcher, self._watcher = self._watcher, None
+        assert watcher
         watch.watchers.remove(watcher)
         hooks.release()
-        if kind is None and watcher.raises and watcher.owes:
-            raise watch.error_for(self.violations[0], self._ledger)
+        if kind is None and watcher.raises and watcher.owed:
+            raise self.ledger.error(watcher.owed)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Guard.__annotations__:
+            raise AttributeError(f"a guard has no attribute {name!r}")
+        return getattr(self.report, name)
 
     def __repr__(self) -> str:
         return f"<Guard action={self.action!r}: {self.status}, {len(self.violations)} violations>"
@@ -54,48 +76,16 @@ class Guard:
     @property
     def violations(self) -> list[Violation]:
         """One for each line and kind, in the order in which they first happened."""
-        return self._ledger.violations()
+        return [finding for finding in self.findings if isinstance(finding, Violation)]
 
     @property
     def report(self) -> HoldoutReport:
         """What has been seen so far, as the report that every check returns."""
-        return self._ledger.report()
-
-    @property
-    def status(self) -> Status:
-        return self.report.status
-
-    @property
-    def ok(self) -> bool:
-        return self.report.ok
-
-    @property
-    def findings(self) -> Sequence[Finding]:
-        return self.report.findings
-
-    @property
-    def errors(self) -> list[Finding]:
-        return self.report.errors
-
-    @property
-    def warnings(self) -> list[Finding]:
-        return self.report.warnings
-
-    @property
-    def checked(self) -> Sequence[str]:
-        return self.report.checked
-
-    @property
-    def skipped(self) -> Sequence[Skipped]:
-        return self.report.skipped
-
-    @property
-    def waived(self) -> Sequence[Waiver]:
-        return self.report.waived
+        return self.ledger.report()
 
     @property
     def reported(self) -> list[dict[str, Any]]:
-        """The latest value of each figure given to `report`: name, value, location, count."""
+        """Each figure given to `report`: name, location, count, `values`, and the last `value`."""
         return [dict(entry) for entry in self.report.reported]
 
     @property
@@ -141,6 +131,4 @@ class Guard:
 def join_tracer() -> None:
     """Under the tracer, keep a guard open for the rest of the run."""
     if declared.tracer is not None:
-        from caulk.holdout.traced import join
-
-        join(declared.tracer)
+        declared.tracer.join()

@@ -1,15 +1,20 @@
-"""Fits and transforms seen inside a guard, for rows that are only marked afterwards."""
+"""Fits and transforms seen inside a guard, for rows that are only recognised afterwards.
+
+They may be marked after the fit. Or they had been changed, as by picking columns, and show what
+they have become only when the model is applied to the held-out rows.
+"""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from caulk.core import declared
 from caulk.core.plaintext import plural
-from caulk.data.chance import among, copies
+from caulk.data.chance import Mask, among, copies
 from caulk.data.fingerprints import Words
 from caulk.holdout import marks, places, watch
 from caulk.holdout.content import Sample
@@ -18,54 +23,89 @@ from caulk.holdout.violations import Cause
 
 _MOST_STEPS = 64
 
+_lessons = SideTable()
+_steps: collections.deque[_Step] = collections.deque(maxlen=_MOST_STEPS)
+_round = 0
+"""Rises when the last guard closes. The next one is told again of what it meets."""
+
 
 class Lesson:
-    """One fit: what learned, from which rows, and where."""
+    """One fit: what learned, from which rows, and where. `known` marks have been reported."""
 
-    def __init__(self, what: str, cause: Cause, sample: Sample) -> None:
+    def __init__(self, what: str, cause: Cause, sample: Sample, known: set[Mark]) -> None:
         self.what = what
         self.cause = cause
         self.sample = sample
         self.places = places.user_places()
         self.serial = next(marks.clock)
         self.permit = watch.permit.get()
-        self._reported: set[int] = set()
-        self._tried: set[tuple[int, bool]] = set()
+        self.round = _round
+        self.state: tuple[int, ...] = ()
+        self._reported = {(_round, mark.serial) for mark in known}
+        self._tried: set[tuple[int, int, int]] = set()
 
-    def newer(self, candidates: Sequence[Mark], *, applied: bool = False) -> list[Mark]:
-        """The marks that were made after this fit, and have not been held against it yet.
-
-        Each is tried twice: as it was marked, and in the form in which a model is `applied` to it.
-        """
+    def untried(self, candidates: Sequence[Mark], rows: int = 0) -> list[Mark]:
+        """Each mark is tried as it was made, and for each number of `rows` that a model gets."""
         return [
             mark
             for mark in candidates
-            if mark.serial > self.serial
-            and mark.serial not in self._reported
-            and (mark.serial, applied) not in self._tried
+            if (_round, mark.serial) not in self._reported
+            and (_round, mark.serial, rows) not in self._tried
         ]
 
-    def judge(self, mark: Mark, forms: Sequence[Words], *, applied: bool = False) -> None:
+    def newer(self, candidates: Sequence[Mark], rows: int = 0) -> list[Mark]:
+        return [mark for mark in self.untried(candidates, rows) if mark.serial > self.serial]
+
+    def _among(self, prints: Words) -> Mask | None:
+        found = copies(prints, self.sample.prints)
+        # A few columns, such as the day of the year, may be unique among the held-out rows and
+        # still recur in training. Copies would be there once each.
+        is_copy = found is not None and found.sum() <= 1.5 * len(prints)
+        return found if is_copy else None
+
+    def judge(self, mark: Mark, forms: Sequence[Words], rows: int = 0) -> None:
         """Report this fit if it learned from the rows of `mark`, in any of these forms."""
         __tracebackhide__ = True
-        self._tried.add((mark.serial, applied))
-        found = mark.find(self.sample)
+        self._tried.add((_round, mark.serial, rows))
+        is_later = mark.serial > self.serial
+        found = mark.find(self.sample) if is_later else None
         for prints in forms:
-            found = copies(prints, self.sample.prints) if found is None else found
+            if found is None:
+                found = copies(prints, self.sample.prints) if is_later else self._among(prints)
         if found is None:
             return
-        self._reported.add(mark.serial)
-        rows, total = int(found.sum()), len(found)
+        self._reported.add((_round, mark.serial))
+        count, total = int(found.sum()), len(found)
+        were = "was" if count == 1 else "were"
+        how = "later marked as" if is_later else "later given to it as"
         message = (
-            f"{self.what} was fitted on {plural(rows, 'row')}, of {total:,}, "
-            f"that {'was' if rows == 1 else 'were'} later marked as {mark.name}"
+            f"{self.what} was fitted on {plural(count, 'row')}, of {total:,}, "
+            f"that {were} {how} {mark.name}"
         )
         # The waiver that counts is the one that stood around the fit.
         token = watch.permit.set(self.permit or watch.permit.get())
         try:
-            watch.violate(self.cause, message, [mark], self.places, rows=rows, of=total)
+            watch.violate(self.cause, message, [mark], self.places, rows=count, of=total)
         finally:
             watch.permit.reset(token)
+
+
+def _state_of(model: Any) -> tuple[int, ...]:
+    return tuple(map(id, getattr(model, "__dict__", {}).values()))
+
+
+def remember(model: Any, lesson: Lesson | None) -> None:
+    if lesson:
+        lesson.state = _state_of(model)
+    _lessons.set(model, lesson)
+
+
+def lesson_of(model: Any) -> Lesson | None:
+    lesson: Lesson | None = _lessons.get(model)
+    if lesson and lesson.round != _round:
+        # Between two guards it may have been fitted again unseen, which renews its attributes.
+        return lesson if _state_of(model)[: len(lesson.state)] == lesson.state else None
+    return lesson
 
 
 class _Step(NamedTuple):
@@ -75,31 +115,34 @@ class _Step(NamedTuple):
     before: Words
     after: Words
     scope: Any
+    owner: object
+    is_shared: bool
 
 
-lessons = SideTable()
-_steps: collections.deque[_Step] = collections.deque(maxlen=_MOST_STEPS)
-
-
-def forget() -> None:
-    lessons.clear()
-    _steps.clear()
-
-
-def forget_fold(scope: Any) -> None:
-    kept = [step for step in list(_steps) if step.scope is not scope]
+def _keep(wanted: Callable[[_Step], bool]) -> None:
+    kept = list(filter(wanted, list(_steps)))
     _steps.clear()
     _steps.extend(kept)
 
 
+def forget() -> None:
+    global _round
+    _round += 1
+    _keep(lambda step: step.is_shared)
+
+
+def forget_fold(scope: Any) -> None:
+    _keep(lambda step: step.scope is not scope)
+
+
 def transformed(model: Any, before: Sample, after: Sample) -> None:
     if len(before.prints) == len(after.prints):
-        _steps.append(_Step(lessons.get(model), before.prints, after.prints, marks.scope.get()))
+        made = marks.scope.get(), declared.owner, declared.is_shared
+        _steps.append(_Step(lesson_of(model), before.prints, after.prints, *made))
 
 
-def may_matter(candidates: Sequence[Mark], *, applied: bool) -> bool:
-    lessons = (step.lesson for step in list(_steps) if step.lesson)
-    return any(lesson.newer(candidates, applied=applied) for lesson in lessons)
+def may_matter(candidates: Sequence[Mark], rows: int) -> bool:
+    return any(step.lesson and step.lesson.newer(candidates, rows) for step in list(_steps))
 
 
 def _origins(prints: Words) -> Iterator[tuple[Lesson | None, Words]]:
@@ -108,6 +151,8 @@ def _origins(prints: Words) -> Iterator[tuple[Lesson | None, Words]]:
     Two folds' transformers may give equal rows, and then they are the later one's.
     """
     for step in reversed(list(_steps)):
+        if declared.in_reach is not None and step.owner not in declared.in_reach:
+            continue
         made = among(prints, step.after)
         if made.sum() * 2 <= len(prints):
             continue
@@ -135,13 +180,13 @@ def check_new_mark(mark: Mark) -> None:
             lesson.judge(mark, [earlier])
 
 
-def check_input(sample: Sample, candidates: Sequence[Mark], *, applied: bool) -> None:
+def check_input(sample: Sample, candidates: Sequence[Mark], rows: int) -> None:
     """Does a model get these rows from a transformer that had learned from held-out rows?
 
-    With `applied`, the rows are the held-out ones themselves.
+    `rows` is their number if they are the held-out ones themselves, or else 0.
     """
     __tracebackhide__ = True
     for lesson, earlier in _origins(sample.prints):
         if lesson is not None:
-            for mark in lesson.newer(candidates, applied=applied):
-                lesson.judge(mark, [earlier] if applied else mark.earlier_forms, applied=applied)
+            for mark in lesson.newer(candidates, rows):
+                lesson.judge(mark, [earlier] if rows else mark.earlier_forms, rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import functools
+import pkgutil
 import re
 import sys
 import threading
@@ -12,19 +13,23 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import wrapt
+
 from caulk.flow.calls import SUMMARIES
-from caulk.holdout import calls, pandas_calls, watch
-from caulk.holdout.patching import Handler, Hook, ImportWatcher, function_in
+from caulk.holdout import arguments, calls, history, pandas_calls, watch
+from caulk.holdout.patching import Handler, Hook, function_in
 
 # The others that caulk describes train through many small calls, which only the tracer can join.
-_LIBRARIES = frozenset({"catboost", "imblearn", "lightgbm", "sklearn", "xgboost"})
+_LIBRARIES = frozenset({"catboost", "imblearn", "lightgbm", "sklearn", "statsmodels", "xgboost"})
 
 _lock = threading.RLock()
 _installed: dict[types.FunctionType, Hook] = {}
 _known: dict[str, tuple[tuple[Any, ...], list[Target]]] = {}
 _of_libraries: dict[types.FunctionType, Hook] = {}
 _undo = contextlib.ExitStack()
+_awaited: set[str] = set()
 _open = 0
+_version: int | None = None
 
 Target = tuple[types.FunctionType, str, Handler]
 
@@ -105,6 +110,21 @@ def _divert_module(module: types.ModuleType) -> None:
         watch.gap(name, f"its calls could not be watched: {type(error).__name__}: {error}")
 
 
+def _await(name: str) -> None:
+    if name not in _awaited:
+        _awaited.add(name)
+        wrapt.register_post_import_hook(_imported, name)
+
+
+def _imported(module: types.ModuleType) -> None:
+    """wrapt waits for modules by their exact names, so each package names the next."""
+    if _open:
+        _divert_module(module)
+    if module.__name__ != "pandas":
+        for each in pkgutil.iter_modules(getattr(module, "__path__", ())):
+            _await(f"{module.__name__}.{each.name}")
+
+
 def _is_foreign(cls: type) -> bool:
     return str(cls.__module__).partition(".")[0] not in _LIBRARIES
 
@@ -119,7 +139,7 @@ def _follow_subclasses(base: Any) -> None:
             _divert(_methods(cls), keep=False)
 
     with _lock:
-        if not _open:
+        if not _open or getattr(own, "__module__", None) == __name__:
             return
         base.__init_subclass__ = classmethod(announce)
         if own:
@@ -136,19 +156,27 @@ def _follow_subclasses(base: Any) -> None:
                     _divert(_methods(cls), keep=False)
 
 
+def refresh() -> None:
+    """Divert what has been imported, and wait for the rest. The user may describe more later."""
+    global _version
+    with _lock:
+        if not _open or _version == SUMMARIES.version:
+            return
+        libraries = tuple(_watched())
+        for name, module in list(sys.modules.items()):
+            if name.startswith(libraries) and name.partition(".")[0] in libraries and module:
+                _divert_module(module)
+        for library in libraries:
+            _await(library)
+        _version = SUMMARIES.version
+
+
 def acquire() -> None:
-    global _open
+    global _open, _version
     with _lock:
         _open += 1
-        if _open > 1:
-            return
-        watcher = ImportWatcher(_watched, _divert_module)
-        sys.meta_path.insert(0, watcher)
-        _undo.callback(watcher.remove)
-        prefixes = tuple(_watched())
-        for name, module in list(sys.modules.items()):
-            if name.startswith(prefixes) and name.partition(".")[0] in prefixes and module:
-                _divert_module(module)
+        _version = None if _open == 1 else _version
+        refresh()
 
 
 def release() -> None:
@@ -161,4 +189,5 @@ def release() -> None:
         for hook in _installed.values():
             hook.remove()
         _installed.clear()
-        calls.forget()
+        history.forget()
+        arguments.forget()

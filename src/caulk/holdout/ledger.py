@@ -5,11 +5,13 @@ from __future__ import annotations
 import dataclasses
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from caulk.core import declared
-from caulk.core.report import Finding, Location, Report, Skipped, Waiver
+from caulk.core.errors import LeakError
+from caulk.core.plaintext import finding_lines, unstyled
+from caulk.core.report import Finding, Location, Report, Severity, Skipped, Waiver
 from caulk.core.scripts import display_path
 from caulk.core.waivers import apply_waivers
 from caulk.holdout import violations
@@ -25,6 +27,7 @@ class Incident(NamedTuple):
     """One violation as it happens. The first of `places` is the line to change."""
 
     cause: Cause
+    severity: Severity
     message: str
     marks: Sequence[Mark]
     places: Sequence[Place]
@@ -36,19 +39,35 @@ class Permit(NamedTuple):
     place: Place | None
 
 
+Key = tuple[Permit | None, Place, Cause | None, Severity]
+
+
+@dataclasses.dataclass
+class _Entry:
+    first: Finding
+    marks: Sequence[Mark]
+    count: int = 0
+
+    @property
+    def finding(self) -> Finding:
+        evidence = dict(self.first.evidence)
+        if "kind" in evidence:
+            times = f", {self.count:,} times at this line" if self.count > 1 else ""
+            evidence["notes"] = [evidence["kind"] + times]
+        return dataclasses.replace(self.first, count=self.count, evidence=evidence)
+
+
 class Ledger:
     def __init__(self, opened_at: Place | None) -> None:
         self.opened_at = opened_at or Place("<unknown>", 0)
         self.fits = 0
         self.gaps: dict[Skipped, None] = {}
+        self.permits: dict[Permit, None] = {}
         self._folder = os.getcwd() if declared.tracer is None else declared.tracer.folder
         self._tracer = declared.tracer
         self._lock = threading.RLock()
-        self._violations: dict[Any, Violation] = {}
-        self._notes: dict[Place, Finding] = {}
-        self._waived: dict[Permit, dict[Any, Violation]] = {}
+        self._entries: dict[Key, _Entry] = {}
         self._comments: dict[Any, Permit | None] = {}
-        self._counts: dict[Any, int] = {}
         self._serials: set[int] = set()
         self._marks: dict[Any, dict[str, Any]] = {}
         self._reported: dict[Any, dict[str, Any]] = {}
@@ -65,105 +84,99 @@ class Ledger:
             for mark in marks:
                 if mark.serial not in self._serials:
                     self._serials.add(mark.serial)
-                    entry = {"name": mark.name, "rows": mark.length}
-                    self._tally(self._marks, mark.place, entry)
+                    self._tally(self._marks, mark.name, mark.place)["rows"] = mark.length
 
     def reported(self, name: str, value: Any, place: Place | None) -> None:
         with self._lock:
-            self._tally(self._reported, place, {"name": name, "value": value})
+            entry = self._tally(self._reported, name, place)
+            entry["value"] = value
+            entry.setdefault("values", []).append(value)
 
-    def _tally(self, table: dict[Any, Any], place: Place | None, entry: dict[str, Any]) -> None:
-        known = table.get((entry["name"], place))
-        location = known["location"] if known else str(self.locate("", place))
-        count = known["count"] + 1 if known else 1
-        table[entry["name"], place] = {**entry, "location": location, "count": count}
+    def _tally(self, table: dict[Any, dict[str, Any]], name: str, place: Place | None) -> Any:
+        if (name, place) not in table:
+            table[name, place] = {"name": name, "location": str(self.locate("", place)), "count": 0}
+        table[name, place]["count"] += 1
+        return table[name, place]
 
-    def permitted(self, permit: Permit) -> None:
+    def _count(self, key: Key, marks: Sequence[Mark], make: Callable[[], Finding]) -> None:
         with self._lock:
-            self._waived.setdefault(permit, {})
+            if key not in self._entries:
+                self._entries[key] = _Entry(make(), marks)
+            self._entries[key].count += 1
 
     def dropped(self, message: str, marks: Sequence[Mark], place: Place | None) -> None:
-        place = place or self.opened_at
-        with self._lock:
-            self._counts[place] = self._counts.get(place, 0) + 1
-            if place not in self._notes:
-                self._notes[place] = Finding(
-                    violations.DROPPED,
-                    "note",
-                    message,
-                    violations.DROPPED_HELP,
-                    locations=[self.locate("cause", place)],
-                    evidence={"marks": names(marks)},
-                )
+        def note() -> Finding:
+            at, evidence = [self.locate("cause", place)], {"marks": names(marks)}
+            advice = violations.DROPPED_HELP
+            return Finding(violations.DROPPED, "note", message, advice, 1, at, evidence)
 
-    def violated(self, incident: Incident, permit: Permit | None) -> Violation | None:
-        """Record an incident, and return it as a violation unless it is waived."""
+        self._count((None, place or self.opened_at, None, "note"), marks, note)
+
+    def violated(self, incident: Incident, permit: Permit | None) -> Key | None:
+        """Record an incident, and return its key unless it is waived."""
         place = incident.places[0] if incident.places else self.opened_at
-        key = place, incident.cause
-        with self._lock:
-            permit = permit or self._comment(place, incident.cause)
-            table = self._violations if permit is None else self._waived.setdefault(permit, {})
-            self._counts[permit, key] = self._counts.get((permit, key), 0) + 1
-            if key not in table:
-                table[key] = self._violation(incident, place)
-            return table[key] if permit is None else None
+        permit = permit or self._comment(place, incident.cause)
+        key = permit, place, incident.cause, incident.severity
+        self._count(key, incident.marks, lambda: self._violation(incident, place))
+        return None if permit else key
 
     def _comment(self, place: Place, cause: Cause) -> Permit | None:
         """The `# caulk: ignore[...]` comment that covers this line, if any."""
         if (place, cause) not in self._comments:
             at = Location("cause", place.file, place.line, code=place.code)
             probe = Report(check="", findings=[Finding(cause.rule, "error", "", locations=[at])])
-            self._comments[place, cause] = next(
-                (
-                    Permit(waiver.reason, Place(place.file, waiver.location.line or place.line))
-                    for waiver in apply_waivers(probe).waived
-                    if waiver.location
-                ),
-                None,
-            )
+            self._comments[place, cause] = None
+            for waiver in apply_waivers(probe).waived:
+                line = (waiver.location and waiver.location.line) or place.line
+                self._comments[place, cause] = Permit(waiver.reason, Place(place.file, line))
         return self._comments[place, cause]
 
     def _violation(self, incident: Incident, place: Place) -> Violation:
-        cause = incident.cause
-        split = next((mark.place for mark in incident.marks if mark.place), None)
+        cause, severity, message, marks, places, more = incident
+        split = next((mark.place for mark in marks if mark.place), None)
         locations = [
             self.locate("cause", place),
             *([self.locate("split", split)] if split else []),
-            *(self.locate("caller", caller) for caller in incident.places[1:]),
+            *(self.locate("caller", caller) for caller in places[1:]),
         ]
-        evidence = {"kind": cause.kind, "cause": cause.name, "marks": names(incident.marks)}
-        evidence.update(incident.evidence)
-        return Violation(cause.rule, "error", incident.message, cause.help, 1, locations, evidence)
+        evidence = {"kind": cause.kind, "cause": cause.name, "marks": names(marks), **more}
+        return Violation(cause.rule, severity, message, cause.help, 1, locations, evidence)
 
-    def _counted(self, permit: Permit | None, table: Mapping[Any, Violation]) -> list[Violation]:
-        counted = []
-        for key, violation in table.items():
-            count = self._counts[permit, key]
-            notes = [violation.kind + (f", {count:,} times at this line" if count > 1 else "")]
-            evidence = {**violation.evidence, "notes": notes}
-            counted.append(dataclasses.replace(violation, count=count, evidence=evidence))
-        return counted
+    def include(self, other: Ledger, concerns: Callable[[Sequence[Mark]], bool]) -> None:
+        """Take over what `other` saw. `concerns` is asked about the marks of each finding."""
+        for key, entry in other._entries.items():
+            if concerns(entry.marks):
+                self._entries.setdefault(key, entry)
+        if concerns(()):
+            self.gaps |= other.gaps
+            self.permits |= other.permits
+            self._marks = other._marks | self._marks
+            self._reported = other._reported | self._reported
 
-    def violations(self) -> list[Violation]:
-        with self._lock:
-            return self._counted(None, self._violations)
+    def error(self, key: Key) -> LeakError:
+        violation = self._entries[key].finding
+        error = LeakError(unstyled(finding_lines(violation)), self.report())
+        error.violation = violation  # type: ignore[attr-defined]
+        return error
 
     def report(self) -> HoldoutReport:
         with self._lock:
-            notes = [dataclasses.replace(n, count=self._counts[p]) for p, n in self._notes.items()]
-            waived = [
-                Waiver(permit.reason, self.locate("waiver", permit.place), finding)
-                for permit, table in self._waived.items()
-                for finding in self._counted(permit, table) or (None,)
-            ]
+            groups: dict[Permit | None, list[Finding]] = {it: [] for it in self.permits.copy()}
+            for (permit, *_), entry in self._entries.items():
+                groups.setdefault(permit, []).append(entry.finding)
             return HoldoutReport(
-                findings=[*self.violations(), *notes],
+                findings=sorted(groups.get(None, ()), key=lambda it: it.severity == "note"),
                 checked=violations.RULES if self._marks else (),
                 skipped=list(self.gaps),
-                waived=waived,
+                waived=[
+                    Waiver(permit.reason, self.locate("waiver", permit.place), finding)
+                    for permit, findings in groups.items()
+                    if permit
+                    for finding in findings or (None,)
+                ],
                 incomplete=None if self._marks else NOTHING_MARKED,
-                marks=list(self._marks.values()),
-                reported=list(self._reported.values()),
+                marks=[dict(entry) for entry in self._marks.values()],
+                reported=[{**it, "values": it["values"][:]} for it in self._reported.values()],
                 fits=self.fits,
             )
 

@@ -38,6 +38,7 @@ class Mark:
         self.released = False
         self.traced = False
         """The tracer follows its rows, so while that runs its values keep their plain types."""
+        self.maker = declared.owner
         self.owners = {declared.owner}
         self.siblings: list[Mark] = []
         self.original: Content | None = None

@@ -12,6 +12,7 @@ from caulk.holdout.marks import Tag
 
 SELECTIONS = frozenset(
     {"argmax", "argmin", "nanargmax", "nanargmin", "argsort", "argpartition", "lexsort"}
+    | {"idxmax", "idxmin", "nlargest", "nsmallest"}
 )
 # These read the form of an array and none of its values.
 _FORM_ONLY = frozenset(
@@ -22,7 +23,7 @@ _FORM_ONLY = frozenset(
 _SIDE_BY_SIDE = frozenset({"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays"})
 
 
-def within_rows(shape: Sequence[int], axis: Any, tag: Tag) -> bool:
+def _within_rows(shape: Sequence[int], axis: Any, tag: Tag) -> bool:
     """Whether a selection along `axis` stays inside each row, like picking its likeliest class."""
     if tag.one_row or (len(shape) > 1 and shape[0] == 1 and tag.predicted):
         return True
@@ -34,7 +35,7 @@ def within_rows(shape: Sequence[int], axis: Any, tag: Tag) -> bool:
     return tag.has_rows(shape[0]) or not tag.has_rows(shape[along])
 
 
-def axis_of(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _axis_of(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The axis that a selection runs along. `args` follow the values."""
     if name in ("lexsort", "nlargest", "nsmallest"):
         return None
@@ -44,16 +45,22 @@ def axis_of(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return 1 if isinstance(axis, str) and axis == "columns" else axis
 
 
+def selects(
+    name: str, shape: Sequence[int], args: Sequence[Any], kwargs: Mapping[str, Any], tag: Tag
+) -> bool:
+    """Report a selection among marked values of this shape, unless it stays within each row."""
+    __tracebackhide__ = True
+    is_within = _within_rows(shape, _axis_of(name, args, kwargs), tag)
+    return not is_within and watch.selected(tag, f"{name}()")
+
+
 def chooses(name: str, args: Sequence[Any], kwargs: dict[str, Any], tag: Tag) -> bool:
-    """Report the user's selection among marked values. `args` are plain, and start with them."""
+    """`selects`, for any call by the user. `args` are plain, and start with the values."""
     __tracebackhide__ = True
     if name not in SELECTIONS or not watch.watchers or not places.called_by_user():
         return False
-    axis = axis_of(name, args[1:], kwargs)
-    shape = np.shape(args[0] if args else kwargs.get("a", ()))
-    if name != "lexsort" and within_rows(shape, axis, tag):
-        return False
-    return watch.selected(tag, f"{name}()")
+    shape = () if name == "lexsort" else np.shape(args[0] if args else kwargs.get("a", ()))
+    return selects(name, shape, args[1:], kwargs, tag)
 
 
 def array_function(self: Any, func: Callable[..., Any], types: Any, args: Any, kwargs: Any) -> Any:

@@ -35,7 +35,7 @@ def targets(module: types.ModuleType) -> Iterator[tuple[types.FunctionType, str,
 
 def _carry(hook: Hook, caller: types.FrameType, given: Any, named: dict[str, Any]) -> Any:
     __tracebackhide__ = True
-    if places.kind_of(caller) != places.USER:
+    if places.kind_of(caller.f_code.co_filename) != places.USER:
         return hook.original(*given, **named)
     name, unwrap = hook.name, values.Unwrapper()
     if name == "concat" and given and isinstance(given[0], Iterator):

@@ -12,7 +12,7 @@ import inspect
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 Handler = Callable[["Hook", types.FrameType, tuple[Any, ...], dict[str, Any]], Any]
@@ -91,42 +91,3 @@ def function_in(member: Any) -> types.FunctionType | None:
         member = member.fn
     plain = isinstance(member, types.FunctionType) and not inspect.iscoroutinefunction(member)
     return member if plain else None
-
-
-class ImportWatcher:
-    """Calls `loaded` with each module of the given libraries once it has been imported."""
-
-    def __init__(
-        self, libraries: Callable[[], Iterable[str]], loaded: Callable[[types.ModuleType], None]
-    ) -> None:
-        self._libraries = libraries
-        self._loaded = loaded
-
-    def remove(self) -> None:
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
-        if name.partition(".")[0] not in self._libraries():
-            return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :] if self in sys.meta_path else ()
-        for finder in later:
-            if (spec := finder.find_spec(name, path, target)) is not None:
-                if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec.loader, self._loaded)  # type: ignore[assignment]
-                return spec
-        return None
-
-
-class _Loader:
-    def __init__(self, loader: Any, loaded: Callable[[types.ModuleType], None]) -> None:
-        self._loader = loader
-        self._loaded = loaded
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._loaded(module)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import linecache
 import os
 import sys
@@ -19,7 +20,6 @@ _SCRIPTS = sysconfig.get_path("scripts") + os.sep
 # These compare values, or enter our context managers, only on their caller's behalf.
 _GO_BETWEENS = frozenset(f"{_STANDARD}{name}.py" for name in ("contextlib", "heapq"))
 
-_kinds: dict[str, int] = {}
 _adopted: set[str] = set()
 
 
@@ -32,7 +32,8 @@ class Place(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
 
-def _classify(file: str) -> int:
+@functools.cache
+def kind_of(file: str) -> int:
     if file.startswith(_GUARD) or file in _GO_BETWEENS:
         return SEE_THROUGH
     if file.startswith("<"):
@@ -42,33 +43,25 @@ def _classify(file: str) -> int:
     return USER if is_project_file(file) and not file.startswith(_SCRIPTS) else LIBRARY
 
 
-def kind_of(frame: FrameType) -> int:
-    file = frame.f_code.co_filename
-    kind = _kinds.get(file)
-    if kind is None:
-        kind = _kinds[file] = _classify(file)
-    return kind
-
-
 def caller() -> FrameType:
     """The nearest frame that is not ours."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and kind_of(frame) == SEE_THROUGH:
+    while frame.f_back is not None and kind_of(frame.f_code.co_filename) == SEE_THROUGH:
         frame = frame.f_back
     return frame
 
 
 def called_by_user() -> bool:
-    return kind_of(caller()) == USER
+    return kind_of(caller().f_code.co_filename) == USER
 
 
 def adopt_caller() -> None:
     """A package that marks data or opens a guard is the user's, wherever it is installed."""
-    frame = caller()
-    package = installed_package(frame.f_code.co_filename) if kind_of(frame) == LIBRARY else None
+    file = caller().f_code.co_filename
+    package = installed_package(file) if kind_of(file) == LIBRARY else None
     if package and package.name not in ("_pytest", "caulk", "joblib", "pluggy"):
         _adopted.add(package.name)
-        _kinds.clear()
+        kind_of.cache_clear()
 
 
 def user_places(limit: int = 2) -> list[Place]:
@@ -76,7 +69,7 @@ def user_places(limit: int = 2) -> list[Place]:
     found: list[Place] = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and len(found) < limit:
-        if kind_of(frame) == USER:
+        if kind_of(frame.f_code.co_filename) == USER:
             place = Place(frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno)
             # Launchers, such as xdist's, start from a string: that is no caller to look at.
             if place not in found and not (found and place.file == "<string>"):

@@ -27,8 +27,9 @@ class HoldoutReport(Report):
         sections = []
         if self.reported:
             rows = [
-                [each["name"], _shown(each["value"]), each["location"] + _times(each["count"])]
+                [each["name"], _shown(value), each["location"]]
                 for each in self.reported
+                for value in each["values"]
             ]
             sections.append(Section("Reported", ("figure", "value", "at"), rows))
         if self.marks:

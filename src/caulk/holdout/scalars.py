@@ -123,7 +123,11 @@ def _selection_running() -> FrameType | None:
     outermost = None
     while frame is not None and frame.f_globals.get("__name__", "").startswith("numpy."):
         outermost, frame = frame, frame.f_back
-    if outermost is None or frame is None or places.kind_of(frame) == places.LIBRARY:
+    if (
+        outermost is None
+        or frame is None
+        or places.kind_of(frame.f_code.co_filename) == places.LIBRARY
+    ):
         return None
     if outermost.f_code.co_name not in numeric.SELECTIONS:
         return None

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from caulk.core.report import Finding
+from caulk.core.rules.learning import RULE_OF
 
 FIT_ON_EVAL = "FIT_ON_EVAL"
 DECISION_ON_EVAL = "DECISION_ON_EVAL"
 SELECT_ON_EVAL = "SELECT_ON_EVAL"
 
 DROPPED = "mark-dropped"
-RULES = ("test-in-train", "fit-on-test", "tuned-on-test")
+RULES = tuple(dict.fromkeys(RULE_OF.values()))
 
 
 class Cause(NamedTuple):
@@ -25,42 +26,42 @@ class Cause(NamedTuple):
 PREDICTOR = Cause(
     "predictor",
     FIT_ON_EVAL,
-    "test-in-train",
+    RULE_OF["fit"],
     "fit on the training rows only; to refit on all rows after scoring, call release() first, "
     "and in a cross-validation loop mark each fold with fold()",
 )
 TRANSFORMER = Cause(
     "transformer",
     FIT_ON_EVAL,
-    "fit-on-test",
+    RULE_OF["preprocessing"],
     "split first, fit the transformer on the training rows only, and call transform() on the "
     "held-out rows",
 )
 CALIBRATOR = Cause(
     "calibrator",
     FIT_ON_EVAL,
-    "tuned-on-test",
+    RULE_OF["decision"],
     "fit the calibrator on validation rows or on out-of-fold predictions, then apply it to the "
     "held-out rows",
 )
 EARLY_STOPPING = Cause(
     "early-stopping",
     FIT_ON_EVAL,
-    "tuned-on-test",
+    RULE_OF["decision"],
     "cut a validation set from the training rows and stop early on that; the held-out rows may "
     "be watched only where they neither stop training nor pick the iteration",
 )
 BRANCH = Cause(
     "branch",
     DECISION_ON_EVAL,
-    "tuned-on-test",
+    RULE_OF["decision"],
     "decide on a validation score; pass a final figure through report() before testing it, put "
     "a deliberate check under allow(), and give a hand-written metric @allow_metric",
 )
 SELECTION = Cause(
     "selection",
     SELECT_ON_EVAL,
-    "tuned-on-test",
+    RULE_OF["decision"],
     "pick the threshold or candidate on validation rows, then apply it to the held-out rows "
     "once; give a hand-written metric that sorts @allow_metric",
 )

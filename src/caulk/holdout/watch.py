@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import contextvars
+import dataclasses
 import threading
 from collections.abc import Sequence
 from typing import Any
 
 from caulk.core import declared
 from caulk.core.errors import LeakError
-from caulk.core.plaintext import finding_lines, unstyled
-from caulk.core.report import Skipped
+from caulk.core.report import Severity, Skipped
 from caulk.holdout import places, violations
-from caulk.holdout.ledger import Incident, Ledger, Permit, named
+from caulk.holdout.ledger import Incident, Key, Ledger, Permit, named
 from caulk.holdout.marks import Mark, Tag
-from caulk.holdout.violations import Cause, Violation
+from caulk.holdout.violations import Cause
 
 
+@dataclasses.dataclass(eq=False)
 class Watcher:
     """One open guard."""
 
-    def __init__(self, ledger: Ledger, *, raises: bool, guard: Any = None) -> None:
-        self.ledger = ledger
-        self.raises = raises
-        self.guard = guard
-        self.thread = threading.current_thread()
-        self.owes = False
-        """It has a violation whose error cannot have reached the code that opened it."""
+    ledger: Ledger
+    raises: bool
+    guard: Any
+    thread: threading.Thread
+    owed: Key | None = None
+    """A violation whose error cannot have reached the code that opened it."""
 
 
 class _Thread(threading.local):
@@ -72,41 +72,29 @@ def gap(what: str, reason: str) -> None:
         watcher.ledger.gaps[Skipped(what, reason)] = None
 
 
-def error_for(violation: Violation, ledger: Ledger) -> LeakError:
-    # The ledger's copy has the count. One line may have several causes, each with its own help.
-    current = next(
-        each
-        for each in ledger.violations()
-        if (each.locations, each.help) == (violation.locations, violation.help)
-    )
-    error = LeakError(unstyled(finding_lines(current)), ledger.report())
-    error.violation = current  # type: ignore[attr-defined]
-    return error
-
-
 def violate(
     cause: Cause,
     message: str,
     marks: Sequence[Mark],
     where: Sequence[places.Place] | None = None,
+    severity: Severity = "error",
     **evidence: Any,
 ) -> None:
     """Tell every guard, then raise if the innermost one does. `where` defaults to here."""
     __tracebackhide__ = True
     listening = audience()
-    if not listening:
-        return
     saw(marks)
     where = places.user_places() if where is None else where
-    incident = Incident(cause, message, marks, where, evidence)
-    recorded = [each.ledger.violated(incident, permit.get()) for each in listening]
-    if recorded[-1] is None:
+    incident = Incident(cause, severity, message, marks, where, evidence)
+    keys = [each.ledger.violated(incident, permit.get()) for each in listening]
+    if not keys or keys[-1] is None or severity != "error":
         return
-    raising = listening[-1].raises
-    for watcher in listening:
-        watcher.owes |= not raising or watcher.thread is not threading.current_thread()
-    if raising:
-        error = error_for(recorded[-1], listening[-1].ledger)
+    innermost = listening[-1]
+    for watcher, key in zip(listening, keys, strict=True):
+        if not innermost.raises or watcher.thread is not threading.current_thread():
+            watcher.owed = watcher.owed or key
+    if innermost.raises:
+        error = innermost.ledger.error(keys[-1])
         if thread.depth:
             thread.swallowed = error
         raise error
@@ -129,7 +117,8 @@ def branched(tag: Tag) -> None:
 
 def report_branch(marks: Sequence[Mark]) -> None:
     __tracebackhide__ = True
-    violate(violations.BRANCH, f"the code branched on a value from {named(marks)}", marks)
+    if marks and metric.get() is None:
+        violate(violations.BRANCH, f"the code branched on a value from {named(marks)}", marks)
 
 
 def selected(tag: Tag, how: str) -> bool:

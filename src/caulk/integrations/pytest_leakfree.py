@@ -2,22 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pytest
 
+from caulk import holdout
+from caulk.core import declared
 from caulk.core.config import load_config
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural, printable
 from caulk.core.waivers import apply_waivers
+from caulk.holdout.marks import Mark
 from caulk.render import github, markdown
 
 
 class Guarded:
     """Keeps a guard open over a marked test and the setup of its fixtures."""
 
-    def __init__(self, config: pytest.Config, marked: list[pytest.Item]) -> None:
+    def __init__(
+        self,
+        config: pytest.Config,
+        marked: list[pytest.Item],
+        shared: Mapping[object, holdout.Guard],
+    ) -> None:
+        self._shared = shared
         self._guard: Any = None
         self._report: Any = None
         self._tracer: Any = None
@@ -42,8 +52,6 @@ class Guarded:
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, Any, None]:
         self._report = None
         if item.get_closest_marker("leakfree"):
-            from caulk import holdout
-
             if self._tracer:
                 self._tracer.resume()
             self._guard = holdout.guard("record").__enter__()
@@ -84,6 +92,9 @@ class Guarded:
     def _close(self, item: pytest.Item) -> Any:
         if (guard := self._stop()) is None:
             return None
+        ledger = (self._tracer.guard if self._tracer else guard).ledger
+        for owner, earlier in self._shared.items():
+            ledger.include(earlier.ledger, partial(_concerns_this_test, owner))
         report = self._tracer.report(item.nodeid) if self._tracer else guard.report
         config = load_config(item.config.rootpath)
         fail_on = config.table.get("fail-on", "error")
@@ -103,6 +114,15 @@ class Guarded:
                 "annotations": github.annotate(self._report, item.config.invocation_params.dir),
                 "summary": markdown.render(self._report, item.nodeid),
             }
+
+
+def _concerns_this_test(owner: object, marks: Sequence[Mark]) -> bool:
+    """Whether what a module or a shared fixture did to these marks counts against this test."""
+    reach = declared.in_reach or set()
+    if not marks:
+        return owner in reach
+    # A helper module runs once, for whichever test module imports it first.
+    return any(reach & m.owners and (owner in reach or owner == m.maker) for m in marks)
 
 
 def _rewrite_asserts(tree: Any, source: bytes, module: Any) -> None:

@@ -4,60 +4,48 @@ from __future__ import annotations
 
 import dataclasses
 
-from caulk.core.report import SEVERITIES, Finding, Location, Report
+from caulk.core.report import SEVERITIES, Finding, Report
+from caulk.core.rules.learning import RULE_OF
 from caulk.flow.session import RUN
 from caulk.judge.report import RunReport
-from caulk.tracer.declared import Link
 
 
-def _key(location: Location) -> tuple[str, int, int | None]:
-    return location.file, location.cell or 0, location.line
-
-
-def _same_leak(ours: Finding, theirs: Finding, link: Link) -> bool:
-    if ours.severity == "note" or not ours.locations or "kind" not in theirs.evidence:
+def _same_leak(ours: Finding, theirs: Finding) -> bool:
+    """The guard names the fit, and in `evidence["from"]` the statistics that reached it."""
+    if ours.severity == "note" or not {ours.rule, theirs.rule} <= set(RULE_OF.values()):
         return False
-    line, cause = _key(theirs.locations[0]), _key(ours.locations[0])
-    if ours.rule not in ("test-in-train", "fit-on-test", "tuned-on-test"):
-        return False
-    fits = {_key(at) for at in ours.locations if at.role == "fit" and ours.rule == theirs.rule}
-    return line == cause or line in fits or cause in link.causes.get(line, ())
+    fits = [str(at) for at in ours.locations if at.role == "fit" and ours.rule == theirs.rule]
+    line, cause = str(theirs.locations[0]), str(ours.locations[0])
+    return line in (cause, *fits) or cause in theirs.evidence.get("from", ())
 
 
 def _joined(ours: Finding, theirs: Finding) -> Finding:
-    """Ours names the score and the line to change; the guard's says which rule was declared."""
-    evidence = {key: theirs.evidence[key] for key in ("kind", "cause", "marks")}
-    same_line = _key(ours.locations[0]) == _key(theirs.locations[0])
-    rule = theirs.rule if same_line else ours.rule
-    said = ours if rule == ours.rule else theirs
+    """Ours names the score and the line to change; the guard's says what was declared."""
+    same_line = str(ours.locations[0]) == str(theirs.locations[0])
     return dataclasses.replace(
-        ours,
-        rule=rule,
-        severity="error",
-        message=said.message,
-        help=said.help,
+        theirs if same_line and theirs.rule != ours.rule else ours,
+        severity=min(ours.severity, theirs.severity, key=SEVERITIES.index),
         count=max(ours.count, theirs.count),
-        evidence={**ours.evidence, **evidence},
+        locations=ours.locations,
+        evidence={**ours.evidence, **{k: theirs.evidence[k] for k in ("kind", "cause", "marks")}},
     )
 
 
 def fold_in(report: RunReport) -> RunReport:
     """`report` with what the script's guards saw. A leak that both found is one finding."""
-    link = RUN.link
-    if link is None or link.listener is None:
+    if RUN.link is None or RUN.link.guard is None:
         return report
-    guard: Report = link.listener.report()
+    guard: Report = RUN.link.guard.report
     waived = [waiver.finding for waiver in guard.waived if waiver.finding]
-    left, findings = list(guard.findings), []
+    findings = []
     for ours in report.findings:
-        twins = [theirs for theirs in guard.findings if _same_leak(ours, theirs, link)]
-        if twins:
-            findings.append(_joined(ours, twins[0]))
-            left = [theirs for theirs in left if not any(theirs is twin for twin in twins)]
-        elif not any(_same_leak(ours, theirs, link) for theirs in waived):
+        if twin := next((it for it in guard.findings if _same_leak(ours, it)), None):
+            findings.append(_joined(ours, twin))
+        elif not any(_same_leak(ours, it) for it in waived):
             findings.append(ours)
+    findings += [it for it in guard.findings if not any(_same_leak(f, it) for f in report.findings)]
     return report.replace(
-        findings=sorted([*findings, *left], key=lambda f: SEVERITIES.index(f.severity)),
+        findings=sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)),
         checked=list(dict.fromkeys([*report.checked, *guard.checked])),
         skipped=[*report.skipped, *guard.skipped],
         waived=[*report.waived, *guard.waived],

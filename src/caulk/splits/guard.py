@@ -1,31 +1,27 @@
-"""Watch what an object's fit methods are given."""
+"""Watch one object's fit methods. The holdout guard's engine judges what they are given."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 import linecache
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NoReturn, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from caulk.core.errors import InputError, LeakError
 from caulk.core.report import Finding, Location
-from caulk.data.fingerprints import from_text, row_fingerprints
-from caulk.splits.arguments import whole_number
-from caulk.splits.columns import row_count
-from caulk.splits.wording import row_evidence, share
+from caulk.flow.calls import Call
+
+if TYPE_CHECKING:
+    from caulk.splits.watch import Watch
 
 T = TypeVar("T")
 
 _GUARD = "__caulk_guard__"
-_REPAIR = "split first, then fit on the training rows only"
 
 
 class _GuardedError(pickle.PicklingError, TypeError):
@@ -44,8 +40,7 @@ def guard_fit(
     (from `fingerprint_rows`) is an error, on which `strict` raises `LeakError` before fitting.
     Clones are not watched.
     """
-    watch = _Watch(n_train, test_fingerprints, strict)
-    _attach(estimator, watch)
+    _, watch = _attach(estimator, n_train, test_fingerprints, strict)
     return estimator, watch.findings
 
 
@@ -57,8 +52,7 @@ def guarded(
     strict: bool = False,
 ) -> Iterator[tuple[T, list[Finding]]]:
     """`guard_fit` for the length of a `with` block."""
-    watch = _Watch(n_train, test_fingerprints, strict)
-    guard = _attach(estimator, watch)
+    guard, watch = _attach(estimator, n_train, test_fingerprints, strict)
     try:
         yield estimator, watch.findings
     finally:
@@ -84,10 +78,14 @@ def _guard_of(estimator: object) -> _Guard | None:
     return guard if isinstance(guard, _Guard) and guard.estimator is estimator else None
 
 
-def _attach(estimator: object, watch: _Watch) -> _Guard:
+def _attach(estimator: object, *options: Any) -> tuple[_Guard, Watch]:
+    # The engine takes longer to import than all the other checks of a split.
+    from caulk.splits.watch import Watch
+
+    watch = Watch(*options)
     guard = _guard_of(estimator) or _Guard(estimator)
     guard.watches.append(watch)
-    return guard
+    return guard, watch
 
 
 class _Guard:
@@ -95,7 +93,7 @@ class _Guard:
 
     def __init__(self, estimator: Any) -> None:
         self.estimator, self.kind = estimator, type(estimator)
-        self.watches: list[_Watch] = []
+        self.watches: list[Watch] = []
         self.thread = threading.local()
         names = {"fit", "partial_fit", "fit_transform", *dir(estimator)}
         methods = {
@@ -155,15 +153,12 @@ class _Fit:
         # fit_transform calls fit, which may call partial_fit: that is still one fit.
         if getattr(guard.thread, "fitting", False):
             return self.method(*args, **kwargs)
-        data = args[0] if args else self._by_keyword(kwargs)
+        call = Call(self.method, args, kwargs, name=self.name, receiver=guard.estimator)
         caller = sys._getframe(1)
         file, line = caller.f_code.co_filename, caller.f_lineno
         place = Location("cause", file, line, code=linecache.getline(file, line).strip() or None)
-        predicts = hasattr(guard.kind, "predict") or not hasattr(guard.kind, "transform")
-        rule = "test-in-train" if predicts else "fit-on-test"
-        call = f"{guard.kind.__name__}.{self.name}"
         # Every watch records before any raises, since scikit-learn may swallow the exception.
-        refused = [watch.see(call, data, rule, place) for watch in guard.watches]
+        refused = [watch.see(call, place) for watch in guard.watches]
         if finding := next(filter(None, refused), None):
             raise LeakError(f"{finding}\n  help: {finding.help}")
         guard.thread.fitting = True
@@ -172,54 +167,5 @@ class _Fit:
         finally:
             guard.thread.fitting = False
 
-    def _by_keyword(self, kwargs: Mapping[str, Any]) -> Any:
-        try:
-            names = list(inspect.signature(self.method).parameters)[:1]
-        except (TypeError, ValueError):
-            names = []
-        return next((kwargs[name] for name in (*names, "X", "x") if name in kwargs), None)
-
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
         self.guard.__reduce_ex__()
-
-
-class _Watch:
-    def __init__(self, n_train: int | None, prints: Iterable[str] | None, strict: bool) -> None:
-        if n_train is None and prints is None:
-            raise InputError("there is nothing to watch for", "pass n_train or test_fingerprints")
-        self.n_train = None if n_train is None else whole_number(n_train, "n_train", 0)
-        self.held_out = None if prints is None else np.unique(from_text(prints))
-        self.strict = strict
-        self.findings: list[Finding] = []
-
-    def see(self, call: str, data: Any, rule: str, place: Location) -> Finding | None:
-        """Record what is wrong with `data`, and return the finding to raise, if any."""
-        error = None
-        try:
-            count = row_count(data)
-            if self.n_train is not None and count > self.n_train:
-                message = (
-                    f"{call} was given {count:,} rows, and the training side has {self.n_train:,}"
-                )
-                evidence = {"rows": count, "n_train": self.n_train}
-                self._add(
-                    Finding("fit-beyond-train", "warning", message, _REPAIR, 1, [place], evidence)
-                )
-            if self.held_out is not None:
-                rows = np.flatnonzero(np.isin(row_fingerprints(data), self.held_out))
-                if len(rows):
-                    message = f"{share(len(rows), count, 'rows')} given to {call} are held-out rows"
-                    found = {"of": count, **row_evidence(rows, "matched_rows")}
-                    error = Finding(rule, "error", message, _REPAIR, 1, [place], found)
-                    self._add(error)
-        except InputError as problem:
-            message = f"the rows given to {call} were not checked: {problem.message}"
-            self._add(Finding("unchecked-fit", "warning", message, problem.hint or "", 1, [place]))
-        return error if self.strict else None
-
-    def _add(self, finding: Finding) -> None:
-        for at, known in enumerate(self.findings):
-            if (known.message, known.locations) == (finding.message, finding.locations):
-                self.findings[at] = dataclasses.replace(known, count=known.count + 1)
-                return
-        self.findings.append(finding)

@@ -1,8 +1,8 @@
 """Rows that the user declared held out, followed by lineage on behalf of the holdout guard.
 
 While code is traced, `taint` returns plain objects and tells us their rows. A value is then
-marked if its lineage lies within those rows. The guard, which we may not import, gives the link
-a `listener` to tell of branches and selections, and to ask for its report.
+marked if its lineage lies within those rows. The guard judges; this only answers its questions and
+tells it of branches and selections. It needs numpy, so it is imported only once the script has.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import threading
+import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -31,23 +33,34 @@ from caulk.tracer.instrument import operations
 
 _COMPARING = frozenset({"all", "any", "bool", "max", "min", "sorted", "sort"})
 _ASSERT = re.compile(r"\s*assert\b")
+_joining = threading.Lock()
 
 
 class Link:
     """What the guard knows as `caulk.core.declared.tracer`."""
 
     def __init__(self, *, asserts_report: bool = False) -> None:
-        self.listener: Any = None
+        self.guard: Any = None
+        """Open from the first use of `caulk.holdout` to the end of the run."""
         self.folder = os.getcwd()
         self.asserts_report = asserts_report
         """In a test, to assert on a score is to report it."""
-        self._rows: dict[Any, RowSet] = {}
-        self.causes: dict[Any, set[Any]] = {}
-        """For the line of a fit, the lines whose statistics brought held-out rows into it."""
+        self.rows: dict[Any, RowSet] = {}
+        self.statistics: list[str] = []
+        """The lines whose statistics brought held-out rows into the pending call."""
 
-    @property
-    def in_use(self) -> bool:
-        return bool(self._rows)
+    def join(self) -> None:
+        from caulk.holdout import guards, marks
+
+        with _joining:
+            if self.guard is not None:
+                return
+            self.guard = guards.Guard("record")
+            self.guard.open_for_the_run()
+        for mark in marks.matched_marks():
+            # It was made in an earlier test, by a fixture that this one shares.
+            if mark.traced and mark.original and (holder := mark.original.holder()) is not None:
+                self.marked(holder, holder, mark)
 
     @contextlib.contextmanager
     def looking(self) -> Iterator[Op | None]:
@@ -78,8 +91,8 @@ class Link:
             if lineage is not None and lineage.rows is not None:
                 put(alias, lineage)
                 # The next turn of a loop ends the mark of the last, once its object has gone.
-                self._rows = {m: rows for m, rows in self._rows.items() if not mark.replaces(m)}
-                self._rows[mark] = lineage.rows.set
+                self.rows = {m: rows for m, rows in self.rows.items() if not mark.replaces(m)}
+                self.rows[mark] = lineage.rows.set
                 return True
         return False
 
@@ -97,12 +110,9 @@ class Link:
             result = operations.finish(op, result) if op else result
         return result
 
-    def rows_of(self, marks: Sequence[Any]) -> RowSet:
-        return RowSet.union(self._rows[mark] for mark in marks)
-
     def _within(self, rows: RowSet) -> list[Any]:
         """The marks whose rows these are, if all of them are held out."""
-        found = {m: held for m, held in self._rows.items() if not m.released and held & rows}
+        found = {m: held for m, held in self.rows.items() if not m.released and held & rows}
         return list(found) if rows and rows.within(RowSet.union(found.values())) else []
 
     def _of_score(self, score: Score) -> list[Any]:
@@ -113,7 +123,7 @@ class Link:
         by_labels = (m for rows in truths if rows is not None for m in self._within(rows.set))
         return self._within(score.rows) or list(by_labels)
 
-    def marks_of(self, lineage: Lineage | None, site: Site | None = None) -> list[Any]:
+    def marks_of(self, lineage: Lineage | None) -> list[Any]:
         if lineage is None:
             return []
         if lineage.ancestry.scores:
@@ -129,24 +139,21 @@ class Link:
                 marks := self._within(influence.rows)
             ):
                 found += marks
-                if site is not None:
-                    self.causes.setdefault(site.key, set()).add(influence.place.site.key)
+                self.statistics = [*self.statistics[-15:], str(influence.place.site)]
         return found
 
     def marks(self, value: Any) -> list[Any]:
         """The marks that an argument of the pending call descends from."""
         with self.looking() as op:
-            if self._rows:
-                return self.marks_of(
-                    op.data(value) if op else lookup(value), op.site if op else None
-                )
+            if self.rows:
+                return self.marks_of(op.data(value) if op else lookup(value))
         return []
 
     def held_rows(self, value: Any, mark: Any) -> Any:
         """Which rows of `value` are those of `mark`, whatever has been done to them."""
         with self.looking() as op:
             lineage = op.data(value) if op else lookup(value)
-            held = self._rows.get(mark)
+            held = self.rows.get(mark)
             if held and lineage and lineage.rows is not None and lineage.rows.set & held:
                 return np.isin(lineage.rows.ids, held.ids())
         return None
@@ -182,8 +189,8 @@ def attach(*, asserts_report: bool = False) -> None:
 def detach() -> None:
     """End the link. `RUN.link` keeps it, for the report."""
     link, shared.tracer = shared.tracer, None
-    if link is not None and link.listener is not None:
-        link.listener.close()
+    if link is not None and link.guard is not None:
+        link.guard.__exit__(None)
 
 
 @handler("caulk.holdout.*")
@@ -196,7 +203,7 @@ def _guard_call(op: Op) -> Lineage | None:
 def tested(site: Site, value: Any) -> None:
     """`value` is tested for truth, in a condition or an `assert`."""
     link = shared.tracer
-    if link is None or not (link.in_use or link.asserts_report):
+    if link is None or not (link.rows or link.asserts_report):
         return
     lineage = lookup(value, site.operands[0])
     if lineage is None:
@@ -206,8 +213,10 @@ def tested(site: Site, value: Any) -> None:
     stack = RUN.stack()
     # A function that a library applies to each row gets plain values without the tracer, too.
     in_callback = bool(stack) and not stack[-1].is_user and stack[-1].callback is not None
-    if link.in_use and not in_callback and _is_truth_of_values(value):
-        link.listener.branched(link.marks_of(lineage))
+    if link.rows and not in_callback and _is_truth_of_values(value):
+        from caulk.holdout import watch
+
+        watch.report_branch(link.marks_of(lineage))
 
 
 def _is_truth_of_values(value: Any) -> bool:
@@ -222,12 +231,15 @@ def _is_truth_of_values(value: Any) -> bool:
 def finished(op: Op, result: Any) -> Any:
     """Tell the guard if this call chose among marked values. Returns the result to hand on."""
     link = shared.tracer
-    if link is None or not link.in_use or op.is_user or op.function is op.site.function:
+    if link is None or not link.rows or op.is_user or op.function is op.site.function:
         return result
-    selects = link.listener.may_select(op.name)
+    from caulk.holdout import numeric, watch
+    from caulk.holdout.marks import Tag
+
+    selects = op.name in numeric.SELECTIONS
     compares = op.name in _COMPARING and (op.receiver is None or is_a(op.receiver, list))
     compares = compares and getattr(op.function, "__module__", None) in ("builtins", None)
-    is_metric = link.listener.is_metric(op.function)
+    is_metric = type(op.function) is types.FunctionType and "_caulk_metric" in vars(op.function)
     if not (selects or compares or is_metric):
         return result
     marks: list[Any] = []
@@ -237,16 +249,14 @@ def finished(op: Op, result: Any) -> Any:
         if is_metric and marks:
             return _keep_marked(op, result, link, marks)
     if marks and compares:
-        link.listener.branched(marks)
+        watch.report_branch(marks)
     elif marks and selects:
         subject = op.data(op.subject)
         rowwise = subject is not None and not subject.ancestry.scores
         one_row = rowwise and subject is not None and subject.axis == ONE_ROW
         args = op.args if op.receiver is not None else op.args[1:]
-        shape = shape_of(op.subject)
-        link.listener.selected(
-            marks, op.name, shape, args, op.kwargs, one_row=one_row, rowwise=rowwise
-        )
+        chosen = Tag(marks, one_row=one_row, predicted=rowwise)
+        numeric.selects(op.name, shape_of(op.subject), args, op.kwargs, chosen)
     return result
 
 
@@ -254,7 +264,7 @@ def _keep_marked(op: Op, result: Any, link: Link, marks: Sequence[Any]) -> Any:
     """A declared metric's result descends from its arguments, however it was computed."""
     lineage = lookup(result, (LAST_RESULTS, op.site.index))
     if not link.marks_of(lineage):
-        rows = link.rows_of(marks)
+        rows = RowSet.union(link.rows[mark] for mark in marks)
         lineage = decided(lineage, {Influence("statistic", op.place, f"{op.name}()", rows): None})
         assert lineage is not None
         if is_scalar(result):

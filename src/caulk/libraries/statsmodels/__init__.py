@@ -1,5 +1,5 @@
 """statsmodels. A model holds its data from the start, and its results stand for the fit."""
 
-from caulk.libraries.statsmodels import results, specification, tools
+from caulk.libraries.statsmodels import results, specification, summaries, tools
 
-__all__ = ["results", "specification", "tools"]
+__all__ = ["results", "specification", "summaries", "tools"]

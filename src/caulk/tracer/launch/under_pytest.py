@@ -15,6 +15,7 @@ import types
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from caulk.core.scripts import display_path
 from caulk.core.user_code import is_project_file
@@ -117,6 +118,11 @@ class Tests:
     @property
     def running(self) -> bool:
         return RUN.active
+
+    @property
+    def guard(self) -> Any:
+        """The guard whose findings `report` includes."""
+        return RUN.link.guard
 
     def resume(self) -> None:
         if not self._started:
