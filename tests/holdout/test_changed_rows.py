@@ -86,6 +86,22 @@ def test_features_that_recur_by_their_nature_are_no_copies(g):
     assert g.status == "pass"
 
 
+def test_a_timetable_that_mostly_repeats_is_no_copy(g):
+    rng = np.random.default_rng(0)
+    today, tomorrow = np.arange(500), np.r_[np.arange(400), np.arange(600, 700)]
+    earlier = np.arange(1000, 5000)
+    slots = np.r_[earlier, earlier[:50], today, tomorrow]
+    table = np.c_[slots, rng.normal(size=len(slots))]
+    train, test = table[:-500], holdout.taint(table[-500:])
+    Ridge().fit(train[:, :1] * 60, train[:, 1]).predict(test[:, :1] * 60)
+    assert g.status == "pass"
+
+
+def test_a_few_changed_rows_are_enough_where_no_row_recurs(d, g):
+    LogisticRegression().fit(d.X[:220] * 2, d.y[:220]).predict(d.X_te * 2)
+    assert [violation.evidence["rows"] for violation in g.violations] == [20]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_few_coarse_columns_match_by_chance_only(seed, g):
     rng = np.random.default_rng(seed)

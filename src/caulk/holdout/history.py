@@ -57,11 +57,13 @@ class Lesson:
         return [mark for mark in self.untried(candidates, rows) if mark.serial > self.serial]
 
     def _among(self, prints: Words) -> Mask | None:
-        found = copies(prints, self.sample.prints)
-        # A few columns, such as the day of the year, may be unique among the held-out rows and
-        # still recur in training. Copies would be there once each.
-        is_copy = found is not None and found.sum() <= 1.5 * len(prints)
-        return found if is_copy else None
+        """Stricter than `copies`: a few columns, such as a timetable, recur by their nature."""
+        fitted = self.sample.prints
+        if (found := copies(prints, fitted)) is None:
+            return None
+        is_all_once = among(prints, fitted).all() and found.sum() <= 1.5 * len(prints)
+        nothing_recurs = all(len(np.unique(side)) == len(side) for side in (prints, fitted))
+        return found if is_all_once or nothing_recurs else None
 
     def judge(self, mark: Mark, forms: Sequence[Words], rows: int = 0) -> None:
         """Report this fit if it learned from the rows of `mark`, in any of these forms."""
