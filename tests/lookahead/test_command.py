@@ -188,3 +188,9 @@ def test_numbers_that_a_workbook_stores_as_text_reach_the_function_as_numbers(sa
     sales.astype({"units": str, "price": str}).to_excel("sales.xlsx", index=False)
     assert invoke(["lookahead", "features.py:honest", "--source=a=sales.xlsx:ts", CUTOFF]) == 0
     assert invoke(["lookahead", "features.py:leaky", "--source=a=sales.xlsx:ts", CUTOFF]) == 1
+
+
+def test_the_date_order_settles_the_cutoff_too(run):
+    assert run("features.py:honest", A, "--cutoff=01/03/2024")[0] == 2
+    assert run("features.py:honest", A, "--cutoff=01/03/2024", "--date-order=dmy")[0] == 0
+    assert run("features.py:honest", A, "--cutoff=01/03/2024", "--date-order=mdy")[0] == 1

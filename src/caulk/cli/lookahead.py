@@ -98,6 +98,7 @@ def command(
     import json
 
     from caulk import lookahead
+    from caulk.data.dates import is_date, read_moments
     from caulk.lookahead import loading
 
     file, function = loading.split_target(target)
@@ -110,6 +111,9 @@ def command(
             hint="save the map with > declared.json, then check with --declared declared.json",
         )
     options = {name: value for name, value in options.items() if value is not None}
+    cutoff = options.get("cutoff", "")
+    if table_options.date_order and is_date(cutoff) and not cutoff.isdigit():
+        options["cutoff"] = read_moments([cutoff], table_options.date_order)[cutoff].isoformat()
     if discover:
         options = {n: v for n, v in options.items() if n not in ("cutoff", "cuts", "explain")}
     elif declared:

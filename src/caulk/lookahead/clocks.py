@@ -15,6 +15,7 @@ from typing import Any, Literal
 import numpy as np
 
 from caulk.core.errors import InputError
+from caulk.data.lengths import parse_length
 from caulk.lookahead.columns import (
     DAY,
     EPOCH,
@@ -31,7 +32,6 @@ from caulk.lookahead.columns import (
 from caulk.lookahead.frames import Frame
 from caulk.lookahead.text_times import TextTimes, read_text_times
 from caulk.tables.cells import is_missing_word
-from caulk.tables.lengths import parse_length
 
 Axis = Literal["time", "duration", "number"]
 AXIS_WORDS = {"time": "dates or times", "duration": "durations", "number": "numbers"}

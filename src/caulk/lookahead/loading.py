@@ -19,15 +19,13 @@ from typing import Any, TypeVar
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.scripts import display_path, read_source
-from caulk.data.dates import AmbiguousDate
+from caulk.data.dates import AmbiguousDate, smallest_unit
 from caulk.lookahead.runner import Compute, describe_error
 from caulk.lookahead.wrapping import materialise
 from caulk.tables import Table, TableOptions, read_table
 from caulk.tables.plain import content_of
 
 T = TypeVar("T")
-
-_LIKE_A_LABEL = re.compile(r"\d{4}-\d\d$|\d{8}")
 
 
 class PipelineError(Exception):
@@ -102,7 +100,8 @@ class Tables:
         if content is None or content.kinds != {"dates"}:
             return False
         # 2024-01 and 20240131_02 are as likely to be labels to join or group on.
-        if _LIKE_A_LABEL.match(table.text(name)[content.example].strip()):
+        example = table.text(name)[content.example].strip()
+        if example[:8].isdigit() or smallest_unit(example) in ("month", "week"):
             return False
         try:
             table.instants(name, allow_missing=True)

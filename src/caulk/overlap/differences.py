@@ -18,11 +18,11 @@ import numpy as np
 from caulk.core.plaintext import plural
 from caulk.core.report import Skipped
 from caulk.data import chance
+from caulk.data.sides import SIDE_NAMES
 from caulk.overlap.normalise import Normalised
 from caulk.overlap.plan import Split
 from caulk.overlap.rounding import Rounding, find_rounding, numbers_in
 from caulk.overlap.settings import Settings, Wanted
-from caulk.tables.sides import SIDE_NAMES
 
 _SAMPLE_ROWS = 10_000
 _SAMPLE_CELLS = 300_000

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.report import Skipped
+from caulk.data.sides import SIDE_NAMES
 from caulk.overlap.settings import Wanted
 from caulk.overlap.sources import Rows, SplitReader
-from caulk.tables.sides import SIDE_NAMES
 
 _STAGES = {name: stage for stage, names in enumerate(SIDE_NAMES.values()) for name in names}
 

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from caulk.core.plaintext import plural
-from caulk.tables import as_text
+from caulk.tables import Table, as_text
 
 _PROFILED = 200
 _MANY_DIGITS = 6
+_ARROW_FLOATS = {"halffloat": "float16", "float": "float32"}
 
 
 @dataclass(frozen=True)
@@ -100,3 +101,17 @@ def _explanations(short: list[float], long: list[float]) -> Iterator[Rounding]:
             longer = sum(a != b for a, b in zip(apply(long), long, strict=True)) / (len(long) + 1)
             if (1 - longer) ** len(short) < 1e-3 or (digits >= _MANY_DIGITS and longer >= 0.5):
                 yield rounding
+
+
+def narrow_float_type(table: Table, column: str) -> str | None:
+    """`float16` or `float32`, if the column is stored as one."""
+    cells = table.stored(column)
+    if isinstance(cells, list):
+        stored = {type(cell).__name__ for cell in cells[:_PROFILED]}
+    else:
+        # narwhals may have no name for 16 bits, and each library has its own.
+        native = cells.to_native()
+        name = str(native.dtype if hasattr(native, "dtype") else native.type).lower()
+        name = name.removesuffix("[pyarrow]")
+        stored = {_ARROW_FLOATS.get(name, name)}
+    return min(stored & {"float16", "float32"}, default=None)

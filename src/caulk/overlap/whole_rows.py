@@ -12,11 +12,11 @@ from caulk.core.report import Skipped
 from caulk.overlap.differences import Chance, Sample, find_changes
 from caulk.overlap.normalise import TRUTH_VALUES
 from caulk.overlap.plan import Split
-from caulk.overlap.rounding import Rounding
+from caulk.overlap.rounding import Rounding, narrow_float_type
 from caulk.overlap.settings import Settings, Wanted
 from caulk.overlap.sources import Note, SplitReader
 from caulk.tables import Table
-from caulk.tables.plain import Content, content_of, narrow_float_type
+from caulk.tables.plain import Content, content_of
 
 _INDEX_COLUMNS = ("Unnamed: 0", "__index_level_0__")
 

@@ -13,6 +13,7 @@ from caulk.core.errors import InputError, closest
 from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Location
 from caulk.data.intervals import Array
+from caulk.data.lengths import parse_length
 from caulk.splits.arguments import needed_ids
 from caulk.splits.audit import audit, check_demands, id_doubts
 from caulk.splits.checks import Demands
@@ -21,7 +22,6 @@ from caulk.splits.rows import Rows
 from caulk.splits.sides import SIDES, side_codes
 from caulk.splits.wording import listing
 from caulk.tables import Table
-from caulk.tables.lengths import parse_length
 
 ROLES = ("split", "subject", "session", "recording", "start", "end")
 

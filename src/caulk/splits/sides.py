@@ -11,9 +11,9 @@ import numpy as np
 
 from caulk.core.errors import InputError, closest, did_you_mean
 from caulk.data.intervals import Array
+from caulk.data.sides import SIDE_NAMES
 from caulk.splits.ids import Ids
 from caulk.splits.windows import Where
-from caulk.tables.sides import SIDE_NAMES
 
 SIDES = ("train", "validation", "test")
 

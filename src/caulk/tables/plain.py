@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 Kind = Literal["numbers", "percentages", "dates", "text"]
 
 SAMPLE_CELLS = 200
-_ARROW_FLOATS = {"halffloat": "float16", "float": "float32"}
 _VERSION = re.compile(r"\d+\.\d+\.\d\d")
 
 
@@ -67,17 +66,3 @@ def to_plain_text(table: Table, column: str) -> list[str]:
     instants = to_instants(table, column, skip_bad=True)[0]
     written = map(as_text, instants.astype("M8[us]").tolist())
     return [date or text for date, text in zip(written, texts, strict=True)]
-
-
-def narrow_float_type(table: Table, column: str) -> str | None:
-    """`float16` or `float32`, if the column is stored as one."""
-    cells = table.stored(column)
-    if isinstance(cells, list):
-        stored = {type(cell).__name__ for cell in cells[:SAMPLE_CELLS]}
-    else:
-        # narwhals may have no name for 16 bits, and each library has its own.
-        native = cells.to_native()
-        name = str(native.dtype if hasattr(native, "dtype") else native.type).lower()
-        name = name.removesuffix("[pyarrow]")
-        stored = {_ARROW_FLOATS.get(name, name)}
-    return min(stored & {"float16", "float32"}, default=None)
