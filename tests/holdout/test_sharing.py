@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.holdout.test_plugin import run_pytest
+from tests.holdout.test_plugin import CONFTEST, run_pytest
 
 COMMON = """
 import numpy as np
@@ -39,13 +39,33 @@ def fitted_first():
 def marked_later():
     return taint(data(2)[0][60:])
 
-def test_clean_unmarked(trained, chosen, fitted_first, marked_later):
+@pytest.fixture(scope="session")
+def to_ship():
+    return Ridge().fit(*data(2))
+
+@pytest.fixture(scope="session")
+def between(marked_later):
+    pass
+
+@pytest.fixture(scope="session")
+def built_on_the_split(between):
+    Ridge().fit(*data(2))
+
+def test_clean_unmarked(trained, chosen, fitted_first, marked_later, to_ship, built_on_the_split):
     assert trained[0].n_features_in_ == 4
 
 @leakfree
 @pytest.mark.parametrize("turn", [1, 2])
 def test_shared_model(trained, turn):
     report("mean", trained[0].predict(trained[1]).mean())
+
+@leakfree
+def test_clean_beside_a_model_that_another_split_would_accuse(to_ship):
+    to_ship.predict(taint(data(3)[0]))
+
+@leakfree
+def test_leaks_rows_of_a_fixture_further_down(built_on_the_split):
+    pass
 
 @leakfree
 def test_leaks_by_a_choice(chosen):
@@ -80,7 +100,7 @@ def check(results, output, count):
 def test_a_leak_in_a_shared_fixture_fails_each_marked_test_that_uses_it(options, tmp_path):
     files = {"common.py": COMMON, "test_it.py": START + FIXTURES, "backwards.py": REVERSED}
     output, results = run_pytest(tmp_path, files, *options)
-    check(results, output, 10)
+    check(results, output, 12)
 
 
 @pytest.mark.parametrize("options", [[], ["--caulk"]], ids=str)
@@ -104,3 +124,11 @@ def test_a_leak_at_import_fails_the_marked_tests_that_share_it(options, tmp_path
     output, results = run_pytest(tmp_path, files, *options)
     check(results, output, 5)
     assert results["test_leaks_before_it"][1]["findings"][0]["locations"][0]["file"] == "scaled.py"
+
+
+def test_a_leak_in_a_conftest_file_fails_the_marked_tests(tmp_path):
+    leak = "held = taint(data(0)[0][60:])\nRidge().fit(*data(0))\n"
+    tests = START + "@leakfree\ndef test_leaks(): pass\ndef test_clean_unmarked(): pass"
+    files = {"common.py": COMMON, "conftest.py": CONFTEST + START + leak, "test_it.py": tests}
+    output, results = run_pytest(tmp_path, files)
+    check(results, output, 2)

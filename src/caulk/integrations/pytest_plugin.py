@@ -17,7 +17,7 @@ from caulk.core import declared
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Generator
+    from collections.abc import Generator, Sequence
     from typing import Any
 
 _MARKER = "leakfree"
@@ -74,7 +74,7 @@ class _Owners:
 
     def __init__(self, config: pytest.Config) -> None:
         self._outer = declared.owner, declared.is_shared, declared.in_reach, declared.on_import
-        self._test: object = None
+        self._module: object = None
         self._fixtures: dict[Any, object] = {}
         self._guards: dict[object, Any] = {}
         self._open: Any = None
@@ -125,20 +125,37 @@ class _Owners:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> None:
-        declared.owner = self._test = object()
-        names = getattr(item, "fixturenames", ())
-        shared = (owner for fixture, owner in self._fixtures.items() if fixture.argname in names)
-        declared.in_reach = {self._test, None, item.path, *shared}
+        declared.owner, self._module = object(), item.path
+        declared.in_reach = {declared.owner, None, item.path}
+        declared.in_reach |= self._owners_of(getattr(item, "fixturenames", ()))
+
+    def _owners_of(self, names: Sequence[str]) -> set[object]:
+        return {owner for fixture, owner in self._fixtures.items() if fixture.argname in names}
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-        outer, was_shared = declared.owner, declared.is_shared
-        if fixturedef.scope != "function":
-            owner = self._fixtures[fixturedef] = object()
-            declared.in_reach = {owner, *(declared.in_reach or ())}
-            self._hand_to(owner, is_shared=True)
+        if fixturedef.scope == "function":
+            yield
+            return
+        outer, was_shared, reach = declared.owner, declared.is_shared, declared.in_reach or set()
+        owner = self._fixtures[fixturedef] = object()
+        # What else the test that happens to come first has marked is nothing to this fixture.
+        declared.in_reach = {owner, None} | self._owners_of(self._needs(fixturedef))
+        file = getattr(fixturedef.func, "__globals__", {}).get("__file__")
+        if fixturedef.scope in ("class", "module") or file == str(self._module):
+            declared.in_reach.add(self._module)
+        self._hand_to(owner, is_shared=True)
         yield
+        declared.in_reach |= reach
         self._hand_to(outer, is_shared=was_shared)
+
+    def _needs(self, fixturedef: Any) -> list[str]:
+        """The names of the fixtures that it builds on, at any remove."""
+        names = list(fixturedef.argnames)
+        for name in names:
+            below = (n for each in self._fixtures if each.argname == name for n in each.argnames)
+            names += set(below).difference(names)
+        return names
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         # The next parameter's instance is set up within a test that had this one in reach.
