@@ -2,7 +2,7 @@
 
     apt-get install dict-gcide dict-wn dict-foldoc dict-jargon linux-doc-6.1 python3.11-doc perl-doc
     pip install -r benchmarks/requirements.txt
-    python benchmarks/overlap.py [--only exact near memory long] [--keep FOLDER]
+    python benchmarks/overlap.py [--only exact near memory long rows] [--keep FOLDER]
 
 Each contender is a process of its own that reads the same two CSV files, on one thread. Times are
 CPU seconds of the whole process, the least of `--repeat` runs.
@@ -143,6 +143,22 @@ def caulk(repeat, train, test, figure, *options, **variables):
     return report["figures"]["pairs"][0][figure], *usage
 
 
+def census(repeat, folder, rows):
+    """Whole rows of a few common words and three numbers, which all look alike as text."""
+    chance = random.Random(0)
+    words = ["Private", "Self-emp", "Government", "Never-married", "United-States", "Bachelors"]
+    files = folder / "census-train.csv", folder / "census-test.csv"
+    for path, count in zip(files, (rows * 4 // 5, rows // 5), strict=True):
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow([*"abcdefgh", "age", "hours", "weight"])
+            for _ in range(count):
+                numbers = [chance.randrange(*it) for it in ((18, 80), (20, 60), (10**4, 10**6))]
+                writer.writerow([*chance.choices(words, (60, 20, 10, 5, 3, 2), k=8), *numbers])
+    report, *usage = measure(repeat, "-m", "caulk", "overlap", *files, "--report", "-")
+    return report["figures"]["pairs"][0]["near"], *usage
+
+
 def show(name, run):
     found, cpu, wall, memory = run
     print(f"{name:38} {found:7,} test rows {cpu:7.2f} s CPU {wall:7.2f} s wall {memory:6.0f} MB")
@@ -150,7 +166,7 @@ def show(name, run):
 
 
 def main():
-    parts = ("exact", "near", "memory", "long", "python")
+    parts = ("exact", "near", "memory", "long", "python", "rows")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--keep", type=Path, help="keep the generated files in this folder")
@@ -160,15 +176,17 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         files = folder / "train.csv", folder / "test.csv"
-        if not files[0].exists():
+        if not files[0].exists() and arguments.only != ["rows"]:
             # A child's peak memory starts from its parent's, so the parent must stay small.
             subprocess.run([sys.executable, __file__, "make", folder], check=True)
         if "exact" in arguments.only:
-            ours = show("exact, caulk", caulk(repeat, *files, "exact", "--no-near"))
+            ours = show(
+                "exact, caulk", caulk(repeat, *files, "exact", "--no-near", "--no-contained")
+            )
             peer = show("exact, DuckDB", measure(repeat, __file__, "duckdb", *files))
             print(f"  {peer[1] / ours[1]:.1f}x")
         if "near" in arguments.only:
-            ours = show("near, caulk", caulk(repeat, *files, "near"))
+            ours = show("near, caulk", caulk(repeat, *files, "near", "--no-contained"))
             peer = show("near, rensa with verification", measure(repeat, __file__, "rensa", *files))
             print(f"  {peer[1] / ours[1]:.1f}x")
         if "memory" in arguments.only:
@@ -180,8 +198,12 @@ def main():
             for size in (1_000, 10_000, 100_000):
                 documents = folder / f"train-{size}.csv", folder / f"test-{size}.csv"
                 show(f"near, documents of {size:,}", caulk(1, *documents, "near"))
-            contained = caulk(1, documents[0], files[1], "contained", "--contained", "--no-near")
+            contained = caulk(1, documents[0], files[1], "contained", "--no-near")
             show("sentences contained in those", contained)
+        if "rows" in arguments.only:
+            sizes = 50_000, 500_000
+            small, large = (show(f"{n:,} census rows", census(repeat, folder, n)) for n in sizes)
+            print(f"  {large[1] / small[1]:.1f}x the time for 10x the rows")
         if "python" in arguments.only:
             show("near, the Python kernel", caulk(1, *files, "near", CAULK_KERNEL="python"))
 

@@ -185,7 +185,7 @@ def test_one_feature_from_elsewhere_is_incomplete(check, sales):
 def test_a_feature_of_the_calendar_alone_still_passes(sales):
     def daily(s):
         totals = s["a"].set_index("ts").select_dtypes("float").resample("D").sum().shift(1)
-        return totals.assign(season=np.sin(totals.index.dayofyear / 58))
+        return totals.assign(season=np.sin(totals.index.day_of_year / 58))
 
     report = lookahead.check(daily, {"a": sales}, {"a": "ts"}, row_time="index")
     assert report.status == "pass"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from caulk.overlap import check_overlap, differences
+from caulk.overlap import check_overlap, sample
 
 
 def people(rows, seed=0):
@@ -88,7 +88,7 @@ def test_several_such_columns_and_any_share_of_copies(folder, rows, copied):
 
 
 def test_copies_far_into_a_large_split_are_found(folder, monkeypatch):
-    monkeypatch.setattr(differences, "_SAMPLE_ROWS", 500)
+    monkeypatch.setattr(sample, "_SAMPLE_ROWS", 500)
     train = people(3000)
     report = compare(
         train.assign(n=count), pd.concat([people(600, 1), train[-40:]]).assign(n=count)
@@ -123,6 +123,21 @@ def test_a_later_period_of_the_same_shops_is_no_copy(folder):
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40)})
     rows = days.merge(people(30), how="cross")
     assert compare(rows[:900], rows[900:]).findings == []
+
+
+def test_orders_that_customers_repeat_later_are_no_copies(folder):
+    random = np.random.default_rng(0)
+    usual = measurements(3000).assign(item=[f"A box of item number {n}" for n in range(3000)])
+    orders = usual.iloc[random.integers(0, 3000, 1500)]
+    orders = orders.assign(at=pd.date_range("2024-01-01", periods=1500, freq="h"))
+    assert compare(orders[:1200], orders[1200:]).errors == []
+
+
+def test_one_equal_reading_at_a_new_site_is_named_but_no_error(folder):
+    train, test = measurements(400), pd.concat([measurements(300, 1), measurements(1)])
+    report = compare(train.assign(site="Leeds"), test.assign(site="York"))
+    assert report.status == "pass"
+    assert "apart from 'site', 1 of 301 rows" in report.skipped[0].reason
 
 
 def test_a_new_sentence_is_a_new_row(folder):

@@ -108,10 +108,12 @@ def expected_matches(rates: Rates, rows: int, others: int) -> float:
     return rows * float(np.mean(-np.expm1(misses)))
 
 
-def dependence(rates: Rates, sides: Iterable[NDArray[Any]]) -> float:
+def dependence(rates: Rates, sides: Iterable[NDArray[Any]], unbounded: bool = False) -> float:
     """How many times more often rows repeat within a side than independent columns would.
 
     Each of `sides` has, for each distinct row of one side, the number of times that it occurs.
+    Repeats of very rich rows, such as sentences, are copies themselves, and count in full only if
+    `unbounded`.
     """
     seen, expected = 0, 0.0
     for counts in sides:
@@ -120,8 +122,8 @@ def dependence(rates: Rates, sides: Iterable[NDArray[Any]]) -> float:
         expected += expected_matches(rates, rows, max(rows - 1, 0))
     if not seen:
         return max(1 / (expected + 1 / _USUAL_DEPENDENCE), 1.0)
-    # Repeats that are rarer still, as of whole sentences, are copies themselves.
-    return max(seen / max(expected, seen / _MOST_DEPENDENCE), 1.0)
+    factor = max(seen / max(expected, 1e-250), 1.0)
+    return factor if unbounded else min(factor, _MOST_DEPENDENCE)
 
 
 def weigh(count: int, rows: int, expected: float, dependence: float = _USUAL_DEPENDENCE) -> Weight:

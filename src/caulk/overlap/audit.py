@@ -11,12 +11,12 @@ from typing import Any
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.report import Skipped
 from caulk.overlap import matchfile
-from caulk.overlap.differences import Chance
 from caulk.overlap.findings import Comparison
 from caulk.overlap.local import Job, run_locally, usable_cores
 from caulk.overlap.matchfile import Side, Write
 from caulk.overlap.plan import Split, splits_within
 from caulk.overlap.report import OverlapReport
+from caulk.overlap.sample import Chance
 from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD, Settings, Wanted
 from caulk.overlap.sources import Note, Rows, SplitReader
 from caulk.overlap.target import Target

@@ -14,9 +14,9 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Location, Severity
 from caulk.core.strict_json import EVIDENCE_CAP, capped
 from caulk.data.chance import UNIQUE_TEXT, explains, weigh
-from caulk.overlap.differences import Chance
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import Match, MatchedRow, PairFigures
+from caulk.overlap.sample import Chance
 from caulk.overlap.settings import Wanted
 from caulk.overlap.tally import BINS, Tally, Witness, witness
 from caulk.overlap.target import KINDS, NO_LABEL, Target, text_width

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
 from caulk.core.report import Skipped
-from caulk.overlap.differences import Chance, Sample, find_changes
+from caulk.overlap.differences import find_changes
 from caulk.overlap.normalise import TRUTH_VALUES
 from caulk.overlap.plan import Split
 from caulk.overlap.rounding import Rounding, narrow_float_type
+from caulk.overlap.sample import Chance, Sample
 from caulk.overlap.settings import Settings, Wanted
 from caulk.overlap.sources import Note, SplitReader
 from caulk.tables import Table
