@@ -14,9 +14,9 @@ import numpy as np
 
 from caulk.core.plaintext import plural
 from caulk.core.report import Skipped
+from caulk.data.sides import SIDE_NAMES
 from caulk.overlap.rounding import find_rounding, numbers_in
 from caulk.overlap.sample import Chance, Changes, Sample
-from caulk.data.sides import SIDE_NAMES
 
 _NUMBERED = re.compile(r"(\D*)(\d{1,18})")
 _ID_NAME = re.compile(r"(?i:(^|[_ .])(id|idx|index|uuid))$|[a-z]I[dD]$")
