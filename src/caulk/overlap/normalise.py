@@ -6,7 +6,7 @@ import decimal
 import itertools
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from caulk.overlap.kernel import load_kernel
 from caulk.overlap.settings import Settings
@@ -53,14 +53,8 @@ class Normalised:
                 for text, row in zip(self.texts, rows, strict=True)
             ]
 
-    def with_symbols(self, rows: Iterable[int] | None = None) -> Normalised:
-        """These rows, or all of them, with their symbols."""
-        if rows is None and not self.lacks_symbols:
-            return self
-        columns = self._written
-        if rows is not None:
-            picks = list(rows)
-            columns = [[cells[at] for at in picks] for cells in columns]
+    def with_symbols(self, rows: Sequence[int]) -> Normalised:
+        columns = [[cells[at] for at in rows] for cells in self._written]
         return Normalised(columns, self._settings, symbols=True)
 
 

@@ -27,6 +27,7 @@ NO_LABEL = -1
 
 _HIT = np.dtype([("row", "=u4"), ("key", "=u4"), ("similarity", "=f8")])
 _HITS_AT_ONCE = 1 << 16
+_BEFORE_SYMBOLS = "\x1e"
 # Thai, Lao, Tibetan, Myanmar and Khmer put no space between words.
 _UNSPACED = ((0x0E00, 0x109F), (0x1780, 0x17FF))
 
@@ -53,12 +54,17 @@ class Target:
         self.starts = np.cumsum([0, *map(len, batches)])
         done = [Normalised(batch.cells, settings) for batch in batches]
         self.discarded = sum(it.discarded for it in done)
-        self._wordings = {key for it in done if it.lacks_symbols for key in it.keys} - {""}
-        keys = [key for it in done for key in it.with_symbols().keys]
+        keys = list(itertools.chain.from_iterable(it.keys for it in done))
+        self._wordings = Counter(filter(None, keys) if done[0].lacks_symbols else ())
+        """Rows for each key without symbols. Only rows that share one have them in their key."""
+        for start, it in zip(self.starts.tolist(), done, strict=False):
+            alike = [at for at, key in enumerate(it.keys) if self._wordings.get(key, 0) > 1]
+            for at, key in zip(alike, it.with_symbols(alike).keys, strict=True):
+                keys[start + at] += _BEFORE_SYMBOLS + key
         texts = dict(zip(keys, itertools.chain.from_iterable(it.texts for it in done), strict=True))
         texts.pop("", None)
         self.texts = list(texts.values())
-        self._in_full = list(texts)
+        self._in_full: dict[int, Normalised] = {}
         self.keys = dict(zip(texts, itertools.count()))
         self.row_keys = self._look_up(keys)
         """Each row's key, or -1 if its text is empty."""
@@ -124,7 +130,7 @@ class Target:
     def _near(self) -> Any:
         if self.settings.is_table:
             # A cell that holds the separator itself makes its row seem longer.
-            cells = list(zip(*map(cells_of, self._in_full), strict=False))
+            cells = list(zip(*map(cells_of, self.keys), strict=False))
             return CellIndex(cells, self.settings.spare_columns)
         template = self.template if self.settings.discount_template else None
         ignored = "".join(template.grams) if template else ""
@@ -172,7 +178,11 @@ class Target:
             is_known = map(self._wordings.__contains__, done.keys)
             alike = list(itertools.compress(itertools.count(), is_known))
             exact = np.full(len(done.keys), -1)
-            exact[alike] = self._look_up(done.with_symbols(alike).keys)
+            for at, full in zip(alike, done.with_symbols(alike).keys, strict=True):
+                key = self.keys.get(done.keys[at], -1)
+                if key < 0 or self._with_symbols(key).keys[0] != full:
+                    key = self.keys.get(done.keys[at] + _BEFORE_SYMBOLS + full, -1)
+                exact[at] = key
         else:
             exact = self._look_up(done.keys)
         rows = np.flatnonzero(exact >= 0)
@@ -193,8 +203,10 @@ class Target:
             # Texts with the same words are as similar as their symbols make them.
             same = np.flatnonzero(similarities == 1) if done.lacks_symbols else np.arange(0)
             same = same[[done.texts[hits.rows[at]] == self.texts[hits.keys[at]] for at in same]]
-            for at, text in zip(same, done.with_symbols(hits.rows[same]).texts, strict=True):
-                if text != (ours := self._full_text(hits.keys[at])):
+            for at, text in zip(
+                same, done.with_symbols(hits.rows[same].tolist()).texts, strict=True
+            ):
+                if text != (ours := self._with_symbols(hits.keys[at]).texts[0]):
                     similarities[at] = jaccard(grams(text), grams(ours))
             yield Hits("near", hits.rows, hits.keys, similarities).where(
                 similarities >= self.settings.near
@@ -206,13 +218,17 @@ class Target:
             rows = np.unique(hits.rows).tolist()
             documents = dict(zip(rows, done.with_symbols(rows).texts, strict=True))
             pairs = zip(hits.rows.tolist(), keys.tolist(), strict=True)
-            whole = [_stands_in(self._full_text(key), documents[row]) for row, key in pairs]
+            whole = [
+                _stands_in(self._with_symbols(key).texts[0], documents[row]) for row, key in pairs
+            ]
             yield Hits("contained", hits.rows, keys, hits.similarities).where(whole)
 
-    def _full_text(self, key: int) -> str:
-        if not self._wordings:
-            return self.texts[key]
-        return " ".join(filter(None, cells_of(self._in_full[key])))
+    def _with_symbols(self, key: int) -> Normalised:
+        if key not in self._in_full:
+            batch, at = self.locate(self._by_key[self._key_starts[key]])
+            cells = [[column[at]] for column in batch.cells]
+            self._in_full[key] = Normalised(cells, self.settings, symbols=True)
+        return self._in_full[key]
 
 
 def _search(kind: str, find: Any, texts: list[str]) -> Iterator[Hits]:
