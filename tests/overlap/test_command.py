@@ -199,6 +199,19 @@ def test_only_the_narrow_column_is_rounded_and_only_its_numbers():
     assert [it["test"]["row"] for it in matches] == [1]
 
 
+@pytest.mark.parametrize("lead", ["Question: ", "Question:\n", "**Q**\t"])
+def test_a_question_inside_a_chat_is_found_by_default(run, folder, lead):
+    question = "A robe takes 2 bolts of blue fiber and half that much white. How many in all?"
+    chat = {
+        "messages": [{"role": "user", "content": lead + question + " Think first, and be brief."}]
+    }
+    (folder / "chat.jsonl").write_text(json.dumps(chat) + "\n")
+    arguments = "chat.jsonl t.csv --text q --train-text messages"
+    code, figures, _ = run(arguments, t=f"q\n{question}\n")
+    assert (code, figures["pairs"][0]["contained"]) == (1, 1)
+    assert run(f"{arguments} --no-contained")[1]["pairs"][0]["contained"] is None
+
+
 def test_the_word_na_alone_in_a_row_is_a_text(run):
     assert counts(run("a.csv b.csv", a="t\nNA\n", b="t\nNA\nnull\n")[1]) == [("a.csv", "b.csv", 1)]
 
@@ -255,6 +268,12 @@ def test_a_threshold_on_the_command_line_outranks_the_configuration(run, folder)
     (folder / "pyproject.toml").write_text("[tool.caulk.overlap]\nno-near = true\ntext = ['t']\n")
     assert run("good.csv good.csv", good=GOOD)[1]["settings"]["near"] is None
     assert run("good.csv good.csv --near 0.9")[1]["settings"]["near"] == 0.9
+
+
+def test_the_configuration_can_turn_containment_off(run, folder):
+    (folder / "pyproject.toml").write_text("[tool.caulk.overlap]\ncontained = false\n")
+    assert run("a.csv a.csv --text t", a=GOOD)[1]["settings"]["min_contained"] is None
+    assert run("a.csv a.csv --text t --contained")[1]["settings"]["min_contained"] == 20
 
 
 def test_memory_does_not_grow_with_the_training_side(folder, monkeypatch):

@@ -209,7 +209,7 @@ def test_text_that_looks_missing_is_an_id_with_a_warning():
 @pytest.mark.parametrize(
     "given",
     [
-        {"subject": ["1", "01"]},
+        {"subject": ["1", "01"], "paradigm": "cross-subject"},
         {"groups": {"site": ["1", "01"]}},
         {"subject": ["a", "a"], "session": ["1", "01"], "paradigm": "cross-session"},
         {"recording": ["1", "01"], "sample_range": [(0, 10), (5, 15)]},

@@ -162,3 +162,10 @@ def test_clock_joins_ids_stored_as_numbers_and_lists_the_unmatched(caulk):
     assert (code, report["findings"][0]["evidence"]["runs"]) == (3, ["3"])
     assert caulk("clock", manifest + "1,test\n", "times.json")[0] == 1
     assert caulk("clock", manifest, "times.json", "--report", "times.json")[0] == 2
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("1", "1.0"), ("01", "1"), ("S01", "S01 ")])
+def test_subjects_that_differ_only_in_spelling_are_no_pass(caulk, ours, theirs):
+    content = f"split,subject\ntrain,{ours}\ntest,{theirs}\n"
+    code, report, _ = caulk("split", content, "--paradigm", "cross-subject")
+    assert (code, report["findings"][0]["rule"]) == (3, "look-alike-ids")

@@ -166,7 +166,8 @@ class Pair:
 
     def _report_groups(self, ids: Ids, shared: Array, severity: Severity) -> None:
         self.outcome.checked.append("shared-group")
-        self._spellings("shared-group", ids)
+        if severity == "error":
+            self._spellings("shared-group", ids)
         if not (count := int(shared.sum())):
             return
         rows = _members(self.late.rows, ids.codes, shared)
