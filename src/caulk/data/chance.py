@@ -49,15 +49,15 @@ def sample_of(rows: int) -> NDArray[np.intp]:
 
 def columns_in(table: Any, rows: slice = slice(None)) -> list[Any]:
     """The columns of some rows of any container. Very many columns come in blocks."""
-    if hasattr(table, "tocsr") and table.ndim == 2:
-        blocks = [table.tocsr()[rows].tocsc()]
+    if hasattr(table, "tocsr"):
+        blocks = [table.reshape(table.shape[0], -1).tocsr()[rows].tocsc()]
     elif hasattr(table, "iloc") and table.ndim == 2:
         return [table.iloc[rows, at] for at in range(table.shape[1])]
     elif hasattr(table, "get_columns"):
         return list(table[rows].get_columns())
     else:
         parts = [part[rows] for part in columns_of(table)]
-        blocks = [part.reshape(len(part), -1) for part in parts]
+        blocks = [part.reshape(len(part), math.prod(part.shape[1:])) for part in parts]
     columns = []
     for block in blocks:
         step = block.shape[1] // _MOST_COLUMNS + 1
