@@ -7,7 +7,7 @@ import pytest
 grimp = pytest.importorskip("grimp")
 
 # Folders that still hold a circle. Remove an entry with its last circle, and add none.
-CIRCLES_LEFT = {"flow", "lineage", "tables"}
+CIRCLES_LEFT = {"flow", "lineage"}
 
 
 def folder(module):

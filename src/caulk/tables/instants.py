@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import zoneinfo
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from caulk.data import dates
 from caulk.tables.cells import is_missing_word
-
-if TYPE_CHECKING:
-    from caulk.tables.table import Table
+from caulk.tables.columns import Cells
 
 _HINTS = {
     dates.BadDate: "write it as 2024-03-31 or 2024-03-31 14:30:00+02:00, or set --date-order",
@@ -21,7 +19,7 @@ _HINTS = {
 }
 
 
-def to_instants(table: Table, column: str, *, skip_bad: bool = False) -> tuple[NDArray[Any], bool]:
+def to_instants(table: Cells, column: str, *, skip_bad: bool = False) -> tuple[NDArray[Any], bool]:
     """The column as datetime64, and whether it had offsets or a zone and is now in UTC."""
     cells, options = table.stored(column), table.options
     zone = zoneinfo.ZoneInfo(options.timezone) if options.timezone else None

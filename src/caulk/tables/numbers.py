@@ -5,21 +5,19 @@ from __future__ import annotations
 import decimal
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from caulk.data.numbers import is_number, parse, shown_mark, tidy, undressed, with_point
 from caulk.tables.cells import as_text, is_missing_word
-
-if TYPE_CHECKING:
-    from caulk.tables.table import Table
+from caulk.tables.columns import Cells
 
 _IN_NO_NUMBER = re.compile("[a-df-zA-DF-Z]")
 
 
-def to_numbers(table: Table, column: str) -> NDArray[Any]:
+def to_numbers(table: Cells, column: str) -> NDArray[Any]:
     cells = table.stored(column)
     if not isinstance(cells, list) and cells.dtype.is_numeric():
         if cells.dtype.is_integer() and not cells.null_count():
@@ -50,7 +48,7 @@ def to_numbers(table: Table, column: str) -> NDArray[Any]:
     return np.array(numbers, dtype=np.float64)
 
 
-def _plain(table: Table, texts: list[str]) -> NDArray[Any] | None:
+def _plain(table: Cells, texts: list[str]) -> NDArray[Any] | None:
     """The quick way, for a column of numbers as Python writes them."""
     joined = "".join(texts)
     if "_" in joined or "," in joined:
@@ -67,7 +65,7 @@ def _plain(table: Table, texts: list[str]) -> NDArray[Any] | None:
         return None
 
 
-def _mark_of_neighbours(table: Table, column: str, rows: int) -> str | None:
+def _mark_of_neighbours(table: Cells, column: str, rows: int) -> str | None:
     """The decimal mark that the first `rows` of the other columns of numbers agree on."""
     shown = {
         shown_mark(cells)
@@ -81,7 +79,7 @@ def _has_mark(text: str) -> bool:
     return ("," in text or "." in text) and is_number(text)
 
 
-def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
+def _decimal_mark(table: Cells, column: str, texts: list[str]) -> str:
     if mark := table.options.decimal or shown_mark(texts):
         return mark
     doubtful = list(filter(_has_mark, texts))
@@ -101,7 +99,7 @@ def _decimal_mark(table: Table, column: str, texts: list[str]) -> str:
     )
 
 
-def plain_numbers(table: Table, column: str) -> dict[str, str]:
+def plain_numbers(table: Cells, column: str) -> dict[str, str]:
     """The column's text cells that are numbers, each with a decimal point and nothing else."""
     written = dict.fromkeys(it for it in table.values(column) if type(it) is str and len(it) < 40)
     numbers = {

@@ -6,16 +6,14 @@ import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from caulk.data.dates import is_date
 from caulk.data.numbers import is_number, undressed
 from caulk.tables.cells import as_text, is_missing_word
+from caulk.tables.columns import Cells
 from caulk.tables.instants import to_instants
 from caulk.tables.numbers import plain_numbers
-
-if TYPE_CHECKING:
-    from caulk.tables.table import Table
 
 Kind = Literal["numbers", "percentages", "dates", "text"]
 
@@ -33,7 +31,7 @@ class Content:
     kinds: frozenset[Kind]
 
 
-def content_of(table: Table, column: str) -> Content | None:
+def content_of(table: Cells, column: str) -> Content | None:
     """`None` if the column has no value at all."""
     cells = enumerate(as_text(value).strip() for value in table.values(column))
     present = ((at, text) for at, text in cells if not is_missing_word(text))
@@ -45,7 +43,7 @@ def content_of(table: Table, column: str) -> Content | None:
     return Content(usual, next(at for at in kinds if kinds[at] == usual), frozenset(counts))
 
 
-def _kind(table: Table, text: str) -> Kind:
+def _kind(table: Cells, text: str) -> Kind:
     number, is_percentage = undressed(text)
     if is_number(number):
         return "percentages" if is_percentage else "numbers"
@@ -53,7 +51,7 @@ def _kind(table: Table, text: str) -> Kind:
     return "dates" if is_date(text) and not could_be_version else "text"
 
 
-def to_plain_text(table: Table, column: str) -> list[str]:
+def to_plain_text(table: Cells, column: str) -> list[str]:
     texts = table.text(column)
     cells = table.stored(column)
     if not isinstance(cells, list) and cells.dtype.is_numeric():

@@ -8,10 +8,11 @@ from itertools import chain
 from typing import Any, Self
 
 from caulk.core.errors import InputError
+from caulk.tables.columns import Columns
 from caulk.tables.header import is_blank, is_data, name_columns, numbered
 from caulk.tables.options import TableOptions
 from caulk.tables.rawfile import RawFile
-from caulk.tables.table import Columns, Table
+from caulk.tables.table import Table
 
 BATCH_ROWS = 16_384
 Batch = tuple[Mapping[str, Any], Sequence[int]]

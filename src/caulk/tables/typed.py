@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import re
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +13,9 @@ from numpy.typing import NDArray
 from caulk.core.errors import InputError, did_you_mean, require
 from caulk.data.numbers import is_number
 from caulk.tables.cells import as_text, is_missing_word
+from caulk.tables.columns import Cells
 from caulk.tables.instants import to_instants
 from caulk.tables.numbers import to_numbers
-
-if TYPE_CHECKING:
-    from caulk.tables.table import Table
 
 _LIBRARIES = ("pandas", "polars", "pyarrow")
 _DURATION = re.compile(r"(?:(\d+) days?,? )?(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)")
@@ -27,7 +25,7 @@ _PLAIN = re.compile(r"[\w.+-]+", re.ASCII)
 _BOOLEANS = {"true": True, "false": False}
 
 
-def to_times(table: Table, column: str) -> tuple[NDArray[Any], bool]:
+def to_times(table: Cells, column: str) -> tuple[NDArray[Any], bool]:
     """Numbers or instants, as the first value suggests, and whether they are in UTC."""
     cells = table.stored(column)
     if not isinstance(cells, list):
@@ -51,7 +49,7 @@ def to_times(table: Table, column: str) -> tuple[NDArray[Any], bool]:
     return to_numbers(table, column), False
 
 
-def _seconds(table: Table, column: str) -> NDArray[Any]:
+def _seconds(table: Cells, column: str) -> NDArray[Any]:
     seconds = np.full(len(table), np.nan)
     for position, text in enumerate(table.text(column, strip=True)):
         if match := _DURATION.fullmatch(text):
@@ -62,7 +60,7 @@ def _seconds(table: Table, column: str) -> NDArray[Any]:
     return seconds
 
 
-def to_frame(table: Table, library: str, times: Collection[str], text: Collection[str]) -> Any:
+def to_frame(table: Cells, library: str, times: Collection[str], text: Collection[str]) -> Any:
     import narwhals as nw
 
     if library not in _LIBRARIES:
@@ -104,7 +102,7 @@ def _converted(series: Any, library: str, module: Any) -> Any:
     return series.to_polars() if library == "polars" else module.chunked_array([series.to_arrow()])
 
 
-def _inferred(table: Table, column: str) -> tuple[Any, bool]:
+def _inferred(table: Cells, column: str) -> tuple[Any, bool]:
     values = table.values(column)
     if any(isinstance(value, list | dict) for value in values):
         return values, False
