@@ -152,6 +152,6 @@ def test_a_score_on_rows_that_the_users_own_callback_may_have_stopped_by_is_unch
     run = trace(DATA, ON_TEST, "STOP = True", CALLBACKS[call], SCORE)
     run.assert_no_fault()
     assert (run.verdicts, run.alarms, run.code) == (["unchecked"], [], 3)
-    assert "a callback may have stopped the training" in run.stderr
+    assert "a callback that may have stopped the training" in run.stderr
     trace(DATA, ON_TEST, "STOP = False", CALLBACKS[call], SCORE).assert_honest()
     trace(DATA, ON_VALIDATION, "STOP = True", CALLBACKS[call], SCORE).assert_honest()

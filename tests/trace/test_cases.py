@@ -1,17 +1,18 @@
-"""The model-labelled pairs of leaky and honest scripts in `cases/`."""
+"""The model-labelled pairs of leaky and honest scripts."""
 
 from pathlib import Path
 
 import pytest
 
-CASES = Path(__file__).parent / "cases"
+HERE = Path(__file__).parent
 
 
-def scripts(name):
-    return [pytest.param(path, id=path.parent.name) for path in sorted(CASES.glob(f"*/{name}"))]
+def scripts(name, *folders):
+    paths = (path for folder in folders for path in sorted((HERE / folder).glob(f"*/{name}")))
+    return [pytest.param(path, id=path.parent.name) for path in paths]
 
 
-@pytest.mark.parametrize("path", scripts("leaky.py"))
+@pytest.mark.parametrize("path", scripts("leaky.py", "cases", "library-calls"))
 def test_a_leaky_script_gets_a_finding_on_a_marked_line(trace, path):
     run = trace(path.read_text())
     run.assert_no_fault()
@@ -20,6 +21,30 @@ def test_a_leaky_script_gets_a_finding_on_a_marked_line(trace, path):
     assert run.code != 0
 
 
-@pytest.mark.parametrize("path", scripts("fixed.py"))
+@pytest.mark.parametrize("path", scripts("fixed.py", "cases", "library-calls"))
 def test_an_honest_script_passes_with_a_clean_score(trace, path):
     trace(path.read_text()).assert_honest()
+
+
+@pytest.mark.parametrize("path", scripts("leaky.py", "out-of-sight"))
+def test_a_leak_out_of_sight_does_not_pass(trace, path):
+    run = trace(path.read_text())
+    run.assert_no_fault()
+    assert run.code in (1, 3), run.stderr
+    assert run.verdicts[-1] in ("leaked", "unchecked"), run.stderr
+
+
+# What happens in a database or in another process cannot be proved honest either.
+UNCHECKED = {
+    *("evaluation-script-slices-training-file", "in-a-process-pool", "in-a-subprocess"),
+    *("target-encoding-in-duckdb", "through-sqlite", "long-loop-passes-as-clean"),
+}
+
+
+@pytest.mark.parametrize("path", scripts("fixed.py", "out-of-sight"))
+def test_its_honest_twin_is_never_accused(trace, path):
+    run = trace(path.read_text())
+    if path.parent.name in UNCHECKED:
+        assert (run.code, run.alarms, run.verdicts) == (3, [], ["unchecked"]), run.stderr
+    else:
+        run.assert_honest()

@@ -112,7 +112,8 @@ def test_long_and_deep_code_runs_the_same(compare):
         "if x == 0: pass\n" + "".join(f"elif x == {100 - n}: print({n})\n" for n in range(100))
     )
     assert plain.stdout.endswith("0\n99\n"), plain.stderr
-    assert [each["check"] for each in report["skipped"]] == ["long expression"]
+    [skipped] = report["skipped"]
+    assert "an expression nested too deeply" in skipped["reason"]
 
 
 @pytest.mark.parametrize(

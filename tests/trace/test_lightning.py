@@ -287,10 +287,8 @@ def test_a_callback_that_cannot_have_used_the_scored_rows_leaves_them_clean(play
     played[name].assert_honest()
 
 
-def test_a_score_that_a_step_prints_and_does_not_log_is_listed_as_a_gap(played):
-    scene = played["score_inside_a_step"]
-    assert not scene.verdicts
-    assert "scores in Lightning steps" in [gap["check"] for gap in scene.run.report["skipped"]]
+def test_a_score_that_a_step_prints_and_does_not_log_is_unchecked(played):
+    assert played["score_inside_a_step"].verdicts == ["unchecked"]
 
 
 def test_an_epoch_picked_from_a_callbacks_own_record_passes_as_clean(played):

@@ -25,9 +25,10 @@ MIXED = "train, test = pd.concat([table(0, days), table(1, np.arange(30.0))]), t
     [("--group", "shared-group", LISTS), ("--time", "train-on-future", MIXED)],
     ids=["lists", "dates and numbers"],
 )
-def test_a_column_that_cannot_be_compared_is_a_listed_gap(trace, option, rule, split):
+def test_a_column_that_cannot_be_compared_leaves_the_run_incomplete(trace, option, rule, split):
     run = trace(TABLES, split, SCORE, options=[option, "named"])
-    run.assert_honest()
+    assert (run.code, run.alarms) == (3, [])
+    assert rule not in run.report["checked"]
     assert [gap["check"] for gap in run.report["skipped"]] == [rule]
 
 

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.flow import meetings
 from caulk.flow.kinds import is_a, is_data, number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.lineage.decisions import decisions_in
@@ -102,6 +103,13 @@ def hand_written(errors: Lineage, site: Site, result: Any = None) -> Lineage:
     return scored(score)
 
 
+def unchecked(site: Site, learned: Learned, value: float | None = None) -> Lineage:
+    """A number that may be a score, made in a way that we could not follow."""
+    score = Score(RUN.place(site), "unknown", [Part(None, learned, None, None)])
+    score.value = value
+    return Lineage(Ancestry(learned, scores=(score,)))
+
+
 def summarised(ancestry: Ancestry, *, pool: bool) -> Lineage:
     """The mean, sum or spread of some scores."""
     scores = pooled(ancestry.scores) if pool else ancestry.scores
@@ -154,8 +162,14 @@ def _learned_from(model: Ancestry, label: Ancestry) -> bool:
 
 def _truth_of(name: str, sides: Sequence[Lineage]) -> tuple[Lineage, Lineage] | None:
     """The prediction and the truth, if that is what meets here."""
-    if name not in COMPARISONS or len(sides) < 2:
+    if len(sides) < 2 or name in _SUMS:
         return None
+    if name not in COMPARISONS:
+        # Any other operation counts where it is the label itself that the prediction meets.
+        rows = sides[0].rows
+        sides = [side for side in sides if side.ancestry.role or meetings.is_label(side.ancestry)]
+        if not all(side.rows and rows and side.rows.same(rows) for side in sides):
+            return None
     predicted = next((side for side in sides if side.ancestry.role == PREDICTION), None)
     if predicted is not None:
         truth = next(
@@ -167,6 +181,12 @@ def _truth_of(name: str, sides: Sequence[Lineage]) -> tuple[Lineage, Lineage] | 
             if not label.ancestry.role and _learned_from(model.ancestry, label.ancestry):
                 return model, label
     return None
+
+
+def prediction_and_truth(sides: Sequence[Lineage]) -> tuple[Lineage, Lineage] | None:
+    """Among the arguments of what may be a metric."""
+    lengths = {len(side.rows or ()) for side in sides}
+    return _truth_of("eq", sides) if len(lengths) == 1 else None
 
 
 def _score_arithmetic(name: str, present: Sequence[Lineage], site: Site) -> Lineage:
@@ -192,7 +212,7 @@ def _score_arithmetic(name: str, present: Sequence[Lineage], site: Site) -> Line
 def as_parameter(lineage: Lineage, site: Site) -> Learned:
     """A score that weighs or shifts some rows has learned from the rows that it scored."""
     learned = decisions_in(lineage.learned)
-    for score in lineage.ancestry.scores[-4:]:
+    for score in pooled(lineage.ancestry.scores):
         influence = Influence("statistic", score.place, "a figure", score.rows)
         key = ("figure", score.place, influence.rows)
         influence = _interned.setdefault(key, influence)
@@ -404,6 +424,7 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
         joint = len({each.ancestry.origin for each in summed}) > 1 or len(summed) == 1
         summary = statistic(both, site, f"{name}()", joint=joint)
         learned.append(summary.learned)
+        learned.append(meetings.between(summed[0], summed[-1], site))
         predictors += [summary.ancestry.predictor] if summary.ancestry.predictor else []
     parameters = Ancestry(merge_all(learned), predictor=joint_predictor(predictors))
     if kept is None:

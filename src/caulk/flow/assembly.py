@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from caulk.core.lazy import np
 from caulk.flow import sources
 from caulk.flow.kinds import MOST_COLUMNS
 from caulk.flow.session import RUN
 from caulk.lineage.influences import MISSING, Learned, merged, restricted, spread
-from caulk.lineage.lazy import np
-from caulk.lineage.rows import Copies, Rows, RowSet, Window
+from caulk.lineage.rows import Copies, Rows, Window
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, PLAIN, Ancestry, Lineage, blend, new_column
+from caulk.record.rows import RowSet
 
 _FEWEST_WINDOWS = 8
 
@@ -213,7 +214,7 @@ def _stacked_summaries(parts: Sequence[Lineage], count: int, site: Site) -> Line
             return Lineage(new_column(Ancestry(_shared(parts))), rows=windows)
         if _is_growing(overs):
             # Each item has seen more rows than the last, and which row it is for is not known.
-            lost = sources.opaque(site, "statistics of a window that grows")
+            lost = sources.unknown_step(site, "statistics of a window that grows")
             return Lineage(Ancestry(merged(_shared(parts), lost)))
     over = overs[0] if overs and all(each.same(overs[0]) for each in overs) else None
     return Lineage(blend(part.ancestry for part in parts), over=over)

@@ -67,23 +67,23 @@ def collected(site: Site, value: Any, lineage: Lineage | None) -> Lineage | None
 
 
 def _taint(slots: Any, learned: Learned) -> None:
-    for holder, name in slots:
-        identity, lineage = holder.get(name) or (None, None)
-        holder[name] = identity, decided(lineage, learned)
+    for frame, name in slots:
+        identity, lineage = frame.current.get(name) or (None, None)
+        frame.current[name] = identity, decided(lineage, learned)
 
 
 def _decision(branch: Site, lineage: Lineage) -> Decision:
     """The decision that this test continues, or a new one."""
     scores = lineage.ancestry.scores
     compares = len({score.version for score in scores}) > 1
-    decision: Decision | None = branch.decision
+    decision = RUN.decisions.get(branch)
     if decision is not None and decision not in lineage.learned:
         loops = [guard for guard in branch.guards if guard.cursor is not None]
         same_search = not compares and bool(loops) and loops[-1].cursor.began < decision.time
         if not same_search and max(scores, key=lambda s: s.time).rows != decision.first_rows:
             decision = None
     if decision is None:
-        decision = branch.decision = Decision(RUN.place(branch))
+        decision = RUN.decisions[branch] = Decision(RUN.place(branch))
     known = decision.rows
     decision.consider(scores)
     NOVELTY[0] += decision.rows != known
@@ -95,12 +95,12 @@ def _count(branch: Site, row: Lineage) -> None:
     """`if pred == label: correct += 1` scores the row, whichever arm is taken."""
     score = Score(RUN.place(branch.owner or branch), HAND_WRITTEN, [algebra.part_of(row)])
     score.loose = True
-    for holder, name in branch.counters:
-        identity, lineage = holder.get(name) or (None, None)
+    for frame, name in branch.counters:
+        identity, lineage = frame.current.get(name) or (None, None)
         earlier = lineage.ancestry.scores if lineage else ()
         total = Lineage(Ancestry(scores=pooled([*earlier, score])))
         RUN.ledger.compute(total.ancestry.scores[-1])
-        holder[name] = identity, total
+        frame.current[name] = identity, total
 
 
 def test(branch: Site, value: Any, lineage: Lineage) -> None:

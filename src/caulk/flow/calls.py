@@ -69,7 +69,7 @@ def _positional_names(function: Any) -> tuple[str, ...]:
 class Call:
     """A call as a summary sees it. `result` is `None` until the call has `finished`."""
 
-    __slots__ = ("args", "finished", "function", "kwargs", "name", "receiver", "result")
+    __slots__ = ("args", "fetched", "finished", "function", "kwargs", "name", "receiver", "result")
 
     def __init__(
         self,
@@ -87,6 +87,8 @@ class Call:
         self.receiver = receiver
         self.result: Any = None
         self.finished = False
+        self.fetched: set[int] | None = None
+        """The arguments that its summary has asked for."""
 
     def _names(self) -> tuple[str, ...]:
         if type(self.function) is types.MethodType:
@@ -97,6 +99,12 @@ class Call:
 
     def argument(self, which: str | int, default: Any = None) -> Any:
         """An argument by name or by position (not counting `self`), however it was passed."""
+        value = self._bound(which, default)
+        if self.fetched is not None:
+            self.fetched.add(id(value))
+        return value
+
+    def _bound(self, which: str | int, default: Any) -> Any:
         if isinstance(which, int):
             if which < len(self.args):
                 return self.args[which]

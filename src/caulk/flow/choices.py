@@ -13,7 +13,7 @@ from caulk.flow.session import RUN
 from caulk.lineage.decisions import are_rivals, choice, decided, decisions_in
 from caulk.lineage.influences import NOTHING, Influence, Learned, merge_all, only
 from caulk.lineage.sites import Site
-from caulk.lineage.values import ERROR, Ancestry, Lineage, learning
+from caulk.lineage.values import ERROR, PREDICTION, Ancestry, Lineage, learning
 
 
 def ranking(keys: Lineage | None, site: Site) -> Influence | None:
@@ -93,8 +93,8 @@ def top(lineage: Lineage | None, order: Influence | None) -> Lineage | None:
 def by_key(keys: Iterable[Lineage | None], site: Site, *, columns: bool) -> Learned:
     """What passes from a subscript's keys to the values that they pick.
 
-    Picking columns by a statistic passes its influence on. Picking rows by one does not: that is
-    how data is split at a date.
+    Picking columns by a statistic passes its influence on. Picking rows by one, or by unknown
+    code, does not: that is how data is split, and which rows were picked is known.
     """
     found = []
     for key in keys:
@@ -105,7 +105,8 @@ def by_key(keys: Iterable[Lineage | None], site: Site, *, columns: bool) -> Lear
             on_curve = columns and key.ancestry.scores[0].candidates
             found.append(winner(key, site) if on_curve else decisions_in(key.learned))
         elif key.rows is None or not key.many_rows:
-            found.append(key.learned if columns and key.rows is None else decisions_in(key.learned))
+            chosen = only(key.learned, ("decision",))
+            found.append(key.learned if columns and key.rows is None else chosen)
         elif columns:
             found.append(key.learned if not key.ancestry.role else NOTHING)
     return merge_all(found)
@@ -116,6 +117,14 @@ def length_of(lineage: Lineage | None) -> Lineage | None:
     if lineage is None or not any(score.candidates for score in lineage.ancestry.scores[:1]):
         return None
     return learning(decisions_in(lineage.learned))
+
+
+def positions(keys: Lineage) -> Lineage:
+    """Positions that `keys` rank or mask. They only pick rows, unless they are a model's picks."""
+    if keys.ancestry.role != PREDICTION:
+        return Lineage()
+    ancestry = Ancestry(keys.learned, PREDICTION, predictor=keys.ancestry.predictor)
+    return Lineage(ancestry, over=keys.rows)
 
 
 def counted(selection: Lineage, keys: Iterable[Lineage | None]) -> Lineage:

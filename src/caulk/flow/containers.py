@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import assembly
 from caulk.flow.kinds import (
     CONTAINERS,
@@ -18,9 +19,7 @@ from caulk.flow.kinds import (
     row_at,
 )
 from caulk.flow.table import TABLE, TRACKED, entry_for, is_empty, lookup, overlaid, slot_for
-from caulk.lineage.decisions import decided
-from caulk.lineage.influences import only
-from caulk.lineage.lazy import np
+from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, Lineage, blend
 
@@ -125,7 +124,7 @@ def item(container: Any, lineage: Lineage | None, key: Any, value: Any) -> Linea
         return found
     if is_empty(found) and is_a(container, CONTAINERS):
         return picked(lineage, value)
-    return decided(found, only(lineage.learned, ("decision", "opaque")))
+    return decided(found, decisions_in(lineage.learned))
 
 
 def items_of(container: Any, lineage: Lineage | None) -> list[tuple[Any, Lineage | None]]:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import types
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from caulk.flow import branches, containers, sources
+from caulk.flow import branches, containers, files, given, reach, sources
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, shape_of, state_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TRACKED, is_empty, put, slot_for
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import NOTHING, Learned, merge_all, merged
-from caulk.lineage.values import Lineage, learning
+from caulk.lineage.values import Ancestry, Lineage, learning
 
 _MOST_CHILDREN = 512
 
@@ -99,7 +100,7 @@ class Saved(NamedTuple):
 
 
 def save(op: Op, file: Any, value: Any) -> None:
-    key = sources.file_key(file) if file is not None else None
+    key = files.key_of(file) if file is not None else None
     if key is None:
         return
     lineage = op.rows(value) if is_data(value) and shape_of(value) else op.lineage(value)
@@ -110,14 +111,24 @@ def save(op: Op, file: Any, value: Any) -> None:
     snapshot = capture(value, lineage)
     if earlier and earlier.stream() is file:
         # Which of the values in one stream a later load returns is not known.
-        snapshot = Snapshot(learning(sources.opaque(op.site, "a file of several pickles")), {})
-    RUN.saved[key] = Saved(snapshot, op.control, stream)
+        snapshot = Snapshot(
+            learning(sources.unknown_step(op.site, "a file of several pickles")), {}
+        )
+    record(key, Saved(snapshot, op.control, stream))
+    # For a reader that we do not know.
+    held = [each for _, each in reach.tracked([(value, lineage)], op.site, 2)]
+    files.wrote(key, given.written(op, held))
+
+
+def record(path: str, saved: Saved) -> None:
+    RUN.saved[path] = saved
+    files.wrote(path, saved.snapshot.lineage.learned if saved.snapshot.lineage else NOTHING)
 
 
 def saved_for(op: Op, file: Any) -> tuple[Saved | None, Learned]:
     """What the run wrote to `file`, and the decisions behind that and behind the file's name."""
-    key = sources.file_key(file)
-    saved = RUN.saved.get(key) if key else None
+    key = files.key_of(file)
+    saved = RUN.saved.get(key) if key and not files.is_changed_unseen(key) else None
     named = op.lineage(file)
     return saved, merge_all(
         [saved.learned if saved else NOTHING, decisions_in(named.learned) if named else NOTHING]
@@ -130,16 +141,23 @@ def _is_like(snapshot: Snapshot, value: Any) -> bool:
     return rows is None or not is_data(value) or len(rows) in shape_of(value)
 
 
-def load(op: Op, file: Any, value: Any) -> Lineage | None:
+def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
+    """`part` tells apart the parts of one file, which may be equally long."""
     saved, learned = saved_for(op, file)
     if saved is not None and _is_like(saved.snapshot, value):
         return restore(saved.snapshot, value, learned)
-    stamp = sources.file_stamp(sources.file_key(file))
-    name = sources.display_name(file)
+    if learned := behind(op, file):
+        has_rows = is_data(value) and shape_of(value)
+        return (
+            sources.with_new_rows(value, Ancestry(learned), op.site)
+            if has_rows
+            else learning(learned)
+        )
+    stamp, name = files.stamp(files.key_of(file)), files.name_of(file)
     if stamp:
-        RUN.ledger.files_read.add(str(sources.file_key(file)))
+        RUN.ledger.files_read.add(str(files.key_of(file)))
     if is_data(value):
-        sources.load([value], name, op.site, stamp)
+        sources.load([value], name, op.site, stamp and ((stamp, part) if part else stamp))
     elif is_a(value, (tuple, dict)) or (type(value) is list and len(value) <= 8):
         tables = {key: each for key, each in _children(value).items() if is_data(each)}
         for key, table in tables.items():
@@ -147,9 +165,19 @@ def load(op: Op, file: Any, value: Any) -> Lineage | None:
     return None
 
 
+def behind(op: Op, file: Any) -> Learned:
+    """What went into a file, a buffer or a text, where we did not see one value saved in it."""
+    is_path = is_a(file, (str, os.PathLike)) and files.stamp(files.key_of(file)) is not None
+    held = [] if is_path else reach.tracked([(file, op.lineage(file))], op.site, 1)
+    paths = [files.key_of(file), *(op.files or ())]
+    return merged(files.behind(paths, op.site), given.inherited(each for _, each in held))
+
+
 def move(op: Op, source: Any, target: Any) -> None:
     """A saved file was copied or renamed, as a best checkpoint often is."""
     saved, learned = saved_for(op, source)
-    if saved is not None and (key := sources.file_key(target)):
+    if key := files.key_of(target):
+        files.wrote(key, files.behind([files.key_of(source)], op.site))
+    if saved is not None and key:
         branches.keep(op.control)
-        RUN.saved[key] = saved._replace(learned=merged(learned, op.control))
+        record(key, saved._replace(learned=merged(learned, op.control)))

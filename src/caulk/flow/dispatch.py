@@ -7,15 +7,35 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from caulk.flow import containers, handwritten, operators, sources, unknown
+from caulk.flow import (
+    branches,
+    containers,
+    handwritten,
+    meetings,
+    operators,
+    sources,
+    unknown,
+    unread,
+)
 from caulk.flow.calls import SUMMARIES, Callee
-from caulk.flow.kinds import SEQUENCES, is_a, kind_of, shape_of
-from caulk.flow.operation import NO_KEYWORDS, Op
+from caulk.flow.kinds import (
+    KIND_OF,
+    SEQUENCES,
+    is_a,
+    is_data,
+    is_number,
+    kind_of,
+    number_of,
+    shape_of,
+)
+from caulk.flow.operation import NO_KEYWORDS, Held, Op
 from caulk.flow.routes import route_of, summarise
-from caulk.flow.table import TABLE, is_empty, lookup
+from caulk.flow.session import RUN
+from caulk.flow.table import TABLE, is_empty, lookup, put, tag
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Lineage, learning
+from caulk.record.schema import Reason
 
 
 def attribute(op: Op) -> Lineage | None:
@@ -110,9 +130,84 @@ def describe(
     op.finish = route.finish or _unknown_call
     if route.prepare:
         route.prepare(op)
-    elif route.finish is None and op.tracked:
+    if route.finish is None or route.finish in unknown.FALLBACKS:
+        unknown.before_call(op, is_library_known=route.is_known)
+    elif not route.is_known and type(route.finish) is functools.partial and op.tracked:
+        # A plugin's description may fail, and then we must know what the call changed.
         unknown.before_call(op)
+    if route.must_read and (any(inputs) or any(named.values())):
+        op.read = set()
     return op
+
+
+def prepared(op: Op) -> Op:
+    stack = RUN.thread.stack
+    if (stack and stack[-1].control) or any(guard.open is not None for guard in op.site.guards):
+        op.control = branches.control(op.site)
+    if op.tracked:
+        RUN.touch()
+    return op
+
+
+def finish(op: Op, result: Any) -> Held:
+    """Tag the result, and give what a name that holds it must still remember.
+
+    It may be replaced, by an equal float that is ours alone to tag.
+    """
+    op.result, op.finished = result, True
+    try:
+        lineage = op.finish(op)
+        if op.read is not None:
+            lineage = unread.after_handler(op, op.read, lineage)
+    except Exception as error:
+        RUN.fault(error, op.site, contained=True)
+        lineage = unknown.after_fault(op)
+    result = op.result
+    kind = KIND_OF[type(result)]
+    is_new = kind is not None and id(result) not in TABLE
+    if lineage is None or (lineage.rows is None and is_empty(lineage)):
+        if is_new and kind and kind.is_table:
+            sources.adopted(result, None, op.site)
+        return result, None
+    if not op.tracked:
+        RUN.touch()
+    if (
+        RUN.has_meetings
+        and lineage.rows is None
+        and (is_number(result) or (kind and kind.is_data and not shape_of(result)))
+    ):
+        lineage = meetings.as_score(lineage, op.site, number_of(result))
+    if op.fresh and is_new:
+        put(result, lineage)
+        return result, None
+    if op.fresh and result is not None:
+        if op.callback and is_data(result):
+            # It may be the very object that a callback was given, changed since.
+            put(result, lineage)
+        result = tag(result, lineage)
+    return result, lineage if result is op.result else None
+
+
+def on_behalf(outer: Op, function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Held:
+    """Call `function`, in any thread, as if the line of `outer` had."""
+    thunk, op, thread = functools.partial(function, *args, **kwargs), None, RUN.thread
+    if not RUN.active or thread.busy:
+        return thunk(), None
+    with RUN.looking(outer.site):
+        named = {name: outer.lineage(value) for name, value in kwargs.items()}
+        op = describe(outer.site, function, args, kwargs, [*map(outer.lineage, args)], named)
+        op.control, op.pending = outer.control, lambda: thunk
+        RUN.stack().append(op)
+    if op is None:
+        return thunk(), None
+    try:
+        result = (op.run or thunk)()
+    finally:
+        op.pending = lambda: None
+        RUN.stack()
+    with RUN.looking(outer.site):
+        return finish(op, result)
+    return result, None
 
 
 def _user_call(op: Op) -> Lineage | None:
@@ -137,7 +232,8 @@ def _user_call(op: Op) -> Lineage | None:
         and not is_a(op.result, (types.GeneratorType, types.CoroutineType))
     ):
         op.fresh = True
-        return learning(sources.opaque(op.site, f"{op.name}(), which ran untraced"))
+        what = f"{op.name}(), which ran untraced"
+        return learning(sources.unknown_step(op.site, what, reason=Reason.LIMIT))
     return lineage
 
 
@@ -149,7 +245,8 @@ def _unknown_call(op: Op) -> Lineage | None:
     if is_a(op.function, type) and kind_of(op.result) is None:
         return unknown.constructed(op)
     known = lookup(op.result)
+    lineage = unknown.call(op)
     if not is_empty(known) and op.result is not op.receiver:
         op.fresh = False
-        return known
-    return unknown.call(op)
+        return lookup(op.result)
+    return lineage

@@ -10,10 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Literal, NamedTuple
 
+from caulk.lineage import decisions
+
 Learner = Literal["predictor", "transformer", "calibrator", "vocabulary", "stateless"]
 """What a fit makes. The last two learn nothing that counts as influence."""
 
-STOPPING_POINT = "stopping point"
+STOPPING_POINT = decisions.STOPPING_POINT
 POSSIBLE_STOP = "possible stopping point"
 """The `what` of a `Choice` that cannot be proved: a score on its rows is unchecked, not leaked."""
 
@@ -39,6 +41,8 @@ class Fit(NamedTuple):
     columns: Sequence[Any] | None = None
     slight: bool = False
     """It learns little more than a vocabulary, so a leak through it is only a warning."""
+    holds: Sequence[Any] = ()
+    """The models that it is made of. To fit one of them again changes this one too."""
 
 
 class Choice(NamedTuple):
@@ -66,7 +70,7 @@ class Predict(NamedTuple):
 
 
 class Transform(NamedTuple):
-    """`into` holds each row of `on`, as `model` changed it. `model` may be `None`."""
+    """`into` holds each row of `on`, as `model` changed it. `model` may be `None`, or a list."""
 
     model: Any
     on: Any
@@ -118,6 +122,10 @@ class CrossValidation(NamedTuple):
     best_score: Any = None
     chosen: Sequence[Any] = ()
     """What else holds the outcome of that choice."""
+    keeps: Sequence[Any] = ()
+    """Fitted models inside `model`, which no fold fits again."""
+    using: Sequence[Any] = ()
+    """Other arguments that shape each fold's model."""
 
 
 class Resample(NamedTuple):

@@ -13,8 +13,8 @@ from caulk.flow.kinds import is_data, is_scalar, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.table import TABLE, entry_for, lookup, put
 from caulk.lineage.influences import Influence, Learned, merge_all, spread, upstream
-from caulk.lineage.rows import RowSet
 from caulk.lineage.values import PREDICTION, Ancestry, Lineage, Predictor
+from caulk.record.rows import RowSet
 
 _FITS = ("fit", "train")
 _PREDICTIONS = ("predict", "classify", "__call__")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from caulk.flow.calls import Callee, CallTable
@@ -48,6 +49,10 @@ class Kind:
 
     def take(self, value: Any, positions: Any) -> Any:
         return value[positions]
+
+    def fingerprint(self, value: Any) -> Hashable:
+        """Differs once the value has been changed in place."""
+        return self.shape(value) if self.is_data else 0
 
     def content(self, value: Any) -> Any:
         """Its rows in a form that can be fingerprinted."""

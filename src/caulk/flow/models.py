@@ -6,7 +6,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caulk.flow import algebra, events
+from caulk.flow import algebra, events, meetings
 from caulk.flow.containers import items_of
 from caulk.flow.kinds import (
     CONTAINERS,
@@ -20,8 +20,8 @@ from caulk.flow.kinds import (
 )
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
-from caulk.flow.sources import examine, opaque
-from caulk.flow.table import TABLE, entry_for, put, sweep
+from caulk.flow.sources import examine, unknown_step, unseen_model
+from caulk.flow.table import TABLE, Entry, entry_for, put, sweep
 from caulk.lineage.decisions import Decision, decisions_in
 from caulk.lineage.influences import (
     NOTHING,
@@ -57,6 +57,10 @@ class Fitted(NamedTuple):
     settings: Learned
     """The influences on its hyper-parameters, which a refit keeps."""
     version: int
+    call: int = 0
+    """When the call that fitted it began."""
+    parts: Sequence[Entry] = ()
+    """The models that it is made of, which may be fitted again on their own."""
 
 
 class Dataset(NamedTuple):
@@ -81,7 +85,7 @@ def settings_of(lineage: Lineage | None, value: Any = None) -> Learned:
         return decisions_in(lineage.learned)
     # A count of classes or of words is vocabulary, though it was found with `max`.
     is_count = is_scalar(value) and not is_a(value, float)
-    return only(lineage.learned, ("decision", "opaque")) if is_count else lineage.learned
+    return decisions_in(lineage.learned) if is_count else lineage.learned
 
 
 def settings_in(op: Op, values: Sequence[Any], depth: int = 3) -> Learned:
@@ -95,6 +99,18 @@ def settings_in(op: Op, values: Sequence[Any], depth: int = 3) -> Learned:
 
     found = (each for value in values for each in walk(value, op.lineage(value), depth))
     return spread(merge_all(found), None)
+
+
+def shaped_by(op: Op, values: Sequence[Any], data: Any) -> Learned:
+    """What a model learns through arguments other than its data, such as weights for its rows."""
+    learned, own = settings_in(op, values), op.data(data) if any(map(is_data, values)) else None
+    for each in (op.data(value) for value in values if is_data(value)):
+        if each is not None and each.rows is not None and each.many_rows:
+            learned = merged(learned, upstream(spread(each.learned, each.rows)))
+            if own is not None and own.rows is not None and len(each.rows) != len(own.rows):
+                what = f"an argument of {op.name}() with other rows than its data"
+                learned = merged(learned, unknown_step(op.site, what, each.rows.set))
+    return learned
 
 
 def configure(model: Any, learned: Learned) -> None:
@@ -179,7 +195,9 @@ def fit(op: Op, event: events.Fit) -> None:
     RUN.events += 1
     sweep()
     model = event.model
-    settings = merged(settings_in(op, [model, *event.using]), op.control)
+    settings = merged(
+        settings_in(op, [model]), merged(shaped_by(op, event.using, event.on), op.control)
+    )
     learned = settings
     kept = [op.lineage(each) for each in event.keeps]
     if event.kind not in ("stateless", "vocabulary"):
@@ -191,8 +209,9 @@ def fit(op: Op, event: events.Fit) -> None:
         learned = merge_all([learned, *(each.learned for each in kept if each)])
     for each, lineage in zip(event.keeps, kept, strict=True):
         if each is not model and not fitted_of(lineage) and event.kind == "calibrator":
-            learned = merged(learned, opaque(op.site, "a model whose training was not seen"))
-    put(model, Lineage(Ancestry(learned), detail=Fitted(settings, clock())))
+            learned = merged(learned, unseen_model(op.site))
+    parts = [entry for each in event.holds if (entry := entry_for(each))]
+    put(model, Lineage(Ancestry(learned), detail=Fitted(settings, clock(), op.began, parts)))
 
 
 def _training(
@@ -205,7 +224,7 @@ def _training(
     what = event.what or type(event.model).__name__
     earlier = merge_all(each.learned for each in kept if each)
     if data is None or data.rows is None:
-        return merged(earlier, opaque(op.site, f"the data that {what} was fitted on"))
+        return merged(earlier, unknown_step(op.site, f"the data that {what} was fitted on"))
     inherited = [upstream(spread(data.learned, data.rows)), from_labels(labels, event.labels)]
     influence: Influence
     if event.kind == "calibrator":
@@ -222,6 +241,7 @@ def _training(
         else:
             influence = algebra.learn(kind, op.site, what, data.rows, data.ancestry.origin)
         influence.supervised = labels is not None
+        meetings.note_labels(labels)
         influence.slight = event.slight
         if event.rows is not None and (whole := op.rows(event.on)) and whole.rows is not None:
             influence.offered = whole.rows.set
@@ -233,7 +253,9 @@ def chosen_on(
 ) -> Learned:
     """The choice that a library made by the rows of `data`."""
     if data is None or data.rows is None:
-        return opaque(op.site, f"the data that chose the {what}")
+        return unknown_step(op.site, f"the data that chose the {what}")
+    if what == events.POSSIBLE_STOP:
+        return unknown_step(op.site, "a callback that may have stopped the training", data.rows.set)
     decision = Decision(op.place, what, data.rows.set)
     decision.certain, decision.best = True, number_of(best)
     decision.among(rivals)
@@ -264,6 +286,16 @@ def _model(op: Op, model: Any) -> tuple[Learned, Fitted | None]:
     lineage = op.lineage(model)
     own = lineage.learned if lineage else NOTHING
     if fitted := fitted_of(lineage):
+        held = [entry.lineage for entry in fitted.parts if entry.lineage]
+        if any(now.call > fitted.call for each in held if (now := fitted_of(each))):
+            own = merge_all(
+                [
+                    decisions_in(own),
+                    *(upstream(each.learned) for each in held[:-1]),
+                    held[-1].learned,
+                ]
+            )
+            fitted = fitted._replace(version=max(f.version for e in held if (f := fitted_of(e))))
         return own, fitted
     parts = [lineage for part in _fitted_parts(model) if (lineage := op.lineage(part))]
     learned = merge_all([own, *(part.learned for part in parts)])
@@ -296,7 +328,7 @@ def prediction(op: Op, model: Any, data: Lineage | None, result: Any = None) -> 
     RUN.events += 1
     learned, fitted = _model(op, model)
     if fitted is None:
-        learned = merged(learned, opaque(op.site, "a model whose training was not seen"))
+        learned = merged(learned, unseen_model(op.site))
     elif all(influence.kind != "fit" for influence in learned):
         # A selector that wraps a model, such as RFE, predicts too.
         own = max(only(learned, ("preprocessing",)), key=lambda each: each.time, default=None)
@@ -337,7 +369,8 @@ def transform(op: Op, event: events.Transform) -> Lineage | None:
         other = op.data(event.model)
         learned = algebra.statistic(other, op.site, f"{op.name}()").learned if other else NOTHING
     elif event.model is not None:
-        learned = upstream(_model(op, event.model)[0])
+        steps = event.model if type(event.model) is list else [event.model]
+        learned = merge_all(upstream(_model(op, step)[0]) for step in steps)
     for _, returned in op.returns or ():
         # A function of the user's inside the transformer may apply statistics of its own.
         learned = merged(learned, returned.learned if returned else NOTHING)

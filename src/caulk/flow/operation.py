@@ -10,6 +10,7 @@ from caulk.flow.calls import Call, CallTable
 from caulk.flow.kinds import KIND_OF
 from caulk.flow.session import RUN
 from caulk.flow.table import is_empty, lookup
+from caulk.lineage.frames import Frames
 from caulk.lineage.influences import NOTHING, Learned, clock
 from caulk.lineage.sites import HOOKED, Place, Site
 from caulk.lineage.values import Lineage
@@ -22,7 +23,7 @@ class Op(Call):
     __slots__ = (
         *("site", "inputs", "own", "named", "control", "began", "pending", "finish", "is_user"),
         *("summarised", "tracked", "fresh", "run", "before", "quiet", "callback", "returns"),
-        *("entered", "events", "paused", "cleanup"),
+        *("entered", "events", "paused", "cleanup", "caller", "files", "given", "read"),
     )
     pending: Callable[[], object]
     """Gives `None` once the operation has returned or raised."""
@@ -43,7 +44,7 @@ class Op(Call):
         self.inputs = inputs
         self.kwargs = kwargs
         self.name = name
-        self.receiver = self.result = None
+        self.receiver = self.result = self.fetched = None
         self.finished = self.tracked = False
         self.began = clock()
         self.own: Lineage | None = None
@@ -70,8 +71,18 @@ class Op(Call):
         self.entered, self.events = 0, -1
         self.paused: list[Site] | None = None
         self.cleanup: Callable[[], None] | None = None
+        self.caller: tuple[Frames, dict[Any, Any]] | None = None
+        """In a recursion, the frame to go back to."""
+        self.files: dict[str, bool] | None = None
+        """The files that it opened, and whether to write."""
+        self.given: Any = None
+        """For a call that nothing describes, what it was given and how that was beforehand."""
+        self.read: set[int] | None = None
+        """The values whose lineage its handler has asked for, if it must account for them all."""
 
     def close(self) -> None:
+        if self.caller:
+            self.caller[0].current = self.caller[1]
         for site in self.paused or ():
             HOOKED[site.index] = RUN.active
         if self.cleanup:
@@ -82,6 +93,7 @@ class Op(Call):
         return RUN.place(self.site)
 
     def arguments(self) -> list[Held]:
+        self.read = None
         held = list(zip(self.args, self.inputs, strict=True))
         for name, value in self.kwargs.items():
             held.append((value, self.named.get(name)))
@@ -89,6 +101,8 @@ class Op(Call):
 
     def lineage(self, value: Any) -> Lineage | None:
         """The lineage of an argument, of the receiver, or of anything else."""
+        if self.read is not None:
+            self.read.add(id(value))
         if value is self.receiver and value is not None:
             return self.own
         for position, each in enumerate(self.args):

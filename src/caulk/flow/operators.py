@@ -6,7 +6,7 @@ import collections
 import types
 from typing import Any
 
-from caulk.flow import algebra, branches, choices, containers, models, output
+from caulk.flow import algebra, branches, choices, containers, meetings, models, output
 from caulk.flow.kinds import (
     SEQUENCES,
     is_a,
@@ -18,6 +18,7 @@ from caulk.flow.kinds import (
     state_of,
 )
 from caulk.flow.operation import Op
+from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for, write
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import merge_all, restricted, spread
@@ -46,7 +47,12 @@ def _position(key: Any) -> Any:
 def getitem(op: Op) -> Lineage | None:
     (container, key), (own, by) = op.args, op.inputs
     if kind := kind_of(container):
-        return kind.getitem(op)
+        lineage = kind.getitem(op)
+        if RUN.labels and lineage and own and own.many_rows:
+            keys = containers.items_of(key, by) if type(key) is tuple else [(key, by)]
+            for each in filter(None, (held for _, held in keys)):
+                lineage = meetings.selected(lineage, own, each, op.site)
+        return lineage
     is_users, lineage = returned(op)
     if is_users:
         return lineage
@@ -102,6 +108,11 @@ def getattribute(op: Op) -> Lineage | None:
         entry = TABLE.get(id(owner))
         known = entry.lineage.learned if entry and entry.lineage else {}
         return decided(None, {i: None for i in decisions_in(own.learned) if i not in known})
+    if is_scalar(op.result) and name not in state_of(owner):
+        classes = owner.__mro__ if is_a(owner, type) else type(owner).__mro__
+        for cls in (each for each in classes if id(each) in TABLE):
+            if found := containers.item(cls, TRACKED, name, op.result):
+                return found
     if own is None or is_a(op.result, _CODE):
         return None
     if is_a(owner, tuple) and name in (fields := getattr(type(owner), "_fields", ())):

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from caulk.flow import containers
-from caulk.flow.kinds import CONTAINERS, is_a, is_scalar, kind_of, number_of, state_of
+from caulk.flow.kinds import (
+    CONTAINERS,
+    is_a,
+    is_scalar,
+    is_users_class,
+    kind_of,
+    number_of,
+    state_of,
+)
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE
 from caulk.lineage.decisions import Decision, decisions_in
-from caulk.lineage.influences import merge_all
+from caulk.lineage.influences import merge_all, spread
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage
 
 Pairs = Iterable[tuple[Any, Lineage | None]]
 
 _MOST_ITEMS = 5000
+_TEXT_METHODS = ("__str__", "__repr__", "__format__")
 
 
 def _ancestries(pairs: Pairs, depth: int = 4) -> Iterator[Ancestry]:
@@ -35,10 +44,24 @@ def _ancestries(pairs: Pairs, depth: int = 4) -> Iterator[Ancestry]:
                 )
         elif lineage is not None and type(lineage.detail) is list:
             yield from _ancestries(lineage.detail, depth - 1)
-        elif dataclasses.is_dataclass(type(value)) or type(value).__name__.endswith("Namespace"):
-            fields = itertools.islice(state_of(value).items(), 100)
-            inner = [(each, containers.item(value, lineage, name, each)) for name, each in fields]
-            yield from _ancestries(inner, depth - 1)
+        elif _shows_its_fields(type(value)):
+            yield from _ancestries(fields_of(value, lineage), depth - 1)
+
+
+def _shows_its_fields(cls: type) -> bool:
+    if is_users_class(cls):
+        own = (vars(base) for base in cls.__mro__ if is_users_class(base))
+        return any(not each.keys().isdisjoint(_TEXT_METHODS) for each in own)
+    return dataclasses.is_dataclass(cls) or cls.__name__.endswith("Namespace")
+
+
+def fields_of(value: Any, lineage: Lineage | None, names: Container[str] | None = None) -> Pairs:
+    fields = itertools.islice(state_of(value).items(), 100)
+    return [
+        (each, containers.item(value, lineage, name, each))
+        for name, each in fields
+        if names is None or name in names
+    ]
 
 
 def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
@@ -61,8 +84,11 @@ def formatted(pairs: Pairs) -> Lineage | None:
             pairs += lineage.detail[:1]
         elif lineage is not None and is_a(value, (list, tuple)) and value:
             pairs.append((value[0], containers.item(value, lineage, 0, value[0])))
-    row = next((each for _, each in pairs if each and each.axis < 0), None)
-    return row.bare() if row else Lineage(Ancestry(learned)) if learned else None
+    if row := next((each for _, each in pairs if each and each.axis < 0), None):
+        return row.bare()
+    # The text may be parsed again.
+    learned = merge_all([learned, *(spread(ancestry.learned, None) for ancestry in ancestries)])
+    return Lineage(Ancestry(learned)) if learned else None
 
 
 def show(pairs: Pairs, site: Site, *, plotted: bool = False) -> None:

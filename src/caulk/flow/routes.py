@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import functools
+import sys
 import types
 import weakref
 from collections.abc import Callable
 from typing import Any
 
-from caulk.flow import summaries
+from caulk.flow import summaries, unread
 from caulk.flow.calls import SUMMARIES, Callee, identify
 from caulk.flow.kinds import is_a, is_users_class
 from caulk.flow.operation import HANDLERS, PREPARERS, Handler, Op
-from caulk.flow.session import RUN
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Lineage
 
@@ -20,7 +20,10 @@ _METHOD, _BUILT_IN = types.MethodType, types.BuiltinMethodType
 
 
 def summarise(summary: Any, op: Op) -> Lineage | None:
-    return summaries.apply(op, summary(op))
+    fetched: set[int] = set()
+    op.fetched = fetched
+    events = list(summary(op))
+    return summaries.apply(op, events, unread.of_summary(op, events, fetched))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -43,7 +46,7 @@ def _is_users(function: Any, callee: Callee) -> bool:
     elif callee.name == "__call__" and callee.owner is not None:
         function = _call_method(callee.owner)
     if type(function) is types.FunctionType:
-        return function.__code__.co_filename in RUN.files or "__caulk__" in function.__globals__
+        return "__caulk__" in function.__code__.co_names or "__caulk__" in function.__globals__
     return is_a(function, type) and is_users_class(function)
 
 
@@ -55,7 +58,18 @@ def _reference(function: Any) -> Callable[[], Any]:
 class Route:
     """Where a call goes, and how to know its callee when the line runs again."""
 
-    __slots__ = ("finish", "function", "is_user", "kind", "name", "owner", "prepare", "version")
+    __slots__ = (
+        "finish",
+        "function",
+        "is_known",
+        "is_user",
+        "kind",
+        "must_read",
+        "name",
+        "owner",
+        "prepare",
+        "version",
+    )
 
     def __init__(self, site: Site, function: Any, callee: Callee, receiver: Any) -> None:
         self.kind = type(function)
@@ -72,6 +86,14 @@ class Route:
             # A decorator has hidden the method's name.
             self.name = site.name
             self.prepare, self.finish = _described(callee._replace(name=site.name), version)
+        module = callee.module or str(getattr(callee.owner, "__module__", ""))
+        library = module.partition(".")[0]
+        self.is_known = library in HANDLERS.libraries
+        """caulk describes its library, if not this very call."""
+        self.must_read = (
+            type(self.finish) is types.FunctionType and library not in sys.stdlib_module_names
+        )
+        """Its handler must account for every argument. Those of Python's own do so directly."""
 
 
 def route_of(site: Site, function: Any) -> tuple[Route, Any]:

@@ -8,18 +8,18 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import algebra, assembly, events, models, output
+from caulk.core.lazy import np
+from caulk.flow import algebra, assembly, events, meetings, models, output
 from caulk.flow.kinds import is_data, kind_of, number_of, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
-from caulk.flow.sources import examine, opaque
+from caulk.flow.sources import examine, unknown_step
 from caulk.flow.table import entry_for, lookup, put
 from caulk.lineage.decisions import Decision, decided, decisions_in
 from caulk.lineage.influences import Influence, clock, merge_all, merged, spread, upstream
-from caulk.lineage.lazy import np
-from caulk.lineage.rows import NO_ROWS
 from caulk.lineage.scores import Part, Score
 from caulk.lineage.values import PREDICTION, Ancestry, Lineage, Predictor
+from caulk.record.rows import NO_ROWS
 
 _MOST_ROWS_TO_RESCORE = 1_000_000
 
@@ -96,12 +96,13 @@ def cross_validation(op: Op, event: events.CrossValidation) -> list[tuple[Any, L
     examine(event.on, op.rows(event.on))
     data = models.narrowed(op, event.on, columns=event.columns)
     labels = models.labels_of(op, event.labels, data)
+    meetings.note_labels(labels)
     held_out, training = _folds(op, event, data, labels)
 
     def made(parts: Sequence[Part], values: Any) -> Score:
         new = Score(op.place, event.metric, parts)
         new.cross_validated, new.candidates = True, event.candidates
-        new.rivals = event.rivals
+        new.rivals, new.folds_are_held_out = event.rivals, parts is not training
         new.value = None if event.candidates else _mean(values)
         return new
 
@@ -142,12 +143,16 @@ def _folds(
     op: Op, event: events.CrossValidation, data: Lineage | None, labels: Lineage | None
 ) -> tuple[list[tuple[Lineage, Lineage | None]], list[Part]]:
     """The prediction and the truth of each held-out fold, and the parts of a training score."""
-    settings = merged(models.settings_in(op, [event.model]), op.control)
+    kept = (each.learned for model in event.keeps if (each := op.lineage(model)))
+    given = models.shaped_by(op, [event.model, *event.using], event.on)
+    settings = merge_all([given, op.control, *kept])
     what = type(event.model).__name__
     predictor = Predictor(clock(), models.features_of(data) if data else {})
     if data is None or data.rows is None:
         unknown = Ancestry(
-            opaque(op.site, f"the data that {op.name} was given"), PREDICTION, predictor=predictor
+            unknown_step(op.site, f"the data that {op.name} was given"),
+            PREDICTION,
+            predictor=predictor,
         )
         return [(Lineage(unknown), labels)], [Part(None, unknown.learned, predictor, labels)]
     folds, exact = event.folds()

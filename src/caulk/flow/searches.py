@@ -9,9 +9,9 @@ from caulk.flow import containers
 from caulk.flow.kinds import SEQUENCES, is_a, number_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
-from caulk.flow.sources import opaque
+from caulk.flow.sources import unknown_step
 from caulk.lineage.decisions import Decision, decided, decisions_in
-from caulk.lineage.influences import NOTHING, Learned, merged, only, spread, upstream
+from caulk.lineage.influences import NOTHING, Learned, merged, spread, upstream
 from caulk.lineage.values import Ancestry, Lineage, blend, learning
 
 
@@ -39,7 +39,7 @@ class Search:
         self._running = None
 
     def doubt(self, what: str) -> None:
-        self._inherited = merged(self._inherited, opaque(self._site, what))
+        self._inherited = merged(self._inherited, unknown_step(self._site, what))
 
     def _catch_up(self) -> None:
         returns = self._running.returns if self._running else None
@@ -114,4 +114,4 @@ class Search:
         outcome = self.outcome(value)
         if outcome is None:
             return learning(self.learned)
-        return decided(outcome, only(self.learned, ("decision", "opaque")))
+        return decided(outcome, decisions_in(self.learned))

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 import os
 import sys
 import threading
 import types
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from caulk.lineage.decisions import Decision
+from caulk.lineage.influences import Learned, Unknown
 from caulk.lineage.ledger import Ledger
-from caulk.lineage.sites import HOOKED, LAST_RESULTS, Place, Site, Unit
+from caulk.lineage.sites import HOOKED, NOWHERE, Place, Site, Unit
+from caulk.record.schema import Reason
 
 if TYPE_CHECKING:
     from caulk.flow.operation import Op
@@ -41,9 +46,25 @@ class _Thread(threading.local):
         """A hook is at work, so any of the user's code that it sets off must run plain."""
 
 
+class Written(NamedTuple):
+    """A file that this process wrote."""
+
+    learned: Learned
+    stamp: tuple[object, ...] | None = None
+    """How it was when another process started, if one has since."""
+
+
+class Pace:
+    """How long a loop or function has run without showing anything new."""
+
+    passes = idle_passes = 0
+    last_touch = last_event = last_novelty = -1
+    steady = exhausted = False
+
+
 class Run:
     def __init__(self) -> None:
-        self.active = False
+        self.active = self.has_audit_hook = False
         self.thread = _Thread()
         self.files: set[str] = set()
         """The files that were compiled with hooks."""
@@ -72,18 +93,28 @@ class Run:
         self.ledger = Ledger()
         self.saved: dict[Any, Any] = {}
         """What the run wrote to, or loaded from, each file."""
+        self.labels: set[object] = set()
+        """The columns that any model has had for its labels, and their names."""
+        self.has_meetings = False
+        self.written: dict[str, Written] = {}
+        self.started = 0
+        """When the trace began, on the clock of the files."""
+        self.last_script = ""
+        """The Python file that was opened last."""
         self.keep_parallel = keep_parallel
         self.group = group
         self.time = time
         self.debug = debug
         self.on_show = on_show
-        LAST_RESULTS.clear()
+        self.decisions: dict[Site, Decision] = {}
+        """The one that each branch on a score continues."""
+        self.paces: dict[Site, Pace] = collections.defaultdict(Pace)
 
     def touch(self) -> None:
         self.touches += 1
         if self.cooled:
             for site in self.cooled:
-                HOOKED[site.index] = not site.exhausted
+                HOOKED[site.index] = not self.paces[site].exhausted
             self.cooled.clear()
 
     def stack(self) -> list[Op]:
@@ -103,12 +134,32 @@ class Run:
             site.place = Place(site, callers)
         return site.place
 
-    def fault(self, error: BaseException, where: object) -> None:
-        """Note an error of our own. The script carries on."""
+    @contextlib.contextmanager
+    def looking(self, site: Site | None = None) -> Iterator[None]:
+        """For our own work. The user's code that it sets off runs plain, and no error escapes."""
+        was_busy, self.thread.busy = self.thread.busy, True
+        try:
+            yield
+        except Exception as error:
+            self.fault(error, site)
+        finally:
+            self.thread.busy = was_busy
+
+    def lose(self, site: Site, what: str, reason: Reason) -> None:
+        """We missed something, and cannot tell what it touched: no later score can be judged."""
+        self.ledger.lose(Unknown(Place(site), what, None, reason))
+
+    def fault(self, error: BaseException, site: Site | None, *, contained: bool = False) -> None:
+        """Note an error of our own. It is `contained` if the caller marks all that it touched."""
         if _is_from_signal(error):
             raise error
-        if not isinstance(error, RecursionError):
-            self.ledger.gap("tracer fault", f"{where}: {type(error).__name__}: {error}"[:300])
+        site = site or next((op.site for op in self.thread.stack[-1:]), NOWHERE)
+        if isinstance(error, RecursionError):
+            self.lose(site, "calls or code nested too deeply", Reason.LIMIT)
+        else:
+            self.ledger.faults[f"{site}: {type(error).__name__}: {error}"[:300]] = None
+            if not contained:
+                self.lose(site, "an error in caulk", Reason.FAULT)
         if self.debug and sys.__stderr__ and not isinstance(error, RecursionError):
             import traceback
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from caulk.flow.kinds import SEQUENCES, is_a, is_data, kind_of, shape_of, source_lineage
+from caulk.flow.kinds import SEQUENCES, is_data, kind_of, shape_of, source_lineage
 from caulk.flow.session import RUN
 from caulk.flow.table import put
 from caulk.lineage.contents import Content
-from caulk.lineage.influences import NOTHING, Influence, Learned, merge_all, merged, spread
+from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, spread
 from caulk.lineage.ledger import DataSource
-from caulk.lineage.rows import RowSet
 from caulk.lineage.sites import Site
 from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, learning
+from caulk.record.rows import RowSet
+from caulk.record.schema import Reason
 
 
 def _length(value: Any) -> int | None:
@@ -71,7 +71,7 @@ def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
         covers = (
             influence.kind == "preprocessing" and old is not None and old.within(influence.rows)
         )
-        if covers or (influence.kind == "opaque" and influence.bounded):
+        if covers or (influence.kind == "unknown" and influence.bounded):
             del carried[influence]
             carried[influence.also_of(new)] = None
     return carried
@@ -109,9 +109,15 @@ def examine(value: Any, lineage: Lineage | None) -> None:
                 _describe(source, [value], loaded=False)
 
 
-def opaque(site: Site, what: str, rows: RowSet | None = None) -> Learned:
-    """The mark of something that we could not follow."""
-    return {Influence("opaque", RUN.place(site), what, rows): None}
+def unknown_step(
+    site: Site, what: str, rows: RowSet | None = None, reason: Reason = Reason.UNKNOWN_CODE
+) -> Learned:
+    """The mark of something that we could not follow, and that used at most `rows`."""
+    return {Unknown(RUN.place(site), what, rows, reason): None}
+
+
+def unseen_model(site: Site) -> Learned:
+    return unknown_step(site, "a model whose training was not seen", reason=Reason.UNSEEN_MODEL)
 
 
 def lost(value: Any, inputs: Sequence[Lineage], site: Site, what: str) -> Lineage:
@@ -120,36 +126,16 @@ def lost(value: Any, inputs: Sequence[Lineage], site: Site, what: str) -> Lineag
     used = RowSet.union(each.rows.set for each in inputs if each.rows is not None)
     count = _length(value)
     if count is None:
-        return learning(merged(learned, opaque(site, what, used)))
-    rows = RUN.ledger.new_rows(count, site)
-    learned = merged(learned, opaque(site, what, used | rows.set))
+        return learning(merged(learned, unknown_step(site, what, used)))
     predicted = next((each.ancestry for each in inputs if each.ancestry.predictor), PLAIN)
-    return source_lineage(
-        value,
-        rows,
-        loaded=False,
-        base=Ancestry(learned, predicted.role, predictor=predicted.predictor),
+    learned = merged(learned, unknown_step(site, what, used))
+    return with_new_rows(
+        value, Ancestry(learned, predicted.role, predictor=predicted.predictor), site
     )
 
 
-def file_key(file: Any) -> str | None:
-    """The real path of a path or of an open file."""
-    if type(file).__module__ in ("_io", "tempfile", "gzip", "bz2"):
-        file = getattr(file, "name", None) or f"<buffer {id(file)}>"
-    if not is_a(file, (str, os.PathLike)):
-        return None
-    path = os.fspath(file)
-    return os.path.realpath(os.path.expanduser(path)) if len(path) < 4096 else None
-
-
-def file_stamp(path: str | None) -> Hashable:
-    """Equal for as long as the file is the same. `None` for anything but a file."""
-    try:
-        status = os.stat(path or "")
-    except (OSError, ValueError):
-        return None
-    return path, status.st_mtime_ns, status.st_size
-
-
-def display_name(file: Any) -> str:
-    return os.path.basename(file_key(file) or "") or "loaded data"
+def with_new_rows(value: Any, ancestry: Ancestry, site: Site) -> Lineage:
+    """Rows that unknown steps made, and that therefore count among those which they used."""
+    rows = RUN.ledger.new_rows(shape_of(value)[0], site)
+    learned = _carried_over(Lineage(ancestry), rows.set)
+    return source_lineage(value, rows, loaded=False, base=ancestry._replace(learned=learned))

@@ -5,25 +5,29 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, copies, events, matching, models, output, scoring, sources
 from caulk.flow.assembly import with_copies
 from caulk.flow.kinds import is_a, is_data, is_scalar, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
-from caulk.lineage.influences import Influence, merge_all, merged, spread
-from caulk.lineage.lazy import np
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import NOTHING, Influence, Learned, merge_all, merged, spread
 from caulk.lineage.rows import Rows
 from caulk.lineage.values import Lineage, blend, learning
 
 
-def apply(op: Op, found: Iterable[events.Event]) -> Lineage | None:
+def apply(op: Op, found: Iterable[events.Event], unread: Learned = NOTHING) -> Lineage | None:
     """Returns the lineage of the call's result. Other outcomes are tagged where they lie."""
     result = None
+    op.control = merged(op.control, spread(unread, None))
     for event in found:
         for value, lineage in _outcomes(op, event):
             if lineage is None:
                 continue
+            if unread and not isinstance(event, events.CrossValidation):
+                lineage = decided(lineage, _reaching(event, unread)) or lineage
             if value is op.result:
                 result = lineage
             if value is not op.result or is_a(value, (tuple, list, dict)):
@@ -32,6 +36,13 @@ def apply(op: Op, found: Iterable[events.Event]) -> Lineage | None:
         if op.receiver is not None and getattr(event, "model", None) is op.receiver:
             op.own = _refreshed(op)
     return result
+
+
+def _reaching(event: events.Event, unread: Learned) -> Learned:
+    """The weights of a metric change no prediction."""
+    if isinstance(event, events.Score):
+        return {each: None for each in decisions_in(unread) if not each.per_row}
+    return unread
 
 
 def _refreshed(op: Op) -> Lineage | None:

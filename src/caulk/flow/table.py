@@ -11,12 +11,13 @@ from __future__ import annotations
 import functools
 import sys
 import weakref
+from collections.abc import Collection
 from typing import Any
 
 from caulk.flow.kinds import CONTAINERS, KIND_OF, is_a, is_number, is_scalar
 from caulk.lineage.decisions import decided
+from caulk.lineage.frames import Operand
 from caulk.lineage.influences import NOTHING, Learned, merged
-from caulk.lineage.sites import Operand
 from caulk.lineage.values import PLAIN, Lineage, learning
 
 Slot = tuple[int | None, Lineage]
@@ -29,7 +30,7 @@ _SWEEP_BYTES = 16 << 20
 
 
 class Entry:
-    __slots__ = ("buffer", "fit", "holder", "lineage", "read", "slots", "written")
+    __slots__ = ("buffer", "files", "fit", "holder", "lineage", "read", "slots", "written")
 
     def __init__(self, holder: Any, lineage: Lineage | None = None) -> None:
         self.holder = holder
@@ -38,6 +39,8 @@ class Entry:
         """A list of slots beside a list or tuple, or a dict of them for keys and attributes."""
         self.fit: Any = None
         """For a model of the user's own, the call that trained it."""
+        self.files: Collection[str] = ()
+        """For an unknown object, such as a connection, the files that it may read later."""
         self.buffer: Entry | None = None
         self.written = NOTHING
         """What has been written into this object's memory, through itself or any view."""
@@ -90,8 +93,11 @@ def release() -> None:
         _sweep(_containers, "containers")
 
 
-def entry_for(value: Any) -> Entry | None:
-    """The entry of `value`, made if need be. Shared values can have none."""
+def entry_for(value: Any, *, always: bool = False) -> Entry | None:
+    """The entry of `value`, made if need be. Shared values can have none.
+
+    An object that allows no weak reference is kept alive by its entry, so few get one unasked.
+    """
     key = id(value)
     if entry := TABLE.get(key):
         return entry
@@ -99,7 +105,7 @@ def entry_for(value: Any) -> Entry | None:
         entry = Entry(weakref.ref(value, functools.partial(TABLE.pop, key)))
     elif is_scalar(value) or (type(value) is tuple and not value):
         return None
-    elif is_a(value, CONTAINERS) or type(value).__dictoffset__:
+    elif is_a(value, CONTAINERS) or type(value).__dictoffset__ or always:
         if len(_containers) > _pressure["containers"]:
             _sweep(_containers, "containers")
         entry = _containers[key] = Entry(value)
@@ -174,7 +180,7 @@ def tag(value: Any, lineage: Lineage) -> Any:
     return value
 
 
-def lookup(value: Any, operand: Operand = None) -> Lineage | None:
+def lookup(value: Any, operand: Operand | None = None) -> Lineage | None:
     entry = TABLE.get(id(value))
     lineage = None
     if entry is not None:
@@ -185,7 +191,7 @@ def lookup(value: Any, operand: Operand = None) -> Lineage | None:
             lineage = entry.lineage = lineage.plus(written)
         if (lineage.rows is not None or lineage.columns) and (kind := KIND_OF[type(value)]):
             lineage = entry.lineage = kind.fitted(value, lineage)
-    if operand is not None and (slot := operand[0].get(operand[1])) is not None:
+    if operand is not None and (slot := operand[0].current.get(operand[1])) is not None:
         return overlaid(value, lineage, slot)
     return lineage
 
@@ -221,7 +227,7 @@ def slot_for(value: Any, lineage: Lineage | None) -> Slot | None:
     # The object may still change, so keep only what this way of reaching it adds.
     known = entry.lineage.learned
     extra = {
-        i: None for i in lineage.learned if i not in known and i.kind in ("decision", "opaque")
+        i: None for i in lineage.learned if i not in known and i.kind in ("decision", "unknown")
     }
     return (id(value), learning(extra)) if extra else None
 

@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, is_users_class, state_of
 from caulk.flow.session import RUN
-from caulk.flow.sources import opaque
-from caulk.flow.table import TABLE, lookup
+from caulk.flow.sources import unknown_step
+from caulk.flow.table import TABLE, entry_for, lookup
 from caulk.lineage.decisions import decided
+from caulk.lineage.influences import Learned
 from caulk.lineage.rows import NOVELTY
 from caulk.lineage.sites import HOOKED, Site
+from caulk.record.schema import Reason
 
 IDLE_PASSES = 30
 """Passes without lineage after which code that can reach no data runs plain."""
@@ -67,92 +69,112 @@ def _is_standard(value: Any) -> bool:
     return root in sys.stdlib_module_names or root == "__main__" or file in RUN.files
 
 
-def _reach_of(site: Site, frame: types.FrameType) -> int:
+def users_frame() -> types.FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back is not None and str(frame.f_globals.get("__name__")).startswith("caulk."):
+        frame = frame.f_back
+    return frame
+
+
+def values_of(names: Collection[str], frame: types.FrameType) -> list[Any]:
+    """What these names hold in `frame`, or `None`."""
     own, code = frame.f_locals, frame.f_code
-    names = {**frame.f_globals, **own}
+    values = [own[name] if name in own else frame.f_globals.get(name) for name in names]
     # Before 3.13 that was a snapshot, which the frame keeps: it would outlive a `del`.
     if type(own) is dict and code.co_flags & 1 and sys.getrefcount(own) <= 3:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             own.pop(name, None)
-    return _reach((names.get(name) for name in site.names), set())
+    return values
+
+
+def _assigned(site: Site, frame: types.FrameType) -> list[Any]:
+    return values_of([name.rpartition(".")[2] for _, name in site.targets], frame)
+
+
+def too_long(site: Site) -> Learned:
+    what = f"a loop of more than {BUSY_PASSES:,} passes over single values"
+    return unknown_step(site, what, reason=Reason.LIMIT)
 
 
 def mark_unfollowed(site: Site) -> None:
     if site.text is not None:
         # Whatever is made of one row's words is still that row.
-        for holder, name in site.targets:
-            holder[name] = None, site.text
+        for home, name in site.targets:
+            home.current[name] = None, site.text
         return
-    learned = opaque(site, "a loop that was too long to follow")
-    for holder, name in site.targets:
-        holder[name] = None, decided((holder.get(name) or (None, None))[1], learned)
+    learned = too_long(site)
+    for value in _assigned(site, users_frame()):
+        # Other names may hold the same object.
+        if not is_a(value, (type, types.ModuleType)) and (entry := entry_for(value)):
+            entry.taint(learned)
+    for home, name in site.targets:
+        home.current[name] = None, decided((home.current.get(name) or (None, None))[1], learned)
 
 
 def _settles(site: Site, frame: types.FrameType) -> bool:
     """Stop following a loop whose further passes have nothing to add, as in gradient descent."""
+    pace = RUN.paces[site]
     summarised = next((op for op in RUN.stack() if op.summarised), None)
-    if summarised is not None and site.last_event == RUN.events and RUN.events == summarised.events:
+    if summarised is not None and pace.last_event == RUN.events and RUN.events == summarised.events:
         summarised.paused = [*(summarised.paused or ()), site]
-    elif site.last_novelty == NOVELTY[0] and site.targets and site.passes > STEADY_PASSES:
-        site.steady = True
+    elif pace.last_novelty == NOVELTY[0] and site.targets and pace.passes > STEADY_PASSES:
+        pace.steady = True
     else:
-        site.last_novelty = NOVELTY[0]
+        pace.last_novelty = NOVELTY[0]
         if summarised is not None:
             summarised.events = RUN.events
         return False
-    names = {**frame.f_globals, **frame.f_locals}
-    values = [names.get(name) for _, name in site.targets]
-    if site.steady and any(is_users_class(type(value)) for value in values):
+    values = _assigned(site, frame)
+    if pace.steady and any(is_users_class(type(value)) for value in values):
         # What it stores in an object's attributes would be lost.
-        site.steady = False
+        pace.steady = False
         return False
     for slot, value in zip(site.targets, values, strict=True):
         if (is_data(value) or is_scalar(value)) and (lineage := lookup(value, slot)):
-            slot[0][slot[1]] = None, lineage
+            slot[0].current[slot[1]] = None, lineage
     return True
 
 
 def keeps_tracing(site: Site, frame: types.FrameType) -> bool:
     """Count one more pass of `site`, and say whether it runs with hooks."""
-    if site.last_event != RUN.events:
-        site.last_event, site.passes = RUN.events, 0
-    site.passes += 1
-    if site.last_touch != RUN.touches:
-        site.last_touch, site.idle_passes = RUN.touches, 0
-        if site.passes % STEADY_PASSES == 0 and site.can_cool and _settles(site, frame):
+    pace = RUN.paces[site]
+    if pace.last_event != RUN.events:
+        pace.last_event, pace.passes = RUN.events, 0
+    pace.passes += 1
+    if pace.last_touch != RUN.touches:
+        pace.last_touch, pace.idle_passes = RUN.touches, 0
+        if pace.passes % STEADY_PASSES == 0 and site.can_cool and _settles(site, frame):
             HOOKED[site.index] = False
             return False
-        if site.passes < (WORD_PASSES if site.text else BUSY_PASSES) or not site.can_cool:
+        if pace.passes < (WORD_PASSES if site.text else BUSY_PASSES) or not site.can_cool:
             return True
-        site.exhausted = True
-        if site.text is None:
-            reason = f"ran {BUSY_PASSES:,} times on single values and was then left untraced"
-            RUN.ledger.gap("long loop", f"{site} {reason}")
+        pace.exhausted = True
         mark_unfollowed(site)
     else:
-        site.idle_passes += 1
-        if site.idle_passes not in (IDLE_PASSES, DOUBTFUL_PASSES) or not site.can_cool:
+        pace.idle_passes += 1
+        if pace.idle_passes not in (IDLE_PASSES, DOUBTFUL_PASSES) or not site.can_cool:
             return True
-        reach = _reach_of(site, frame)
-        if reach and site.idle_passes == IDLE_PASSES:
+        reach = _reach(values_of(site.names, frame), set())
+        if reach and pace.idle_passes == IDLE_PASSES:
             return True
         if reach == _DATA:
             mark_unfollowed(site)
-        site.idle_passes = 0
+        pace.idle_passes = 0
         RUN.cooled.append(site)
     HOOKED[site.index] = False
     return False
 
 
 def begin_loop(site: Site) -> None:
-    if site.steady:
-        site.steady, site.passes, HOOKED[site.index] = False, 0, True
-    if not site.exhausted:
+    pace = RUN.paces[site]
+    if pace.steady:
+        pace.steady, pace.passes, HOOKED[site.index] = False, 0, True
+    if not pace.exhausted:
         return
-    if site.last_event == RUN.events:
+    if pace.last_event == RUN.events:
         mark_unfollowed(site)
     else:
-        site.exhausted, HOOKED[site.index] = False, True
+        pace.exhausted, HOOKED[site.index] = False, True
 
 
 def plain_code(code: types.CodeType) -> types.CodeType:

@@ -1,50 +1,68 @@
-"""Calls that nothing describes. What we cannot follow becomes unchecked, never leaked."""
+"""Calls that nothing describes. Whatever they return or change has the rows of all they were given.
+
+That set proves a score clean if it is apart from the scored rows, and leaves it unchecked if not.
+"""
 
 from __future__ import annotations
 
-import sys
 import types
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from caulk.core.errors import InputError
-from caulk.flow import algebra, containers, matching, models, sources
+from caulk.flow import algebra, containers, files, matching, models, output, reach, sources
+from caulk.flow.given import Given, inherited, rows_in
 from caulk.flow.kinds import (
     SEQUENCES,
     is_a,
     is_data,
     is_number,
     is_scalar,
-    kind_of,
     number_of,
     shape_of,
     state_of,
 )
-from caulk.flow.operation import Op
-from caulk.flow.table import entry_for, lookup, put, slot_for
-from caulk.lineage.decisions import decisions_in
-from caulk.lineage.influences import Learned, merge_all, merged
+from caulk.flow.operation import Handler, Op
+from caulk.flow.operators import changed_in_place
+from caulk.flow.table import entry_for, is_empty, lookup, put, slot_for
+from caulk.lineage.decisions import are_rivals, decided, decisions_in
+from caulk.lineage.influences import NOTHING, Learned, Unknown, clock, merge_all, merged
 from caulk.lineage.scores import Score
-from caulk.lineage.values import DATA, PREDICTION, Lineage, blend, new_column
+from caulk.lineage.values import (
+    PLAIN,
+    Ancestry,
+    Lineage,
+    Predictor,
+    blend,
+    learning,
+    new_column,
+)
+from caulk.record.schema import Reason
 
-_MOST_CELLS_TO_COMPARE = 2_000_000
+FALLBACKS: set[Handler] = set()
+"""The handlers that stand for a whole library, and mostly hand their calls on to `call`."""
+
+_MOST_MEMBERS = 64
+Pairs = Sequence[tuple[Any, Lineage]]
 
 
-def before_call(op: Op) -> None:
-    """Note the state of the models that go in with data, to tell afterwards if one was fitted."""
-    values = [op.receiver, *op.args, *op.kwargs.values()]
-    if any(map(is_data, values)):
-        held = [v for v in values if not is_data(v) and models.fitted_of(op.lineage(v))]
-        op.before = [(model, dict(state_of(model))) for model in held]
+def _is_plain(op: Op) -> bool:
+    """It was given nothing but numbers."""
+    values = (op.receiver, *op.args, *op.kwargs.values())
+    return all(is_scalar(v) and not (type(v) is str and v is not op.receiver) for v in values)
 
 
-def _mark_refits(op: Op, inputs: list[Lineage]) -> None:
-    for model, state in op.before or ():
-        now = state_of(model)
-        changed = any(
-            now.get(name) is not value for name, value in state.items() if name[-1:] == "_"
-        )
-        if changed and (entry := entry_for(model)):
-            entry.taint(sources.lost(None, inputs, op.site, f"{op.name}()").learned)
+def before_call(op: Op, *, is_library_known: bool = True) -> None:
+    if type(op.receiver) is str or (_is_plain(op) and type(op.function) is not types.FunctionType):
+        return
+    if type(op.function).__name__ == "ufunc":
+        return
+    op.given = given = Given(op)
+    if not (is_library_known or given.is_standard):
+        given.adopt()
+    inputs = [each for _, each in given.values()]
+    # A call for each single row would spend all its time on fingerprints.
+    if inputs and (any(each.many_rows for each in inputs) or all(e.rows is None for e in inputs)):
+        given.watch()
 
 
 def _settings(op: Op) -> Learned:
@@ -53,7 +71,9 @@ def _settings(op: Op) -> Learned:
     scored = [(v, each) for v, each in held if each and each.ancestry.scores]
     values = [v for v, each in held if not (each and each.ancestry.scores)]
     chosen = (decisions_in(each.learned) for v, each in scored if is_number(v) and not op.is_user)
-    return merge_all([models.settings_in(op, values), *chosen])
+    callbacks = [(v, None) for v, _ in held if reach.is_users_function(v) and not op.is_user]
+    read = (each for _, each in reach.tracked(callbacks, op.site, 2) if each.rows is None)
+    return merge_all([models.settings_in(op, values), *chosen, *(each.learned for each in read)])
 
 
 def constructed(op: Op) -> Lineage | None:
@@ -76,94 +96,250 @@ def constructed(op: Op) -> Lineage | None:
         learned = decisions_in(learned) if not is_a(made, dict) else {}
     if learned:
         models.configure(made, learned)
-    if not op.is_user and any(each and each.many_rows for _, each in op.arguments()):
-        return call(op)
-    return None
+    if op.is_user:
+        return None
+    given = op.given or Given(op)
+    # A namespace or a queue only stores what it is given, where we will find it again.
+    only_stores = given.is_standard and bool(fields) and not op.files
+    has_rows = any(each.rows is not None for _, each in given.values())
+    return call(op) if (has_rows and not only_stores) or given.files_read() else None
 
 
-def _as_metric(op: Op, inputs: list[Lineage]) -> Lineage | None:
-    """A function that makes a number of predictions and labels is a metric."""
-    predicted = next((each for each in inputs if each.ancestry.role == PREDICTION), None)
-    truth = next((each for each in inputs if each.ancestry.role == DATA and each.many_rows), None)
-    if predicted is None or truth is None or predicted.rows is None or truth.rows is None:
-        return None
-    figure = op.result[0] if is_a(op.result, tuple) and op.result else op.result
-    if len(predicted.rows) != len(truth.rows) or number_of(figure) is None:
-        return None
-    score = Score(op.place, op.name.strip("_"), [algebra.part_of(predicted, truth)])
-    if op.name == "__call__":
-        score.metric = type(op.receiver).__name__
-    score.value = number_of(figure)
-    return algebra.scored(score)
+def _members(value: Any, depth: int = 3) -> Iterator[Any]:
+    """The arrays, numbers and objects that a result is made of."""
+    is_dict = is_a(value, dict)
+    if depth and (is_dict or is_a(value, SEQUENCES)) and 0 < len(value) <= _MOST_MEMBERS:
+        items = list(dict.values(value) if is_dict else value)
+        if type(value) is not list or not all(map(is_scalar, items)) or len(items) <= 16:
+            for item in items:
+                yield from _members(item, depth - 1)
+            return
+    yield value
 
 
-def _same_rows(value: Any, lineage: Lineage, result: Any) -> Lineage | None:
-    """The lineage of `result`, if its content shows it to be the rows of `value`, moved or not."""
-    shape = shape_of(value)
-    cells = shape[0] * (shape[1] if len(shape) > 1 else 1) if shape else 0
-    if lineage.rows is None or lineage.axis or shape[1:] != shape_of(result)[1:]:
-        return None
-    if not 0 < cells <= _MOST_CELLS_TO_COMPARE or not (is_data(value) and is_data(result)):
-        return None
-    try:
-        before, after = matching.fingerprints(value), matching.fingerprints(result)
-    except InputError:
-        # Its cells are objects that have no content to compare, such as the axes of a plot.
-        return None
-    positions = matching.matched(before, after, in_order=False)
-    if positions is None or (
-        len(shape) == 1 and len(set(before[:200].tolist())) < min(200, shape[0])
-    ):
-        return None
-    return lineage.but(rows=lineage.rows.take(positions, None), index=None, detail=None)
+def _hand_out(op: Op, whole: Lineage, of: Callable[[Any], Lineage | None]) -> Lineage | None:
+    """Give each member of the result its lineage. One that we know already keeps its own."""
+    members = list(_members(op.result))
+    if len(members) == 1 and members[0] is op.result:
+        return of(op.result)
+    for member in members:
+        if is_empty(lookup(member)) and (lineage := of(member)):
+            put(member, lineage)
+    return None if all(map(is_data, members)) else whole
 
 
-def _of_data(op: Op, result: Any, held: list[tuple[Any, Lineage]]) -> Lineage:
-    inputs = [lineage for _, lineage in held]
-    what = f"{op.name}()"
-    others = merge_all(each.learned for each in inputs if not each.many_rows)
-    for value, lineage in held:
-        if lineage.many_rows and (found := _same_rows(value, lineage, result)):
-            return found.plus(others)
-    lead = next(each for each in inputs if each.many_rows)
-    index = getattr(result, "index", None) if kind_of(result) else None
-    if lead.index is not None and index is not None and lead.index.equals(index):
-        unsure = sources.lost(None, inputs, op.site, what).learned
-        return lead.bare(ancestry=new_column(lead.ancestry.plus(unsure), same_row=False))
-    return sources.lost(result, inputs, op.site, what)
+class _Step:
+    """One unknown call that was given rows or scores."""
+
+    def __init__(self, op: Op, held: Pairs, learned: Learned) -> None:
+        self.op, self.held = op, held
+        self.inputs = inputs = [lineage for _, lineage in held]
+        self.tables = [(v, e) for v, e in held if e.many_rows and not e.ancestry.scores]
+        self.learned = merged(inherited(inputs), learned)
+        self.step = Unknown(op.place, f"{op.name}()", rows_in(inputs))
+        self.step.uses = frozenset().union(*(each.ancestry.origin for each in inputs))
+        self.step.joint = True
+        self.ancestry = Ancestry({**self.learned, self.step: None}, predictor=self._predictor())
+
+    def _predictor(self) -> Predictor:
+        """The same for one model with the same settings, if this turns out to predict."""
+        known = [each.ancestry.predictor for each in self.inputs if each.ancestry.predictor]
+        settings = [value for value, _ in self.op.arguments() if is_number(value)]
+        if known:
+            return known[0]._replace(version=hash((*(p.version for p in known), *settings)))
+        return Predictor(hash((self.op.name, self.step.rows, *settings)))
+
+    def mark(self, value: Any) -> None:
+        """`value` was changed by the call."""
+        own = lookup(value)
+        if is_data(value):
+            lineage = self._row_by_row(value, own) if own and own.many_rows else None
+            changed_in_place(value, own, lineage or (own or Lineage()).plus(self.ancestry.learned))
+        elif entry := entry_for(value, always=True):
+            entry.taint(self.ancestry.learned)
+            if entry.lineage is not None and not is_a(value, (dict, *SEQUENCES)):
+                predictor = Predictor(clock(), models=(entry,))
+                entry.lineage = entry.lineage.mapped(lambda a: a._replace(predictor=predictor))
+
+    def _row_by_row(self, value: Any, like: Lineage) -> Lineage | None:
+        """Where it was given just the rows of `like`, and has a result for each."""
+        if like.rows is None or like.rows.set != self.step.rows or like.axis:
+            return None
+        if shape_of(value)[:1] != (len(like.rows),):
+            return None
+        step = self.step.also_of(self.step.rows)
+        step.per_row = not any(each.ancestry.scores for each in self.inputs)
+        learned = merge_all([self.learned, like.learned, {step: None}])
+        role = max(each.ancestry.role for _, each in self.tables)
+        ancestry = Ancestry(learned, role, predictor=self.ancestry.predictor)
+        return Lineage(ancestry if role else new_column(ancestry), rows=like.rows)
+
+    def of(self, value: Any) -> Lineage | None:
+        if value is None or is_a(value, (type, types.ModuleType)):
+            return None
+        if not shape_of(value) or not self.tables:
+            return Lineage(self.ancestry)
+        fitting = [e for _, e in self.tables if e.rows and shape_of(value)[0] == len(e.rows)]
+        if fitting and (lineage := self._row_by_row(value, fitting[0])):
+            return lineage
+        if len({each.rows.set for each in fitting if each.rows}) == 1:
+            return Lineage(new_column(self.ancestry), rows=fitting[0].rows)
+        return sources.with_new_rows(value, self.ancestry, self.op.site)
+
+    def recognise(self) -> None:
+        """Results whose content shows them to be rows that it was given, moved or picked."""
+        results = [each for each in _members(self.op.result) if is_data(each)]
+        found = matching.recognised(self.tables, [r for r in results if is_empty(lookup(r))])
+        kept = rows_in(lineage for _, lineage in found)
+        others = inherited(each for each in self.inputs if not each.many_rows)
+        # To deal all the rows out again is to split or shuffle. To drop some is to learn.
+        learned = others if kept == self.step.rows else {**others, self.step: None}
+        for result, lineage in found:
+            put(result, lineage.plus(learned))
+
+    def as_score(self) -> Lineage | None:
+        """Figures that it makes of labels, and of predictions or of a model, are scores."""
+        op, tables = self.op, [each for _, each in self.tables]
+        if op.result is None or any(
+            shape_of(op.result)[:1] == (len(e.rows or ()),) for e in tables
+        ):
+            return None
+        figures = [each for each in _members(op.result) if is_a(each, float)]
+        if match := algebra.prediction_and_truth(tables):
+            part = algebra.part_of(*match)
+        elif figures and tables and (model := self._model()) is not None:
+            predicted = model.plus({self.step: None}).but(rows=tables[0].rows)
+            part = algebra.part_of(predicted, tables[-1])
+        else:
+            return None
+        name = type(op.receiver).__name__ if op.name == "__call__" else op.name.strip("_")
+        score = Score(op.place, name, [part])
+        score.value = number_of(figures[0] if figures else op.result)
+        return algebra.scored(score)
+
+    def _model(self) -> Lineage | None:
+        for value, lineage in self.held:
+            if models.fitted_of(lineage) or (lineage.rows is None and lineage.ancestry.predictor):
+                if not (is_scalar(value) or is_data(value)):
+                    return lineage.bare()
+        return None
+
+
+def _of_scores(op: Op, step: _Step) -> Lineage | None:
+    """Scores are shown, rounded or laid out, or else the call may have chosen among them."""
+    if op.result is None or op.result is op.receiver:
+        output.show(step.held, op.site)
+        return None
+    if is_a(op.result, str):
+        return output.formatted(step.held)
+    lineage = algebra.combine(op.name, [(None, each.bare()) for each in step.inputs], None, op.site)
+    scores = lineage.ancestry.scores if lineage else ()
+    if lineage is None or not are_rivals(scores):
+        return lineage
+    if is_a(op.result, float) and all(score.value != op.result for score in scores):
+        return lineage
+    return (decided if is_scalar(op.result) else Lineage.plus)(lineage, {step.step: None})
 
 
 def call(op: Op) -> Lineage | None:
-    held, result = op.gathered(), op.result
+    given: Given | None = op.given
+    if (
+        given is None
+        and not (op.files or op.returns)
+        and (type(op.receiver) is str or _is_plain(op))
+    ):
+        held, read, written = op.gathered(), [], []
+    else:
+        given = given or Given(op)
+        held, read, written = given.values(), given.files_read(), given.files_written()
+        given.keep_files(op.result, read)
+    learned = files.behind(read, op.site)
     inputs = [lineage for _, lineage in held]
-    if not held:
+    step = _Step(op, held, learned) if rows_in(inputs) else None
+    left = step.ancestry.learned if step else merged(inherited(inputs), learned)
+    for path in written:
+        files.wrote(path, left)
+    if not left:
+        return Lineage(blend(each.ancestry for each in inputs)) if inputs else None
+    has_data = any(map(is_data, _members(op.result)))
+    is_command = op.result is None or op.result is op.receiver
+    assuming = not has_data and (is_command or (given is not None and given.is_watched))
+    changed = list(given.changed(assuming=assuming)) if given else []
+    if step is None:
+        return _of_summaries(op, inputs, left, changed)
+    for value in changed:
+        step.mark(value)
+    if step.tables:
+        return _of_rows(op, step, changed)
+    if any(each.ancestry.scores for each in inputs):
+        return _of_scores(op, step)
+    if is_command:
         return None
-    module = str(getattr(op.function, "__module__", None) or type(op.receiver).__module__)
-    is_standard = module.partition(".")[0] in sys.stdlib_module_names
-    with_rows = [each for each in inputs if each.many_rows and not each.ancestry.scores]
-    if not with_rows:
-        if result is None or result is op.receiver:
-            if op.receiver is not None and not is_data(op.receiver):
-                values = [v for v, each in op.arguments() if not (each and each.ancestry.scores)]
-                models.configure(op.receiver, decisions_in(models.settings_in(op, values)))
-            return None
-        if all(each.rows is None and not each.ancestry.scores for each in inputs):
-            return Lineage(blend(each.ancestry for each in inputs))
-        return algebra.combine(op.name, [(None, each.bare()) for each in inputs], None, op.site)
-    _mark_refits(op, with_rows)
-    if result is None or result is op.receiver:
-        if op.receiver is not None and not is_standard and (entry := entry_for(op.receiver)):
-            entry.taint(sources.lost(None, with_rows, op.site, f"{op.name}()").learned)
+    pairs = [(None, each.bare()) for each in (*inputs, learning(learned))]
+    return algebra.combine(op.name, pairs, None, op.site)
+
+
+def _of_summaries(
+    op: Op, inputs: Sequence[Lineage], learned: Learned, changed: Sequence[Any]
+) -> Lineage | None:
+    """It was given statistics, settings or models, and no rows."""
+    for value in changed:
+        if is_data(value):
+            own = lookup(value)
+            changed_in_place(value, own, (own or Lineage()).plus(learned))
+        else:
+            models.configure(value, learned if not models.fitted_of(lookup(value)) else NOTHING)
+    if op.result is None or op.result is op.receiver:
+        if op.receiver is not None and not is_data(op.receiver):
+            given = [value for value, _ in op.arguments()]
+            models.configure(op.receiver, decisions_in(models.settings_in(op, given)))
         return None
-    if metric := _as_metric(op, inputs):
-        return metric
-    if type(result) in (bool, int, str) or is_a(result, (type, types.ModuleType)):
+    lineage = Lineage(blend(each.ancestry for each in inputs).plus(learned))
+    return _hand_out(op, lineage, lambda _: lineage)
+
+
+def _of_rows(op: Op, step: _Step, changed: Sequence[Any]) -> Lineage | None:
+    if op.result is None or any(op.result is value for value in (op.receiver, *changed)):
         return None
-    if type(result) in SEQUENCES and result and len(result) <= 16 and all(map(is_data, result)):
-        for member in result:
-            if lookup(member) is None:
-                put(member, _of_data(op, member, held))
-        return None
-    if is_scalar(result) or not shape_of(result):
-        return sources.lost(None, inputs, op.site, f"{op.name}()")
-    return _of_data(op, result, held)
+    if not is_empty(known := lookup(op.result)):
+        op.fresh = False
+        return known
+    if score := step.as_score():
+        return _hand_out(op, score, lambda _: score)
+    if any(not is_data(value) for value in changed):
+        # It learned as it went, so its results are more than each row's own.
+        step.learned = step.ancestry.learned
+    step.recognise()
+    return lookup(op.result) or _hand_out(op, Lineage(step.ancestry), step.of)
+
+
+def lost(op: Op, what: str, reason: Reason) -> Lineage | None:
+    """The result may descend from anything, and a float in it may be a score."""
+    learned = sources.unknown_step(op.site, what, reason=reason)
+
+    def of(value: Any) -> Lineage | None:
+        if is_a(value, float):
+            return algebra.unchecked(op.site, learned, value)
+        if is_data(value) and shape_of(value):
+            return sources.with_new_rows(value, PLAIN.plus(learned), op.site)
+        return None if value is None else learning(learned)
+
+    op.fresh = True
+    return _hand_out(op, learning(learned), of)
+
+
+def after_fault(op: Op) -> Lineage | None:
+    """A description failed. Whatever it might have said something about is lost."""
+    what = f"an error in the description of {op.name}()"
+    learned = sources.unknown_step(op.site, what, reason=Reason.FAULT)
+    is_command = op.result is None or any(op.result is v for v in (op.receiver, *op.args))
+    touched = [op.receiver, *op.args, *op.kwargs.values()] if is_command else []
+    if op.given is not None and op.given.is_watched:
+        touched = list(op.given.changed(assuming=True))
+    for value in (*touched, *([] if is_data(op.receiver) else [op.receiver])):
+        if is_data(value):
+            changed_in_place(value, None, learning(learned))
+        elif not is_scalar(value) and (entry := entry_for(value)):
+            entry.lineage = learning(learned)
+    output.show(op.arguments(), op.site)
+    return lost(op, what, Reason.FAULT)

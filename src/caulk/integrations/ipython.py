@@ -14,8 +14,8 @@ from caulk.core.errors import InputError
 from caulk.core.plaintext import Line, finding_lines, unstyled
 from caulk.core.waivers import apply_waivers
 from caulk.flow.session import RUN
-from caulk.judge.conclusion import conclude
 from caulk.judge.report import RunReport
+from caulk.tracer.conclusion import conclude
 from caulk.tracer.launch import live
 from caulk.tracer.launch.plugins import load_plugins
 
@@ -109,7 +109,7 @@ class _Extension:
         try:
             report = self.settled(self.live.end(getattr(result, "result", None)))
         except Exception as error:
-            RUN.fault(error, "judging a cell")
+            RUN.fault(error, None)
             return
         lines: list[Line] = []
         for finding in report.findings:

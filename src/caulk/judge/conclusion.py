@@ -1,138 +1,156 @@
-"""Put the report of a trace together."""
+"""From a record to its report."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from caulk.core.errors import did_you_mean
-from caulk.core.report import Skipped
-from caulk.flow.events import POSSIBLE_STOP
-from caulk.flow.session import RUN
-from caulk.judge import findings, guarded
-from caulk.judge.audits import audits
-from caulk.judge.findings import Charge
-from caulk.judge.judge import Case, judge
+from caulk.core.findings import Skipped
+from caulk.judge import findings
 from caulk.judge.report import RunReport, ScoreLine
-from caulk.lineage.ledger import Ledger
+from caulk.judge.verdicts import Judged, judge
+from caulk.record.rows import RowSet
+from caulk.record.schema import NotRun, Reason, Record, Unknown
 
 _CHECKS = ("fit-on-test", "test-in-train", "tuned-on-test", "duplicate-rows", "label-in-features")
+_WAYS_OUT = {
+    Reason.UNKNOWN_CODE: "give that step the training rows and the test rows apart, "
+    "or describe it with --plugin",
+    Reason.OTHER_PROCESS: "do that step in the script's own process while you check it",
+    Reason.CHANGED_FILE: "write the file from the script itself, or before the run",
+    Reason.UNSEEN_MODEL: "train the model in the run that scores it",
+    Reason.LIMIT: "use array operations there, or check the script on fewer rows",
+    Reason.FAULT: "--debug shows the error; please report it, unless it is your plugin's",
+}
+_MOST_NAMES = 3
 
 
-def _reason(case: Case, rules: Sequence[str]) -> str:
-    if case.verdict == "leaked":
-        return ", ".join(dict.fromkeys(rules))
-    if case.verdict == "superseded" and case.superseded_by:
-        later = case.superseded_by.score.place
-        return (
-            f"quote {later.caller if later.site is case.score.place.site else later.site} instead"
-        )
-    if case.verdict != "unchecked":
-        return ""
-    if lost := case.tally.lost:
-        return f"tracking was lost at {lost.place.site}: {lost.what}"
-    if case.is_unsorted:
-        return "its groups hold both training and held-out rows, and may or may not mix them"
-    if case.doubt and case.doubt.what == POSSIBLE_STOP:
-        return f"a callback may have stopped the training at {case.doubt.place.site} by these rows"
-    if case.doubt:
-        return "a later score may supersede it, but that one is unchecked"
-    return f"tracking was lost before {case.score.place.site}: no model was seen behind it"
+def _loss(step: Unknown) -> tuple[str, str]:
+    return f"tracking was lost at {step.place}: {step.what}", _WAYS_OUT[step.reason]
+
+
+def _why_unchecked(judged: Judged) -> tuple[str, str]:
+    """The reason, and the way out."""
+    if step := judged.blinded_by or next(iter(judged.score.lost), None):
+        return _loss(step)
+    if judged.is_unsorted:
+        reason = "its groups hold both training and held-out rows, and may or may not mix them"
+        return reason, "score the held-out rows by themselves"
+    if later := judged.depends_on:
+        reason = f"the score at {later.score.place} may supersede it, but that one is unchecked"
+        return reason, _why_unchecked(later)[1]
+    reason = f"tracking was lost before {judged.score.place}: no model was seen behind it"
+    return reason, "if a library made these predictions, describe it with --plugin"
+
+
+def _where_sight_begins(record: Record, judged: Judged) -> str:
+    score = judged.score
+    rows = RowSet.union([score.rows, *(hit.influence.rows for hit in score.fits)])
+    names = list(dict.fromkeys(source.name for source in record.sources_of(rows)))
+    if len(names) > _MOST_NAMES:
+        names[_MOST_NAMES - 1 :] = [f"{len(names) - _MOST_NAMES + 1} other sources"]
+    *others, last = names or [str(score.split or score.place)]
+    return f"clean from {', '.join(others)}{' and ' if others else ''}{last} on"
+
+
+def _reason(record: Record, judged: Judged, rules: Iterable[str]) -> str:
+    match judged.verdict:
+        case "leaked":
+            return ", ".join(dict.fromkeys(rules))
+        case "superseded" if judged.superseded_by:
+            later = judged.superseded_by.score.place
+            is_same_line = later.key == judged.score.place.key
+            return f"quote {(is_same_line and later.caller) or later} instead"
+        case "unchecked":
+            return _why_unchecked(judged)[0]
+        case "clean":
+            return _where_sight_begins(record, judged)
+    return ""
 
 
 def _score_lines(
-    ledger: Ledger, cases: Sequence[Case], charges: Sequence[Charge]
+    record: Record, scores: Sequence[Judged], leaks: Sequence[findings.Occurrence]
 ) -> list[ScoreLine]:
-    rules: dict[Case | None, list[str]] = {}
-    for charge in charges:
-        rules.setdefault(charge.case, []).append(charge.finding.rule)
-    lines: dict[object, list[Case]] = {}
-    for case in cases:
-        place = case.score.place
-        key = (place.site.key, place.caller and place.caller.key, case.score.metric, case.verdict)
-        lines.setdefault(key, []).append(case)
+    rules: dict[Judged | None, list[str]] = {}
+    for leak in leaks:
+        rules.setdefault(leak.judged, []).append(leak.finding.rule)
+    lines: dict[object, list[Judged]] = {}
+    for judged in scores:
+        place = judged.score.place
+        key = (place.key, place.caller and place.caller.key, judged.score.metric, judged.verdict)
+        lines.setdefault(key, []).append(judged)
     found = []
     for group in sorted(lines.values(), key=lambda group: group[-1].score.time):
-        case = max(
-            group,
-            key=lambda each: (each.score.time, each.score.pooled, each.score.value is not None),
-        )
-        score, picked = case.score, case.tally.split or case.tally.picked
-        times = {each.score.time: each.shown.count for each in group}
+        last = max(group, key=lambda j: (j.score.time, j.score.pooled, j.score.value is not None))
+        score, split = last.score, last.score.split or last.score.picked
+        counts = {each.score.time: each.score.count for each in group}
         found.append(
             ScoreLine(
-                score.place.site.location("score"),
+                score.place.location("score"),
                 score.metric,
                 score.value,
-                case.rows.size or None,
-                case.verdict,
-                sum(times.values()),
-                _reason(case, rules.get(case, ())),
+                score.rows.size or None,
+                last.verdict,
+                sum(counts.values()),
+                _reason(record, last, rules.get(last, ())),
                 score.place.caller.location("caller") if score.place.caller else None,
-                case.shown.site.location("report"),
-                [source.site.location("source") for source in ledger.sources_of(case.rows)[:4]],
-                picked.location("split") if picked else None,
+                score.reported_at.location("report") if score.reported_at else None,
+                [source.place.location("source") for source in record.sources_of(score.rows)[:4]],
+                split.location("split") if split else None,
             )
         )
     return found
 
 
-def _why_incomplete(cases: Sequence[Case]) -> str | None:
-    verdicts = {case.verdict for case in cases}
-    if not verdicts:
+def _why_incomplete(
+    record: Record, scores: Sequence[Judged], not_run: Sequence[NotRun]
+) -> str | None:
+    if unchecked := [judged for judged in scores if judged.verdict == "unchecked"]:
+        reason, way_out = _why_unchecked(unchecked[-1])
+        return f"the score at {unchecked[-1].score.place} is unchecked ({reason}); {way_out}"
+    if record.lost:
+        return "a score may have been missed ({}); {}".format(*_loss(record.lost[0]))
+    if not scores:
         return "no score was seen; print a metric computed on held-out rows"
-    if verdicts <= {"training", "unchecked"}:
-        return (
-            "no held-out score could be judged"
-            if "unchecked" in verdicts
-            else "every score is on training rows"
-        )
-    return None
-
-
-def _declared_checks(ledger: Ledger) -> Iterator[str]:
-    for rule, names in (
-        ("shared-group", RUN.group),
-        ("train-on-future", [RUN.time] if RUN.time else []),
-    ):
-        missing = [n for n in names if not any(n in source.declared for source in ledger.sources)]
-        for name in missing:
-            ledger.gaps = {
-                gap: None for gap in ledger.gaps if gap[0] != rule or repr(name) not in gap[1]
-            }
-            ledger.gap(
-                rule, f"no source has a column {name!r}; {did_you_mean(name, ledger.column_names)}"
-            )
-        if len(missing) < len(names):
-            yield rule
-
-
-def conclude(script: str, exit_code: int | None = None, incomplete: str | None = None) -> RunReport:
-    """The report on all that the trace has seen so far."""
-    ledger = RUN.ledger
-    cases = judge(ledger)
-    charges = [*audits(ledger, cases, RUN.group, RUN.time), *findings.charges(cases)]
-    scores = _score_lines(ledger, cases, charges)
-    extra = itertools.chain(
-        findings.refitted_on_test_rows(cases),
-        findings.named_best(ledger, cases),
-        findings.no_held_out_score(cases),
+    if all(judged.verdict == "training" for judged in scores):
+        return "every score is on training rows"
+    unmet = next((each for each in not_run if each.was_asked), None)
+    return (
+        f"{unmet.check} was asked for and could not be checked: {unmet.reason}" if unmet else None
     )
-    unjudged, by_column = _why_incomplete(cases), list(_declared_checks(ledger))
-    lacks_column = len(by_column) < bool(RUN.group) + bool(RUN.time)
-    unmet = "a column that was asked for is in no source" if lacks_column else None
-    skipped = [Skipped(check, reason) for check, reason in ledger.gaps]
-    skipped += [
-        Skipped(f"the score at {s.where}", s.reason) for s in scores if s.verdict == "unchecked"
+
+
+def _assumptions(scores: Sequence[Judged]) -> Iterable[str]:
+    return dict.fromkeys(
+        f"{step.what} at {step.place} is unknown, and was taken to treat each scored row by itself"
+        for judged in scores
+        if judged.verdict == "clean"
+        for step in judged.score.assumed
+    )
+
+
+def report_on(record: Record) -> RunReport:
+    scores = judge(record)
+    leaks = list(findings.leaks(scores))
+    others = [
+        *findings.refitted_on_test_rows(scores),
+        *findings.named_best(record, scores),
+        *findings.no_held_out_score(scores),
     ]
-    report = RunReport(
-        findings=findings.grouped([*charges, *extra]),
-        checked=[] if unjudged else [*_CHECKS, *by_column],
+    lines = _score_lines(record, scores, leaks)
+    audited = [judged.score for judged in scores if judged.verdict in ("clean", "leaked")]
+    missed = (audit for score in audited for audit in score.audits if isinstance(audit, NotRun))
+    not_run = list(dict.fromkeys([*record.not_run, *missed]))
+    skipped = [Skipped(each.check, each.reason) for each in not_run]
+    skipped += [Skipped("what came later", _loss(step)[0]) for step in record.lost]
+    skipped += [
+        Skipped(f"the score at {s.where}", s.reason) for s in lines if s.verdict == "unchecked"
+    ]
+    unmet = {each.check for each in not_run if each.was_asked}
+    return RunReport(
+        findings=findings.grouped([*leaks, *others]),
+        checked=[check for check in (*_CHECKS, *record.asked) if audited and check not in unmet],
         skipped=skipped,
-        incomplete=incomplete or unjudged or unmet,
-        script=script,
-        exit_code=exit_code,
-        scores=scores,
-        notes=list(ledger.notes),
+        incomplete=_why_incomplete(record, scores, not_run),
+        scores=lines,
+        notes=[*record.notes, *_assumptions(scores)],
     )
-    return guarded.fold_in(report)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from caulk.core.report import Location, Report, Section
-from caulk.judge.judge import Verdict
+from caulk.judge.verdicts import Verdict
 
 _MOST_LINES = 30
 
@@ -90,7 +90,7 @@ class RunReport(Report):
                 "" if score.value is None else f"{score.value:.4g}",
                 "" if score.rows is None else f"{score.rows:,}",
                 score.verdict,
-                score.reason,
+                score.reason.removeprefix("clean "),
             )
             for score in self.scores[-_MOST_LINES:]
         ]
@@ -105,6 +105,8 @@ class RunReport(Report):
         else:
             more = f", and {len(safe) - 4} more above" if len(safe) > 4 else ""
             lines.append(f"Safe to quote: {', '.join(safe[-4:])}{more}.")
+            since = dict.fromkeys(score.reason for score in self.quotable[-4:])
+            lines.append(f"That is: {'; '.join(since)}. caulk cannot see what was done before.")
         return [
             *notes,
             Section("Scores", ("line", "metric", "value", "rows", "verdict", ""), rows, lines),

@@ -2,37 +2,69 @@
 
 from __future__ import annotations
 
+import re
 import types
 from typing import Any
 
-from caulk.flow import algebra, assembly, branches, choices, containers, operators, output
-from caulk.flow.kinds import SEQUENCES, is_a, is_data, kind_of, shape_of
+from caulk.flow import (
+    algebra,
+    assembly,
+    branches,
+    choices,
+    containers,
+    files,
+    given,
+    operators,
+    output,
+    reach,
+)
+from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, shape_of
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import MISSING, merge_all
 from caulk.lineage.values import ERROR, Ancestry, Lineage, learning
 
+_MOST_FIELDS = 1000
+
 
 def _names(text: str, prefix: str = "builtins.") -> list[str]:
     return [prefix + name for name in text.split()]
 
 
-@handler(*_names("isinstance issubclass type hasattr id hash callable open input object vars"))
-@handler(*_names("exec __import__ property staticmethod classmethod memoryview bytes"))
+@handler(*_names("isinstance issubclass type hasattr id hash callable input object vars"))
+@handler(*_names("__import__ property staticmethod classmethod memoryview bytes"))
 def _nothing(op: Op) -> None:
     return None
 
 
 @handler("builtins.print")
 def show(op: Op) -> None:
-    output.show(op.arguments(), op.site)
+    held = op.arguments()
+    output.show([*held, *(op.returns or ())], op.site)
+    target = op.receiver if op.receiver is not None else op.kwargs.get("file", op.argument(1))
+    paths = [path for path, writes in (op.files or {}).items() if writes]
+    if op.name.startswith(("write", "dump")) or "file" in op.kwargs:
+        if inputs := [each for _, each in reach.tracked(held, op.site, 1)]:
+            for path in paths or given.streams_in([target]):
+                files.wrote(path, given.written(op, inputs))
 
 
 @handler(*_names("str repr ascii format :str.format :str.format_map :str.join"))
 def text(op: Op) -> Lineage | None:
     held = [(op.receiver, op.own)] if op.receiver is not None else []
-    return output.formatted([*held, *op.arguments()])
+    held += [*op.arguments(), *(op.returns or ())]
+    if type(op.receiver) is str and (names := set(re.findall(r"\.(\w+)", op.receiver))):
+        # A field such as `{meter.value}` reads an attribute.
+        for value, lineage in held:
+            held += (
+                []
+                if is_scalar(value) or is_data(value)
+                else output.fields_of(value, lineage, names)
+            )
+            if len(held) > _MOST_FIELDS:
+                break
+    return output.formatted(held)
 
 
 @handler(*_names("float int bool complex round abs pow divmod"))
@@ -378,10 +410,3 @@ def _getattr(op: Op) -> Lineage | None:
 @handler("builtins.setattr")
 def _setattr(op: Op) -> None:
     operators.store_attribute(op)
-
-
-@handler("builtins.eval")
-def _eval(op: Op) -> Lineage | None:
-    op.fresh = False
-    source = op.inputs[0]
-    return decided(lookup(op.result), decisions_in(source.learned)) if source else None

@@ -6,9 +6,11 @@ unless `use_best_model=False` is given.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from caulk.flow.events import StandIn
 from caulk.libraries import (
     Call,
     Choice,
@@ -29,6 +31,7 @@ _MODEL = "catboost.CatBoost"
 _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
 _DEFAULT_ROUNDS = 1000
 _VERBOSITY = ("verbose", "verbose_eval", "silent", "logging_level")
+_best_rounds: dict[int, StandIn] = {}
 
 
 def _settings(call: Call, params: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -64,6 +67,15 @@ def _watched(sets: Any) -> list[Watched]:
     ]
 
 
+def _best_round(model: Any, *, anew: bool = False) -> StandIn:
+    """Carries the choice of the iteration that did best on the model's last eval set."""
+    if id(model) not in _best_rounds:
+        weakref.finalize(model, _best_rounds.pop, id(model), None)
+    if anew or id(model) not in _best_rounds:
+        _best_rounds[id(model)] = StandIn()
+    return _best_rounds[id(model)]
+
+
 def _training(call: Call, fit: Fit, params: Any, sets: Any) -> Iterator[Event]:
     settings, watched = _settings(call, params), _watched(sets)
     keeps = yield from boosting.continued(call.argument("init_model"))
@@ -73,6 +85,8 @@ def _training(call: Call, fit: Fit, params: Any, sets: Any) -> Iterator[Event]:
         yield from boosting.stops(fit.model, watched[-1:])
     if call.finished:
         yield from boosting.remember(fit.model, [Watched("learn", fit.on, fit.labels), *watched])
+        # It finds the best iteration even where it keeps them all.
+        yield from boosting.stops(_best_round(fit.model, anew=True), watched[-1:])
         if _prints(settings):
             yield from boosting.printed(fit.model, watched)
         if not chooses and _may_have_stopped(call, fit.model, settings):
@@ -190,6 +204,11 @@ def recorded_scores(call: Call) -> Iterator[Event]:
     model = call.receiver
     history = "evals_result" in call.name
     yield from boosting.scores(model, boosting.remembered(model), call.result, history=history)
+
+
+@summary(f"{_MODEL}.get_best_iteration", f"{_MODEL}.best_iteration_")
+def best_iteration(call: Call) -> Iterator[Event]:
+    yield Copy(call.result, _best_round(call.receiver))
 
 
 @summary(f"{_MODEL}.load_model")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
-from caulk.flow import assembly, containers, copies, sources
+from caulk.core.lazy import np
+from caulk.flow import assembly, containers, copies, files, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import (
     Kind,
@@ -17,12 +19,11 @@ from caulk.flow.kinds import (
     source_lineage,
     state_of,
 )
-from caulk.flow.operation import Op, handler
+from caulk.flow.operation import Op, before, handler
 from caulk.flow.table import lookup, put
 from caulk.libraries.shared import indexing
 from caulk.libraries.shared.handlers import nothing
 from caulk.lineage.influences import Learned, merge_all, spread
-from caulk.lineage.lazy import np
 from caulk.lineage.values import DATA, Ancestry, Lineage, blend, new_column
 
 Step = Callable[[Op, Any, Lineage, Any], Lineage | None]
@@ -140,6 +141,23 @@ def _given(op: Op) -> Learned:
     return merge_all(spread(each.learned, each.rows) for each in found if each)
 
 
+@before("datasets.Dataset.map")
+def _offer_batches(op: Op) -> None:
+    """A function that is given many rows at once can compute a statistic of them."""
+    own, size = op.rows(op.receiver), op.argument("batch_size", 1000)
+    if own is None or own.rows is None or not op.argument("batched"):
+        return
+    rows, size, batches = own.rows, size if size and size > 0 else len(own.rows), itertools.count()
+
+    def batch(value: Any) -> Lineage | None:
+        if not hasattr(type(value), "keys"):
+            return None
+        start = next(batches) * size % len(rows)
+        return own.bare(rows=rows.take(slice(start, start + size)))
+
+    op.callback = batch
+
+
 def _kept(op: Op, old: Any, own: Lineage, new: Any) -> Lineage | None:
     return own.bare().plus(_given(op)) if len(new) == len(old) else None
 
@@ -246,7 +264,7 @@ def _load_from_disk(op: Op) -> None:
 @handler(*_methods("from_csv from_json from_parquet from_text from_generator"))
 def _load(op: Op) -> None:
     """Slices such as `train[:80%]` are cut from one split, so that their rows can overlap."""
-    name = sources.display_name(op.argument(0))
+    name = files.name_of(op.argument(0))
     splits = op.result if type(op.result) is list else _splits(op.result).values()
     for dataset in splits:
         if not is_data(dataset):
@@ -273,7 +291,7 @@ def _blocks(dataset: Any) -> list[tuple[Any, int, slice]] | None:
             return None
         start = sum(cut[0] for cut in cuts)
         count = len(type(each).from_file(path)) if cuts else len(each)
-        found.append((sources.file_stamp(path), count, slice(start, start + len(each))))
+        found.append((files.stamp(path), count, slice(start, start + len(each))))
     return found or None
 
 

@@ -42,6 +42,7 @@ def _watching(
     call: Call, model: Any, params: Mapping[str, Any], watched: list[Watched], training: Any
 ) -> Iterator[Event]:
     stops, prints = _stopping(call, params)
+    boosting.own_metrics(call)
     state = vars(model) if call.finished else {}
     # A history holds every round, so nothing in it was chosen.
     histories = [each.eval_result for each in _callbacks(call, "RecordEvaluation")]

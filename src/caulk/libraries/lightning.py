@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import assembly, branches, models, sources
+from caulk.flow import algebra, assembly, branches, models, output, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, shape_of
 from caulk.flow.operation import Op, before, handler
-from caulk.flow.session import RUN
 from caulk.flow.table import put
 from caulk.libraries import lightning_fabric
 from caulk.libraries.shared import callbacks, training
@@ -183,8 +182,10 @@ def _evaluate(op: Op) -> None:
         training.tag_figures(op, figures, score, shown=op.argument("verbose", True))
     training.tag_figures(op, trainer.callback_metrics, score, shown=False)
     if not any(op.result):
-        reason = f"{op.site} logged no figure, and scores inside its steps are not followed"
-        RUN.ledger.gap("scores in Lightning steps", reason)
+        what = "a test that logged no figure, whose steps may print scores of their own"
+        output.show(
+            [(None, algebra.unchecked(op.site, sources.unknown_step(op.site, what)))], op.site
+        )
 
 
 @handler(*_named("Trainer.predict"))

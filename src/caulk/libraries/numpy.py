@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
-from caulk.flow import algebra, assembly, copies, matching, output, sources, unknown
+from caulk.core.lazy import np
+from caulk.flow import algebra, assembly, copies, files, matching, output, sources, unknown
 from caulk.flow.kinds import is_data, register_kind, shape_of
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.operators import changed_in_place
@@ -20,7 +21,6 @@ from caulk.libraries.shared.handlers import (
 )
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import merge_all
-from caulk.lineage.lazy import np
 from caulk.lineage.values import Lineage, learning, new_column
 
 
@@ -33,6 +33,10 @@ class _Array(ArrayKind):
 
     def number(self, value: Any) -> float | None:
         return float(value.item()) if value.size == 1 and value.dtype.kind in "biuf" else None
+
+    def fingerprint(self, value: Any) -> Hashable:
+        is_fixed = type(value) is np.memmap and value.mode == "r"
+        return 0 if is_fixed else arrays.checksum(np.asarray(value))
 
     def content(self, value: Any) -> Any:
         return np.asarray(value)
@@ -56,13 +60,12 @@ class _Archive(Helper):
         saved, learned = copies.saved_for(op, file)
         if saved is not None and name in saved.snapshot.children:
             return copies.restore(saved.snapshot.children[name], op.result, learned)
-        stamp = sources.file_stamp(sources.file_key(file))
-        sources.load([op.result], sources.display_name(file), op.site, stamp and (stamp, name))
-        return None
+        return copies.load(op, file, op.result, name) if saved is None else None
 
 
 register_kind(_Array(), "numpy.:ndarray")
 register_kind(_Concatenator(), "numpy.AxisConcatenator")
+register_kind(Helper(), "numpy.RandomState", "numpy.Generator")
 register_kind(_Archive(), "numpy.NpzFile")
 
 _ALL = ("numpy", "numpy.:ndarray", "numpy.:generic")
@@ -120,6 +123,9 @@ def _any_function(op: Op) -> Lineage | None:
     if type(op.function) is np.ufunc and op.function.signature is None:
         return arrays.elementwise(op)
     return unknown.call(op)
+
+
+unknown.FALLBACKS.add(_any_function)
 
 
 @handler("numpy.:vectorize.__call__", "numpy.:poly1d.__call__", "numpy.apply_along_axis")
@@ -304,7 +310,7 @@ def _save(op: Op) -> None:
     if op.name.startswith("savez"):
         value = {**{f"arr_{at}": each for at, each in enumerate(op.args[1:])}, **op.kwargs}
     output.show([(value, op.lineage(value))], op.site)
-    path = sources.file_key(file)
+    path = files.key_of(file)
     suffix = {"save": ".npy", "savetxt": ""}.get(op.name, ".npz")
     if path is not None:
         named = type(file).__module__ != "_io" and not path.endswith(suffix)

@@ -214,7 +214,7 @@ def _table(op: Op) -> Lineage | None:
 
     lineage = Lineage(None, columns=tuple(map(column, table.columns)))
     if not lineage.ancestry.scores and search.learned:
-        return learning(sources.opaque(op.site, "the values of the trials"))
+        return learning(sources.unknown_step(op.site, "the values of the trials"))
     return lineage
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 from caulk.flow import algebra, choices, copies, unknown
-from caulk.flow.kinds import register_kind
+from caulk.flow.kinds import register_kind, shape_of
 from caulk.flow.operation import Op, handler
 from caulk.flow.table import put
 from caulk.libraries.shared import arrays
@@ -22,6 +23,9 @@ from caulk.lineage.values import Ancestry, Lineage, blend
 
 class _Sparse(ArrayKind):
     views = ("A",)
+
+    def fingerprint(self, value: Any) -> Hashable:
+        return arrays.checksum((value if value.format in ("csr", "csc") else value.tocoo()).data)
 
     def take(self, value: Any, positions: Any) -> Any:
         return value.tocsr()[positions]
@@ -59,7 +63,9 @@ def _standardised(op: Op) -> Lineage | None:
     if own is None:
         return None
     fixed = op.name in ("boxcox", "yeojohnson") and op.parameter(0, "lmbda") is not None
-    across = op.kwargs.get("axis", 0) in (None, own.axis) and not fixed and not own.ancestry.role
+    axis = op.argument("axis", 0 if op.name == "zscore" else None)
+    across = axis is None or axis % len(shape_of(op.subject)) == own.axis
+    across = across and not fixed and not own.ancestry.role
     learned = algebra.statistic(own, op.site, f"{op.name}()").learned if across else {}
     lineage = own.plus(
         merge_all([learned, *(e.learned for _, e in op.gathered() if e.rows is None)])

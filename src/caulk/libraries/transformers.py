@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import inspect
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -122,7 +123,9 @@ def _steered(trainer: Any) -> str | None:
         return "checkpoint"
     if _has_callback(trainer, "transformers.EarlyStoppingCallback"):
         return "stopping point"
-    if is_instance(trainer.lr_scheduler, "torch.ReduceLROnPlateau"):
+    # A schedule that goes by a figure asks for it in each step.
+    step = getattr(trainer.lr_scheduler, "step", None)
+    if step is not None and "metrics" in inspect.signature(step).parameters:
         return "learning rate"
     return None
 

@@ -40,6 +40,7 @@ def _training(
     keeps = yield from boosting.continued(call.argument("xgb_model"))
     yield fit._replace(keeps=keeps)
     deciding = _deciding(watched, patience, callbacks)
+    boosting.own_metrics(call)
     if call.finished:
         yield from boosting.scores(fit.model, watched, history, history=True)
         yield from boosting.remember(fit.model, deciding)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.lineage.lazy import np
+from caulk.core.lazy import np
 
 _LARGE = 100_000
 _MOST_CELLS = 60_000_000

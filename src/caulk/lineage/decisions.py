@@ -6,16 +6,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caulk.lineage.influences import Influence, Learned, only
-from caulk.lineage.rows import NO_ROWS, RowSet
 from caulk.lineage.scores import Score
 from caulk.lineage.sites import Place
 from caulk.lineage.values import Ancestry, Lineage
+from caulk.record.rows import NO_ROWS, RowSet
 
+STOPPING_POINT, LEARNING_RATE, CALIBRATION = "stopping point", "learning rate", "calibration"
 _MOST_RIVALS = 100_000
 
 
 class Decision(Influence):
-    """It counts only once it `is_choice`, which the later passes of a loop may settle."""
+    """It counts only once it is a choice, which the later passes of a loop may settle."""
 
     def __init__(self, place: Place, what: str = "", rows: RowSet = NO_ROWS) -> None:
         super().__init__("decision", place, what, rows)
@@ -34,7 +35,7 @@ class Decision(Influence):
         self.places: set[Place] = set()
 
     @property
-    def is_choice(self) -> bool:
+    def counts(self) -> bool:
         return self.certain or (self.ranked and len(self.values) > 1)
 
     def consider(self, scores: Sequence[Score]) -> None:
@@ -73,7 +74,8 @@ def choice(place: Place, scores: Sequence[Score]) -> Decision:
 
 
 def decisions_in(learned: Learned) -> Learned:
-    return only(learned, ("decision",))
+    """Those that pass on through a count, a name or a branch. An unknown step may hide one."""
+    return only(learned, ("decision", "unknown"))
 
 
 def decided(lineage: Lineage | None, learned: Learned) -> Lineage | None:

@@ -7,10 +7,12 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from caulk.lineage.rows import NO_ROWS, Rows, RowSet, Window
+from caulk.lineage.rows import Rows, Window
 from caulk.lineage.sites import Place, Site
+from caulk.record.rows import NO_ROWS, RowSet
+from caulk.record.schema import Reason
 
-Kind = Literal["fit", "preprocessing", "statistic", "resample", "decision", "opaque"]
+Kind = Literal["fit", "preprocessing", "statistic", "resample", "decision", "unknown", "meeting"]
 
 clock = itertools.count(1).__next__
 
@@ -18,7 +20,7 @@ clock = itertools.count(1).__next__
 class Column:
     """One column of data. A recoding of that column alone keeps its identity."""
 
-    __slots__ = ("lag", "loaded", "name")
+    __slots__ = ("lag", "loaded", "name", "shift")
 
     def __init__(
         self, name: object = None, loaded: bool = False, lag: tuple[Column, Window] | None = None
@@ -28,6 +30,8 @@ class Column:
         """It came from a loader, and not from arithmetic that we did not see."""
         self.lag = lag
         """The column whose earlier rows it reads, and how far back."""
+        self.shift: Mapping[Column, int] = {}
+        """The cells of other rows that it was made of, each with how many rows earlier it lies."""
 
 
 MISSING = Column("missing")
@@ -39,7 +43,7 @@ SELECTION = Column("selection")
 
 
 class Influence:
-    """`rows` is what was learned from. An opaque influence without rows may have used any."""
+    """`rows` is what was learned from. An unknown step without rows may have used any."""
 
     uses: frozenset[Column] = frozenset()
     supervised = False
@@ -55,6 +59,10 @@ class Influence:
     copies = NO_ROWS
     copied: Site | None = None
     approximate = False
+    by_group = False
+    """A statistic with one figure for each group, which learned from that group's rows alone."""
+    per_row = False
+    """An unknown step gave one result for each row, and those results are what it is found on."""
     runs = 1
     _upstream: Influence | None = None
 
@@ -75,6 +83,11 @@ class Influence:
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.what} at {self.place.site}: {self._rows}>"
+
+    @property
+    def counts(self) -> bool:
+        """False for a branch on a score that has not turned out to choose anything."""
+        return True
 
     @property
     def bounded(self) -> bool:
@@ -103,6 +116,28 @@ class Influence:
     def as_fit(self) -> Influence:
         """The reverse, for a transformer that turns out to predict."""
         return Influence("fit", self.place, self.what, self.rows)
+
+
+class Unknown(Influence):
+    """A step that we could not follow. It used at most `rows`; without those, it is lost."""
+
+    def __init__(
+        self, place: Place, what: str, rows: RowSet | None, reason: Reason = Reason.UNKNOWN_CODE
+    ) -> None:
+        super().__init__("unknown", place, what, rows)
+        self.reason = reason
+
+    @functools.cached_property
+    def mixed(self) -> Unknown:
+        """This step in a model or a statistic, which takes its results beyond their own rows."""
+        return self.also_of(NO_ROWS)
+
+    def also_of(self, rows: RowSet) -> Unknown:
+        wider = Unknown(
+            self.place, self.what, self.rows | rows if self.bounded else None, self.reason
+        )
+        wider.uses, wider.joint = self.uses, self.joint
+        return wider
 
 
 class Growing(Influence):
@@ -201,14 +236,22 @@ def _coalesced(learned: Learned) -> Learned:
     kept: dict[Influence, RowSet | None] = {}
     for group in groups.values():
         last, reached = group[-1], learned[group[-1]]
-        if len(group) <= 8 or last.kind == "decision":
+        if len(group) <= 8:
+            kept.update((influence, learned[influence]) for influence in group)
+        elif last.kind == "decision":
             kept.update((influence, learned[influence]) for influence in group[-32:])
+            if older := [each.rows for each in group[:-32] if each.counts]:
+                what = "more choices than could be kept"
+                kept[Unknown(last.place, what, RowSet.union(older), Reason.LIMIT)] = None
         elif reached is not None and not reached & last.rows and last.kind != "resample":
             # Each reached only rows that it had not seen. Joined, they would seem to have.
             kept[last] = reached
         else:
             rows = RowSet.union(influence.rows for influence in group) if last.bounded else None
             joined = Influence(last.kind, last.place, last.what, rows)
+            if isinstance(last, Unknown):
+                joined = Unknown(last.place, last.what, rows, last.reason)
+                joined.per_row = all(influence.per_row for influence in group)
             joined.uses = frozenset().union(*(influence.uses for influence in group))
             joined.joint = any(influence.joint for influence in group)
             joined.supervised = last.supervised
@@ -223,24 +266,26 @@ def restricted(learned: Learned, rows: Rows) -> Learned:
 
 def spread(learned: Learned, rows: Rows | None) -> Learned:
     """What a model or statistic inherits from the `rows` that it learns from."""
-    if all(reached is None for reached in learned.values()):
+    if all(reached is None and not each.per_row for each, reached in learned.items()):
         return learned
     return {
-        influence: None
+        influence.mixed if isinstance(influence, Unknown) and influence.per_row else influence: None
         for influence, reached in learned.items()
         if reached is None
         or (
             (rows is None or reached & rows.set)
             # Out-of-fold figures are accepted practice, though each fold has seen the others.
-            and (influence.kind == "resample" or reached & influence.rows)
+            and (influence.kind in ("resample", "unknown") or reached & influence.rows)
         )
     }
 
 
 def upstream(learned: Learned) -> Learned:
-    if all(influence.kind != "fit" for influence in learned):
+    """`learned`, for the input of a later model."""
+    if all(influence.kind not in ("fit", "meeting") for influence in learned):
         return learned
-    return {(i.upstream if i.kind == "fit" else i): reached for i, reached in learned.items()}
+    kept = ((i, reached) for i, reached in learned.items() if i.kind != "meeting")
+    return {(i.upstream if i.kind == "fit" else i): reached for i, reached in kept}
 
 
 def only(learned: Learned, kinds: Sequence[str]) -> Learned:

@@ -1,4 +1,4 @@
-"""What a run has shown so far: its sources, its scores, and the gaps in the trace."""
+"""What a run has shown so far: its sources, its scores, and what was lost."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from caulk.lineage.decisions import Decision
-from caulk.lineage.rows import Rows, RowSet
+from caulk.lineage.influences import Unknown
+from caulk.lineage.rows import Rows
 from caulk.lineage.scores import Score
 from caulk.lineage.sites import Place, Site
+from caulk.record.rows import RowSet
 
 _WAITING = 32
 _KEPT_PER_LINE = 200
@@ -47,7 +49,8 @@ class Page(NamedTuple):
 
     shown: list[Shown]
     named: dict[Decision, Site]
-    gaps: dict[tuple[str, str], None]
+    lost: dict[object, Unknown]
+    faults: dict[str, None]
     notes: dict[str, None]
     computed: dict[Place, collections.deque[Score]]
 
@@ -57,7 +60,9 @@ class Ledger:
         self.sources: list[DataSource] = []
         self.named: dict[Decision, Site] = {}
         """Decisions whose outcome, a name or a setting, was shown."""
-        self.gaps: dict[tuple[str, str], None] = {}
+        self.lost: dict[object, Unknown] = {}
+        """What the tracer missed and could pin on no value: the first of each kind and line."""
+        self.faults: dict[str, None] = {}
         self.notes: dict[str, None] = {}
         self.files_read: set[str] = set()
         self.column_names: dict[object, None] = {}
@@ -85,8 +90,8 @@ class Ledger:
         near = (s for s in self.sources if s.rows.first < end and s.rows.last >= rows.start)
         return [source for source in near if source.rows.set & rows]
 
-    def gap(self, check: str, reason: str) -> None:
-        self.gaps[check, reason] = None
+    def lose(self, step: Unknown) -> None:
+        self.lost.setdefault((step.place.site, step.reason), step)
 
     def note(self, text: str) -> None:
         self.notes[text] = None
@@ -115,7 +120,7 @@ class Ledger:
         if not tally.untouched or len(line) >= _KEPT_PER_LINE:
             # Keep one of each kind, so that memory stays flat however long the training.
             causes = frozenset(i.place.site for i in (*tally.hits, *score.chosen_by))
-            key = (bool(tally.trained), bool(tally.untouched), tally.lost is None, causes)
+            key = (bool(tally.trained), bool(tally.untouched), not tally.lost, causes)
         if earlier := line.pop(key, None):
             shown.count += earlier.count - (earlier.score.time == score.time)
             shown.plotted = shown.plotted and earlier.plotted
@@ -133,7 +138,8 @@ class Ledger:
         """Drop all that was shown or missed, and keep the rows: the next test is starting."""
         for record in (
             self.named,
-            self.gaps,
+            self.lost,
+            self.faults,
             self.notes,
             self.computed,
             self._shown,
@@ -145,7 +151,8 @@ class Ledger:
         """Take out all that was shown or missed: a notebook's cell has ended."""
         records: list[Any] = [
             dict(self.named),
-            dict(self.gaps),
+            dict(self.lost),
+            dict(self.faults),
             dict(self.notes),
             dict(self.computed),
         ]
@@ -158,6 +165,7 @@ class Ledger:
             for shown in page.shown:
                 self._shown.setdefault(shown.score.place, {})[shown] = shown
             self.named |= page.named
-            self.gaps |= page.gaps
+            self.lost |= page.lost
+            self.faults |= page.faults
             self.notes |= page.notes
             self.computed |= page.computed

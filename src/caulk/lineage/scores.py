@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from caulk.lineage.influences import Influence, Learned, clock
-from caulk.lineage.rows import NO_ROWS, Rows, RowSet
+from caulk.lineage.influences import Influence, Learned, Unknown, clock
+from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Place, Site
 from caulk.lineage.values import Lineage, Predictor
+from caulk.record.rows import NO_ROWS, RowSet
 
 HAND_WRITTEN = "hand-written"
 _MOST_PENDING = 64
-_MOST_EVALUATIONS = 24
+MOST_EVALUATIONS = 200
 
 
 class Part(NamedTuple):
@@ -27,6 +28,14 @@ class Part(NamedTuple):
     def trained_on(self) -> bool:
         """The gradient of this very comparison went into the model."""
         return self.predictor is not None and any(run.trained for run in self.predictor.passes)
+
+
+class Meeting(Influence):
+    """Predictions picked or weighed labels, or the reverse. A number made of that is a score."""
+
+    def __init__(self, place: Place, part: Part) -> None:
+        super().__init__("meeting", place, "", NO_ROWS)
+        self.part = part
 
 
 class Evaluation(NamedTuple):
@@ -48,7 +57,10 @@ class Tally(NamedTuple):
     hits: Mapping[Influence, RowSet] = {}
     """The other influences that learned from scored rows and then reached them."""
     descends: frozenset[Influence] = frozenset()
-    lost: Influence | None = None
+    lost: tuple[Unknown, ...] = ()
+    """The unknown steps that may have let the scored rows in."""
+    assumed: tuple[Unknown, ...] = ()
+    """Those that are taken to have treated each scored row by itself."""
     blind: bool = False
     """A part had no known rows, or no known model."""
     picked: Site | None = None
@@ -71,17 +83,23 @@ class Tally(NamedTuple):
             _united(self.fits, other.fits),
             _united(self.hits, other.hits),
             self.descends | other.descends,
-            self.lost or other.lost,
+            _distinct(self.lost + other.lost),
+            _distinct(self.assumed + other.assumed),
             self.blind or other.blind,
             self.picked or other.picked,
             self.copied or other.copied,
-            (self.evaluations + other.evaluations)[:_MOST_EVALUATIONS],
+            (self.evaluations + other.evaluations)[:MOST_EVALUATIONS],
             self.by_hand and other.by_hand,
             self.split or other.split,
         )
 
 
 EMPTY = Tally()
+
+
+def _distinct(steps: Iterable[Unknown]) -> tuple[Unknown, ...]:
+    """The last of each line."""
+    return tuple({step.place: step for step in steps}.values())
 
 
 def _united(
@@ -127,23 +145,48 @@ def _first_row(part: Part) -> Part:
     return Part(part.rows.take(0), {}, predictor, truth)
 
 
+def _works_row_by_row(step: Unknown, part: Part, training: RowSet) -> bool:
+    """It was given scored features, and neither their labels nor training rows beside them."""
+    truth = part.truth
+    if not step.per_row or truth is None or step.rows & training:
+        return False
+    return truth.ancestry.column not in step.uses and step not in truth.learned
+
+
+def _may_be_misplaced(influence: Influence, steps: Sequence[Unknown]) -> bool:
+    """An unknown step may have moved the rows, so that the scored ones are not those we think."""
+    return any(step.time > influence.time and step.rows - influence.rows for step in steps)
+
+
 def tally_of(part: Part) -> Tally:
+    steps = [influence for influence in part.learned if isinstance(influence, Unknown)]
     if part.rows is None or not part.learned:
         rows = part.rows.set if part.rows is not None else NO_ROWS
-        return Tally(untouched=rows, descends=frozenset(part.learned), blind=True)
+        history = frozenset(part.learned)
+        return Tally(untouched=rows, descends=history, lost=_distinct(steps), blind=True)
     scored, learned = part.rows.set, part.learned
     predictors = [influence for influence in learned if influence.kind == "fit"]
     by_hand = not predictors
     predictors = predictors or _hand_written_fits(part, scored)
+    # What an unknown library made of other rows is the model, where there is no other.
+    predictors = predictors or [step for step in steps if step.rows and not step.rows & scored]
     fits = dict.fromkeys(predictors, NO_ROWS)
-    hits, lost = {}, None
+    training = RowSet.union(fit.rows for fit in fits)
+    moving = [step for step in steps if step.per_row and step.rows & scored and step.rows - scored]
+    hits: dict[Influence, RowSet] = {}
+    lost, assumed = [], []
     for influence, reached in learned.items():
         hit = (scored if reached is None else scored & reached) & influence.rows
-        if influence.kind == "opaque":
-            lost = lost or (influence if hit or not influence.bounded else None)
+        if isinstance(influence, Unknown):
+            if hit and _works_row_by_row(influence, part, training):
+                assumed.append(influence)
+            elif hit or not influence.bounded:
+                lost.append(influence)
+        elif hit and _may_be_misplaced(influence, moving):
+            lost += moving
         elif influence in fits:
             fits[influence] = hit
-        elif influence.kind == "resample" and not any(influence.rows & f.rows for f in fits):
+        elif influence.kind == "resample" and not influence.rows & training:
             continue
         elif hit and not _only_looks_back(part, influence):
             hits[influence] = hit
@@ -167,8 +210,9 @@ def tally_of(part: Part) -> Tally:
         fits,
         hits,
         frozenset(learned),
-        lost,
-        by_hand and all(influence.kind != "statistic" for influence in learned) and not lost,
+        _distinct(lost),
+        _distinct(assumed),
+        not fits and all(influence.kind != "statistic" for influence in learned),
         part.rows.picked,
         next((fit.copied for fit, hit in fits.items() if hit and fit.copied), None),
         (Evaluation(_first_row(part), untouched, tuple(fits)),) if untouched else (),
@@ -213,6 +257,7 @@ class Score:
     candidates: str | None = None
     rivals: Sequence[float] = ()
     cross_validated = False
+    folds_are_held_out = False
     pooled = False
     by_group = False
     """It has a figure for each group of its rows, and we do not know the groups."""

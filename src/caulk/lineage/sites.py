@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from caulk.core.report import Location
-
-Operand = tuple[dict[Any, Any], Any] | None
-"""Where to look for the lineage of a value that cannot carry its own: a dict and a key."""
+from caulk.lineage.frames import Frame, ModuleFrame, Operand
+from caulk.record import schema
 
 SITES: list[Site] = []
 HOOKED: list[bool] = []
 """For each loop or function, whether its instrumented body runs, and not its plain twin."""
-LAST_RESULTS: dict[int, Any] = {}
-"""The slot of the value that each expression produced last."""
 
 
 class Unit(NamedTuple):
@@ -25,72 +21,81 @@ class Unit(NamedTuple):
     lines: Sequence[str]
 
 
+def _in_frame(number: int, doc: str) -> Any:
+    """A property of a site that each call of its function has for itself."""
+
+    def read(site: Site) -> Any:
+        return site.frame.current.get(-4 * site.index - number)
+
+    def write(site: Site, value: Any) -> None:
+        site.frame.current[-4 * site.index - number] = value
+
+    return property(read, write, doc=doc)
+
+
 class Site:
     """One instrumented expression or statement. Most fields apply to a few kinds only."""
 
     __slots__ = (
-        *("unit", "line", "guards", "index", "name", "function", "operands", "keywords"),
-        *("receiver", "literal", "pattern", "targets", "counters", "names", "slots", "owner"),
-        *("local", "can_cool", "route", "place", "noted", "open", "decision", "cursor", "text"),
-        *("passes", "idle_passes", "last_touch", "last_event", "last_novelty", "steady"),
-        "exhausted",
+        *("unit", "line", "guards", "frame", "index", "number", "name", "function", "operands"),
+        *("keywords", "receiver", "literal", "pattern", "targets", "counters", "names", "owner"),
+        *("local", "can_cool", "route", "place"),
     )
+    noted = _in_frame(1, "The operands that have been evaluated so far.")
+    open = _in_frame(2, "For a branch, the lineage of its condition.")
+    cursor = _in_frame(3, "How far a loop or an assignment has got.")
+    text = _in_frame(4, "For a loop over the words of one row, the lineage of that row.")
 
-    def __init__(self, unit: Unit, line: int, guards: tuple[Site, ...] = ()) -> None:
+    def __init__(
+        self, unit: Unit, line: int, guards: tuple[Site, ...] = (), frame: Frame | None = None
+    ) -> None:
         self.unit = unit
         self.line = line
         self.guards = guards
         """The branches and loops that it lies under."""
+        self.frame = frame or ModuleFrame()
+        self.number = 0
+        """Its position among the sites of its file."""
         self.index = len(SITES)
         SITES.append(self)
         HOOKED.append(True)
 
         self.name = ""
         self.function: Any = None
-        self.operands: Sequence[Operand] = ()
+        self.operands: Sequence[Operand | None] = ()
         self.keywords: Sequence[str | None] = ()
         """For a call, each argument's keyword; `*` and `**` for those unpacked; else `None`."""
-        self.receiver: Operand = None
+        self.receiver: Operand | None = None
         self.literal = False
         """The key of this subscript is written out, as in `ranking[0]`."""
         self.pattern: Any = None
-        self.targets: Sequence[tuple[dict[Any, Any], str]] = ()
+        self.targets: Sequence[Operand] = ()
         """The names that the arms of this branch, or the body of this loop, may assign."""
-        self.counters: Sequence[tuple[dict[Any, Any], str]] = ()
+        self.counters: Sequence[Operand] = ()
         self.names: Sequence[str] = ()
-        self.slots: Any = None
-        """For a function, the slots of its names."""
         self.owner: Site | None = None
         """The loop that a `break` leaves, or the first test of an `elif` chain."""
         self.local = False
         self.can_cool = True
 
-        # What follows changes as the code runs.
+        # Two caches, each checked before it is used.
         self.route: Any = None
         """For a call, where the last one went."""
         self.place = Place(self)
         """The last chain of calls that led here."""
-        self.noted: Any = None
-        self.open: Any = None
-        self.decision: Any = None
-        self.cursor: Any = None
-        self.text: Any = None
-        """For a loop over the words of one row, the lineage of that row."""
-        self.passes = self.idle_passes = 0
-        self.last_touch = self.last_event = self.last_novelty = -1
-        self.steady = self.exhausted = False
 
     def __repr__(self) -> str:
-        return str(self.location(""))
+        return str(self.recorded())
 
     @property
     def key(self) -> tuple[str, int, int]:
         return self.unit.file, self.unit.cell or 0, self.line
 
-    def location(self, role: str) -> Location:
-        lines = self.unit.lines
+    def recorded(self, callers: Sequence[Site] = ()) -> schema.Place:
+        file, cell, lines = self.unit
         code = lines[self.line - 1] if 0 < self.line <= len(lines) else None
-        return Location(role, self.unit.file, self.line, self.unit.cell, code)
+        outer = tuple(caller.recorded() for caller in callers)
+        return schema.Place(file, self.line, cell, code, self.number, outer)
 
 
 class Place(NamedTuple):
@@ -102,3 +107,7 @@ class Place(NamedTuple):
     @property
     def caller(self) -> Site | None:
         return next((site for site in self.callers if site.key != self.site.key), None)
+
+
+NOWHERE = Site(Unit("<unknown>", None, ()), 1)
+"""Stands in where no line of the user's is running."""

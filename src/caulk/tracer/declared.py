@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from caulk.core import declared as shared
+from caulk.core.lazy import np
 from caulk.core.report import Location
 from caulk.flow import containers, dispatch, output, sources
 from caulk.flow.kinds import is_a, is_scalar, shape_of
@@ -24,11 +25,10 @@ from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put, tag
 from caulk.lineage.decisions import decided
 from caulk.lineage.influences import Influence
-from caulk.lineage.lazy import np
-from caulk.lineage.rows import RowSet
 from caulk.lineage.scores import Score
-from caulk.lineage.sites import LAST_RESULTS, Site, Unit
+from caulk.lineage.sites import Site, Unit
 from caulk.lineage.values import DATA, ONE_ROW, Ancestry, Lineage
+from caulk.record.rows import RowSet
 from caulk.tracer.instrument import operations
 
 _COMPARING = frozenset({"all", "any", "bool", "max", "min", "sorted", "sort"})
@@ -65,13 +65,8 @@ class Link:
     @contextlib.contextmanager
     def looking(self) -> Iterator[Op | None]:
         """Gives the user's pending call. An error of ours becomes a gap in the report."""
-        was_busy, RUN.thread.busy = RUN.thread.busy, True
-        try:
+        with RUN.looking():
             yield next(iter(RUN.stack()[-1:]), None)
-        except Exception as error:
-            RUN.fault(error, "following declared rows")
-        finally:
-            RUN.thread.busy = was_busy
 
     def locate(self, role: str, file: str, line: int) -> Location | None:
         unit = RUN.units.get(file)
@@ -98,17 +93,10 @@ class Link:
 
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """Call a library for the user, as if their own line had."""
-        op = None
-        with self.looking() as outer:
-            if outer is not None and not outer.is_user:
-                inputs = [outer.lineage(value) for value in args]
-                named = {name: outer.lineage(value) for name, value in kwargs.items()}
-                op = dispatch.describe(outer.site, function, args, kwargs, inputs, named)
-                operations.prepared(op)
-        result = op.run() if op and op.run else function(*args, **kwargs)
-        with self.looking():
-            result = operations.finish(op, result) if op else result
-        return result
+        outer = next(iter(RUN.stack()[-1:]), None)
+        if outer is None or outer.is_user:
+            return function(*args, **kwargs)
+        return dispatch.on_behalf(outer, function, args, kwargs)[0]
 
     def _within(self, rows: RowSet) -> list[Any]:
         """The marks whose rows these are, if all of them are held out."""
@@ -135,7 +123,7 @@ class Link:
             rows = rows.parent
         found = self._within(rows.set) if rows is not None else []
         for influence in () if found else lineage.learned:
-            if influence.kind in ("statistic", "opaque") and (
+            if influence.kind in ("statistic", "unknown") and (
                 marks := self._within(influence.rows)
             ):
                 found += marks
@@ -208,7 +196,7 @@ def tested(site: Site, value: Any) -> None:
     lineage = lookup(value, site.operands[0])
     if lineage is None:
         return
-    if link.asserts_report and _ASSERT.match(site.location("").code or ""):
+    if link.asserts_report and _ASSERT.match(site.recorded().code or ""):
         output.show([(None, lineage)], site)
     stack = RUN.stack()
     # A function that a library applies to each row gets plain values without the tracer, too.
@@ -262,7 +250,7 @@ def finished(op: Op, result: Any) -> Any:
 
 def _keep_marked(op: Op, result: Any, link: Link, marks: Sequence[Any]) -> Any:
     """A declared metric's result descends from its arguments, however it was computed."""
-    lineage = lookup(result, (LAST_RESULTS, op.site.index))
+    lineage = lookup(result, (op.site.frame, op.site.index))
     if not link.marks_of(lineage):
         rows = RowSet.union(link.rows[mark] for mark in marks)
         lineage = decided(lineage, {Influence("statistic", op.place, f"{op.name}()", rows): None})

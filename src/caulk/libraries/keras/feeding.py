@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import containers, models, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data, kind_of, shape_of, state_of
 from caulk.flow.operation import Op
 from caulk.libraries.shared import indexing, training
 from caulk.libraries.shared.handlers import stand_in
-from caulk.lineage.lazy import np
 from caulk.lineage.values import Ancestry, Lineage, blend
 
 

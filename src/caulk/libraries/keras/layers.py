@@ -13,6 +13,7 @@ from caulk.libraries.keras import feeding
 from caulk.libraries.shared import arrays, totals, training
 from caulk.libraries.shared.handlers import nothing, register, run_plain, stand_in
 from caulk.libraries.torch import modules
+from caulk.lineage.decisions import decided
 from caulk.lineage.influences import NOTHING, Learned, clock, merge_all, merged
 from caulk.lineage.values import Ancestry, Lineage, learning
 
@@ -67,6 +68,15 @@ def _called(op: Op) -> Lineage | None:
             given = stand_in(lineage)
         return lineage
     if assemble(op) or not is_instance(layer, "torch.Module"):
+        norms = (is_instance(each, "keras.BatchNormalization") for each in (layer, *_layers(layer)))
+        if op.kwargs.get("training") is True and any(norms):
+            what = "batch normalisation, called with training=True,"
+            moving = events.Fit(
+                stand_in(None), feeding.fed(op, given), kind="transformer", what=what
+            )
+            models.fit(op, moving)
+            op.own = decided(op.own, (lookup(moving.model) or Lineage()).learned)
+            put(layer, op.own or Lineage())
         return outputs(op, given)
     # A loop of the user's own trains it, as it would any PyTorch module.
     return modules.forward(op)

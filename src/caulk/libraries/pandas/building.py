@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import algebra, assembly, containers, sources
+from caulk.core.lazy import np
+from caulk.flow import algebra, assembly, containers, sources, unknown
 from caulk.flow.kinds import SEQUENCES, is_a, is_number
 from caulk.flow.operation import Held, Op, handler
 from caulk.flow.table import is_empty, put
@@ -31,7 +32,6 @@ from caulk.libraries.shared.tables import (
     with_names,
 )
 from caulk.lineage.influences import spread
-from caulk.lineage.lazy import np
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
 
 
@@ -41,6 +41,9 @@ def _read(op: Op) -> Lineage | None:
     if lineage is None or not is_frame(op.result) or lineage.names is None:
         return lineage and lineage.but(index=None)
     return read_back(lineage, op.result.columns)
+
+
+handler("pandas.read_sql*")(unknown.call)
 
 
 def _is_record(value: Any) -> bool:

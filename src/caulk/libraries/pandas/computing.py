@@ -15,7 +15,7 @@ from caulk.flow import (
     sources,
 )
 from caulk.flow.calls import is_instance
-from caulk.flow.kinds import is_a, is_data, is_scalar, row_at, shape_of
+from caulk.flow.kinds import is_a, is_data, is_number, is_scalar, row_at, shape_of
 from caulk.flow.operation import Op, before
 from caulk.libraries.pandas import labels, storing
 from caulk.libraries.pandas.calls import (
@@ -28,10 +28,11 @@ from caulk.libraries.pandas.calls import (
 )
 from caulk.libraries.pandas.labels import is_frame, is_labelled, is_series
 from caulk.libraries.shared import arrays
-from caulk.libraries.shared.handlers import register
+from caulk.libraries.shared.handlers import register, summarises_columns
 from caulk.libraries.shared.tables import (
     ancestries_by_label,
     lagged,
+    moved_periods,
     set_columns,
 )
 from caulk.lineage.influences import Learned, merge_all, merged
@@ -77,7 +78,14 @@ def _recoded(op: Op, own: Lineage, given: list[Any]) -> Lineage:
             own = own.mapped(
                 lambda ancestry, each=each: assembly.filled(ancestry, each.ancestry, None)  # type: ignore[misc]
             )
-        elif not each.ancestry.scores and not (op.name == "isin" and each.many_rows):
+        elif each.many_rows and each.rows is not None and op.name == "isin":
+            # The line that picked these rows is the one that let the wrong ones in.
+            site = each.rows.picked or op.site
+            own = own.plus(algebra.statistic(each, site, "the set of values").learned)
+        elif each.many_rows and each.rows is not None:
+            what = f"{op.name}() with a table of other rows"
+            own = own.plus(merged(each.learned, sources.unknown_step(op.site, what, each.rows.set)))
+        elif not each.ancestry.scores:
             own = own.plus(each.learned)
     return own
 
@@ -136,9 +144,9 @@ def _applied(op: Op) -> Lineage | None:
         )
     if (
         not op.returns
-        and is_frame(op.receiver)
+        and (is_frame(op.receiver) or op.name == "transform")
         and op.name in ("apply", "transform")
-        and _summarises(function)
+        and summarises_columns(function)
     ):
         learned = merged(learned, algebra.statistic(own, op.site, f"{op.name}()").learned)
     predictor = next(
@@ -151,10 +159,6 @@ def _applied(op: Op) -> Lineage | None:
         if predictor
         else lineage
     )
-
-
-def _summarises(function: Any) -> bool:
-    return getattr(function, "__name__", "") in ("zscore", "scale", "minmax_scale", "rankdata")
 
 
 def _reduction(op: Op) -> Lineage | None:
@@ -182,21 +186,26 @@ def _reduction(op: Op) -> Lineage | None:
     return choices.ordered(lineage, lineage, op.site) if op.name == "value_counts" else lineage
 
 
-def moving(own: Lineage, op: Op, width: int, *, same_row: bool) -> Lineage:
-    """Each column as a new one, which reads up to `width` rows of the old, ending at its own."""
-    if (rows := own.rows) is None or not own.many_rows:
+def moving(own: Lineage, op: Op, width: int, *, behind: int = 0) -> Lineage:
+    """Each column as a new one, which reads up to `width` rows of the old.
+
+    The last of them lies `behind` its own row, or ahead of it if that is negative.
+    """
+    if (rows := own.rows) is None and own.over is not None:
+        return own.but(detail=None).mapped(lambda each: moved_periods(each, own, op.site, behind))
+    if rows is None or not own.many_rows:
         return own
-    return own.but(detail=None).mapped(
-        lambda ancestry: lagged(ancestry, rows, width, op.site, same_row=same_row)
-    )
+    return own.but(detail=None).mapped(lambda each: lagged(each, rows, width, op.site, behind))
 
 
 def _shifted(op: Op) -> Lineage | None:
     own, steps = own_of(op), op.parameter(0, "periods", default=1)
     if own is None or (op.name == "shift" and type(steps) is int and steps == 0):
         return own
-    width = steps + 1 if type(steps) is int and op.name == "shift" else 0
-    return moving(own, op, width, same_row=op.name != "shift")
+    if op.name != "shift":
+        return moving(own, op, 0)
+    steps = int(steps) if is_number(steps) else 1
+    return moving(own, op, steps + 1, behind=steps)
 
 
 def _ranks(op: Op) -> Lineage | None:
@@ -217,7 +226,7 @@ def _of_formula(op: Op, own: Lineage, formula: str) -> Ancestry:
     words = {quoted or word for quoted, word in re.findall(r"`([^`]*)`|(\w+)", formula)}
     ancestry = new_column(blend(t for name, t in ancestries_by_label(own).items() if name in words))
     if "@" in formula or _AGGREGATE.search(formula):
-        return ancestry.plus(sources.opaque(op.site, f"the expression {formula.strip()}"))
+        return ancestry.plus(sources.unknown_step(op.site, f"the expression {formula.strip()}"))
     return ancestry
 
 

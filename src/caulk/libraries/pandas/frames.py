@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, choices, containers, sources
 from caulk.flow.kinds import (
     Kind,
@@ -24,7 +26,7 @@ from caulk.libraries.pandas.selecting import (
     select,
 )
 from caulk.libraries.pandas.storing import assign, pending
-from caulk.libraries.shared import indexing
+from caulk.libraries.shared import arrays, indexing
 from caulk.libraries.shared.handlers import (
     Accessor,
     Helper,
@@ -34,6 +36,14 @@ from caulk.libraries.shared.tables import (
     with_names,
 )
 from caulk.lineage.values import ONE_ROW, Lineage
+
+
+def _checksum(column: Any) -> Hashable:
+    """Arrow's arrays never change, and the others keep their values in numpy's."""
+    if hasattr(column, "_pa_array"):
+        return id(column._pa_array)
+    held = column if type(column) is np.ndarray else getattr(column, "_ndarray", None)
+    return arrays.checksum(np.asarray(getattr(column, "_data", column) if held is None else held))
 
 
 def transposed(value: Any, own: Lineage) -> Lineage:
@@ -46,6 +56,11 @@ class Labelled(Kind):
 
     def take(self, value: Any, positions: Any) -> Any:
         return value.iloc[positions]
+
+    def fingerprint(self, value: Any) -> Hashable:
+        """Column by column, since merely reading a frame may regroup its memory."""
+        columns = value._iter_column_arrays() if is_frame(value) else [value._values]
+        return (*map(id, value.axes), *map(_checksum, columns))
 
     def fitted(self, value: Any, lineage: Lineage) -> Lineage:
         index = value.index

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, containers, sources
 from caulk.flow.kinds import Kind, is_scalar, kind_of, register_kind
 from caulk.flow.operation import Op, before, handler
@@ -21,8 +22,9 @@ from caulk.libraries.shared.tables import (
     column_of,
     with_names,
 )
-from caulk.lineage.lazy import np
+from caulk.lineage.rows import Rows
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
+from caulk.record.rows import RowSet
 
 _GROUPS = ("pandas.GroupBy",)
 _WINDOWS = ("pandas.BaseWindow",)
@@ -113,7 +115,24 @@ def _aggregated(op: Op) -> Lineage | None:
             "eq", [(None, own.bare()), (None, own.bare(ancestry=keys))], None, op.site
         )
         own = met if met and met.ancestry.role else own.bare(ancestry=keys)
-    return algebra.reduced(own.plus(keys.learned), op.site, f"groupby().{op.name}", op.result)
+    lineage = algebra.reduced(own.plus(keys.learned), op.site, f"groupby().{op.name}", op.result)
+    for influence in lineage.learned:
+        influence.by_group |= influence.time > op.began
+    scores = lineage.ancestry.scores
+    if scores and scores[0].by_group and own.rows is not None:
+        return _by_side(op, own, own.rows, scores[0].peek().trained) or lineage
+    return lineage
+
+
+def _by_side(op: Op, errors: Lineage, rows: Rows, trained: RowSet) -> Lineage | None:
+    """A training score and a held-out one, if no group mixes the two kinds of rows."""
+    if not trained or trained == rows.set:
+        return None
+    codes, is_trained = op.receiver.ngroup().to_numpy(), np.isin(rows.ids, trained.ids())
+    if np.isin(codes[is_trained], codes[~is_trained]).any():
+        return None
+    sides = (errors.bare(rows=rows.take(mask)) for mask in (is_trained, ~is_trained))
+    return Lineage(blend(algebra.hand_written(side, op.site).ancestry for side in sides))
 
 
 def _broadcast(op: Op, own: Lineage) -> Lineage:
@@ -205,7 +224,8 @@ def _row_by_row(op: Op, name: str | None = None) -> Lineage | None:
         return own and own.but(detail=None).plus(from_arguments(op))
     if name in ("cumcount", "ngroup"):
         return own.bare(ancestry=new_column(_keys(own)))
-    return moving(own, op, 0, same_row=name != "shift")
+    steps = op.parameter(op.name != name, "periods", default=1) if name == "shift" else 0
+    return moving(own, op, 0, behind=steps if type(steps) is int else 1)
 
 
 def _some_rows(op: Op) -> Lineage | None:
@@ -251,8 +271,11 @@ def _over_window(op: Op) -> Lineage | None:
         return None
     grouped = type(own.detail) is Grouping
     width = window.window if type(getattr(window, "window", None)) is int and not grouped else 0
-    excludes_own_row = getattr(window, "closed", None) in ("left", "neither")
-    lineage = moving(own, op, width, same_row=not excludes_own_row)
+    behind = int(getattr(window, "closed", None) in ("left", "neither"))
+    if getattr(window, "center", False):
+        width = window.window if type(window.window) is int else 3
+        behind -= (width - 1) // 2
+    lineage = moving(own, op, width, behind=behind)
     return _found_by_labels(op, lineage) if grouped else lineage
 
 

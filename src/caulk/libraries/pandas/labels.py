@@ -6,12 +6,12 @@ import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, matching, sources
 from caulk.flow.operation import Held
 from caulk.libraries.shared.tables import (
     at_positions,
 )
-from caulk.lineage.lazy import np
 from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Lineage

@@ -177,7 +177,7 @@ def _written(op: Op) -> Lineage | None:
     appends = is_a(target, pandas().ExcelWriter) or str(op.kwargs.get("mode")).startswith("a")
     if (appends or op.name == "to_hdf") and copies.saved_for(op, target)[0]:
         # Which of them a later read returns is not known.
-        contents = stand_in(learning(sources.opaque(op.site, "a file of several tables")))
+        contents = stand_in(learning(sources.unknown_step(op.site, "a file of several tables")))
     copies.save(op, target, contents)
     return None
 
@@ -214,6 +214,9 @@ def _any_method(op: Op) -> Lineage | None:
     ):
         return own.plus(from_arguments(op))
     return unknown.call(op)
+
+
+unknown.FALLBACKS.add(_any_method)
 
 
 def _labels_changed(op: Op) -> Lineage | None:

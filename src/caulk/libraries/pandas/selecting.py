@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, choices, containers, sources
 from caulk.flow.kinds import (
     is_data,
@@ -20,7 +21,6 @@ from caulk.libraries.shared.tables import (
 )
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import Learned, merge_all
-from caulk.lineage.lazy import np
 from caulk.lineage.values import ONE_ROW, Ancestry, Lineage
 
 

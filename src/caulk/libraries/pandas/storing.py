@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, choices, containers, sources
 from caulk.flow.kinds import (
     SEQUENCES,
@@ -26,7 +27,6 @@ from caulk.libraries.shared.tables import (
     set_columns,
     with_names,
 )
-from caulk.lineage.lazy import np
 from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, blend, new_column
 
@@ -72,7 +72,7 @@ def incoming(op: Op, own: Lineage, value: Any, new: Lineage | None, width: int) 
         and not new.rows.set & own.rows.set
     ):
         ancestries = [
-            ancestry.plus(sources.opaque(op.site, "predictions stored beside other rows"))
+            ancestry.plus(sources.unknown_step(op.site, "predictions stored beside other rows"))
             for ancestry in ancestries
         ]
     return [

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, containers, sources
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, register_kind, shape_of
 from caulk.flow.operation import Held, Op, before, handler
@@ -33,7 +34,6 @@ from caulk.libraries.shared.tables import (
     with_names,
 )
 from caulk.lineage.influences import merged, spread
-from caulk.lineage.lazy import np
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage, blend, learning, new_column
 
@@ -103,7 +103,7 @@ def concatenated(op: Op) -> Lineage | None:
         if whole is None or is_empty(whole):
             return None
         return learning(
-            merged(spread(whole.learned, None), sources.opaque(op.site, f"{op.name}()"))
+            merged(spread(whole.learned, None), sources.unknown_step(op.site, f"{op.name}()"))
         )
     pairs = containers.items_of(given, op.lineage(given))
     return (_side_by_side if how.startswith("horizontal") else _end_to_end)(op, pairs)
@@ -274,7 +274,7 @@ class _Grouped(Helper):
         if type(lineage.detail) is not Grouping:
             return None
         # The groups come in any order, and a loop's items are not shown to us.
-        unknown = sources.opaque(lineage.detail.site, "a loop over group_by()")
+        unknown = sources.unknown_step(lineage.detail.site, "a loop over group_by()")
         return Lineage(parts=[None, learning(merged(spread(lineage.learned, None), unknown))])
 
 

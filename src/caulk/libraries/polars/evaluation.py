@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, sources
 from caulk.flow.kinds import is_a
 from caulk.libraries.polars.expressions import Node
@@ -15,9 +16,8 @@ from caulk.libraries.shared.tables import (
 )
 from caulk.lineage.decisions import decided
 from caulk.lineage.influences import MISSING, merge_all, merged, spread
-from caulk.lineage.lazy import np
-from caulk.lineage.rows import RowSet
 from caulk.lineage.values import ERROR, Ancestry, Lineage, blend, learning, new_column
+from caulk.record.rows import RowSet
 
 
 def _names(text: str) -> frozenset[str]:
@@ -66,7 +66,7 @@ def unfollowed(values: Sequence[Lineage], node: Node) -> Lineage:
     spans = [each.rows or each.over for each in values]
     used = RowSet.union(rows.set for rows in spans if rows is not None)
     learned = merge_all(spread(each.learned, each.rows) for each in values)
-    return learning(merged(learned, sources.opaque(node.site, what, used)))
+    return learning(merged(learned, sources.unknown_step(node.site, what, used)))
 
 
 class Evaluation:
@@ -217,6 +217,10 @@ def _moving(node: Node, value: Lineage, others: Sequence[Lineage], grouped: bool
     has_width = type(size) is int and not grouped and node.name.startswith(("shift", "rolling"))
     width = size + (node.name == "shift") if has_width else 0
     closed = node.kwargs.get("closed")
-    same_row = node.name != "shift" and not (is_a(closed, str) and closed in ("left", "none"))
-    ancestry = lagged(value.ancestry, value.rows, width, node.site, same_row=same_row)
+    behind = int(is_a(closed, str) and closed in ("left", "none"))
+    if node.name == "shift":
+        behind = size if type(size) is int else 1
+    elif node.kwargs.get("center") is True and type(size) is int:
+        behind, width = -((size - 1) // 2), size
+    ancestry = lagged(value.ancestry, value.rows, width, node.site, behind)
     return Lineage(ancestry.plus(merge_all(each.learned for each in others)), rows=value.rows)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, containers, sources
 from caulk.flow.kinds import SEQUENCES, Kind, is_a, is_data, register_kind
 from caulk.flow.operation import Op
@@ -22,7 +23,6 @@ from caulk.libraries.shared.tables import (
     with_names,
 )
 from caulk.lineage.decisions import decisions_in
-from caulk.lineage.lazy import np
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, PLAIN, Ancestry, Lineage, learning, new_column
 
@@ -34,7 +34,9 @@ def as_column(own: Lineage, value: Lineage | None, site: Site) -> Ancestry:
     ancestry = value.ancestry
     if own.rows is not None and value.many_rows and value.rows is not None:
         if ancestry.role and not value.rows.set & own.rows.set:
-            ancestry = ancestry.plus(sources.opaque(site, "predictions stored beside other rows"))
+            ancestry = ancestry.plus(
+                sources.unknown_step(site, "predictions stored beside other rows")
+            )
         if not value.rows.same(own.rows):
             ancestry = new_column(ancestry, same_row=False)
     elif own.rows is not None and not ancestry.scores:

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from caulk.flow import copies, dispatch, operators, output, sources
+from caulk.flow import copies, dispatch, files, operators, output, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, register_kind
 from caulk.flow.operation import Op, handler
@@ -138,7 +138,7 @@ def _bytes_in(source: Any) -> int | None:
     """The size of local files, or `None` for anything else."""
     total = 0
     for each in source if is_a(source, SEQUENCES) else [source]:
-        path = sources.file_key(each) if is_a(each, (str, os.PathLike)) else None
+        path = files.key_of(each) if is_a(each, (str, os.PathLike)) else None
         pattern = os.path.join(path, "**") if path and os.path.isdir(path) else path
         found = (
             [path] if path and os.path.isfile(path) else glob.glob(pattern or "", recursive=True)
@@ -180,7 +180,7 @@ def _any_method(op: Op) -> Lineage | None:
     if is_instance(op.result, *_LAZY):
         return None if op.result is op.receiver else _again(op)
     if tables.is_frame(op.result) or op.name.startswith(("collect_a", "collect_b", "execute")):
-        return learning(sources.opaque(op.site, f"a lazy {op.name}()"))
+        return learning(sources.unknown_step(op.site, f"a lazy {op.name}()"))
     return None
 
 
@@ -196,7 +196,7 @@ def _collected(op: Op, plan: Any, result: Any) -> tuple[Any, Lineage]:
         with warnings.catch_warnings(action="ignore"):
             made = _source_of(plan, op.site)()
     except Unfollowed as error:
-        return None, learning(sources.opaque(error.site, error.what))
+        return None, learning(sources.unknown_step(error.site, error.what))
     own = lookup(made) or Lineage()
     if result is None or own.rows is None or made.equals(result):
         return made, own
@@ -215,7 +215,7 @@ def _floats() -> Any:
 @handler("polars.LazyFrame.collect")
 def _collect(op: Op) -> Lineage:
     if not tables.is_frame(op.result):
-        return learning(sources.opaque(op.site, "a query that runs in the background"))
+        return learning(sources.unknown_step(op.site, "a query that runs in the background"))
     return _collected(op, op.receiver, op.result)[1]
 
 
@@ -226,7 +226,7 @@ def _collect_all(op: Op) -> None:
         if is_a(plans, SEQUENCES):
             put(frame, _collected(op, plans[at], frame)[1])
         else:
-            put(frame, learning(sources.opaque(op.site, "collect_all() of an iterator")))
+            put(frame, learning(sources.unknown_step(op.site, "collect_all() of an iterator")))
 
 
 @handler("polars.LazyFrame.sink_*")
@@ -234,7 +234,7 @@ def _sunk(op: Op) -> None:
     made, lineage = _collected(op, op.receiver, None)
     output.show([(made, lineage)], op.site)
     if made is None or not _keeps_order(op):
-        unordered = learning(sources.opaque(op.site, "a sink"))
+        unordered = learning(sources.unknown_step(op.site, "a sink"))
         made = stand_in(lineage if lineage.rows is None else unordered)
     copies.save(op, op.argument(0), made)
 
@@ -249,7 +249,7 @@ def _keeps_order(op: Op) -> bool:
 def _queried(op: Op) -> Lineage:
     if is_instance(op.result, *_LAZY):
         return _deferred(op, _refusal(op.site, "an SQL query"))
-    return learning(sources.opaque(op.site, "an SQL query"))
+    return learning(sources.unknown_step(op.site, "an SQL query"))
 
 
 class _Lazy(Helper):

@@ -325,7 +325,7 @@ def _changed_in_place(op: Op) -> None:
     own = op.own or Lineage()
     added = op.argument(1)
     if is_expression(added):
-        put(op.receiver, own.plus(sources.opaque(op.site, f"{op.name}()")))
+        put(op.receiver, own.plus(sources.unknown_step(op.site, f"{op.name}()")))
     else:
         put(op.receiver, set_columns(own, [(added.name, as_column(own, op.data(added), op.site))]))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, choices, operators, sources
 from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op
@@ -11,7 +12,6 @@ from caulk.libraries.polars.evaluation import Evaluation, settled
 from caulk.libraries.polars.expressions import NAMESPACES, Node, name_of, operand
 from caulk.libraries.polars.methods import own_of
 from caulk.libraries.shared.handlers import register
-from caulk.lineage.lazy import np
 from caulk.lineage.values import ERROR, Lineage
 
 _SERIES = ("polars.Series",)
@@ -38,7 +38,7 @@ def _as_expression(op: Op) -> Lineage | None:
     if op.result is op.receiver:
         put(op.receiver, lineage)
     elif is_data(op.result) and any(
-        i.kind == "opaque" and i.time > op.began for i in lineage.learned
+        i.kind == "unknown" and i.time > op.began for i in lineage.learned
     ):
         return sources.lost(op.result, [own], op.site, f"{op.name}()")
     return lineage

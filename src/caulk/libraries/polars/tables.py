@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, matching, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.operation import Op
 from caulk.libraries.shared.tables import (
     at_positions,
 )
-from caulk.lineage.lazy import np
 from caulk.lineage.values import Lineage
 
 MARK = "<caulk position>"

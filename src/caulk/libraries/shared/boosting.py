@@ -109,6 +109,18 @@ def remembered(model: Any) -> list[Watched]:
     return _remembered.get(id(model), [])
 
 
+def own_metrics(call: Call) -> None:
+    """The user's metric functions only measure the watched sets, and those are accounted for."""
+    for name in (
+        "feval",
+        "eval_metric",
+        "custom_metric",
+        "eval_sample_weight",
+        "sample_weight_eval_set",
+    ):
+        call.argument(name)
+
+
 def stops(model: Any, deciding: Iterable[Watched]) -> Iterator[Event]:
     for _, data, labels in deciding:
         yield Choice(model, data, STOPPING_POINT, labels=labels)

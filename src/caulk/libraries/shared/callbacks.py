@@ -16,8 +16,8 @@ from caulk.flow.kinds import SEQUENCES, is_users_class, state_of
 from caulk.flow.operation import Op
 from caulk.flow.table import lookup
 from caulk.lineage.influences import NOTHING, Learned
-from caulk.lineage.rows import RowSet
 from caulk.lineage.values import Lineage
+from caulk.record.rows import RowSet
 
 _DEPTH = 4
 _LONGEST_SEQUENCE = 8
@@ -88,4 +88,6 @@ def unseen_choice(op: Op, chooser: Any, sets: Sequence[Lineage | None]) -> Learn
         return NOTHING
     known = [each.rows.set for each in sets if each is not None and each.rows is not None]
     what = f"{type(chooser).__name__}, which may steer the training by a validation figure"
-    return sources.opaque(op.site, what, RowSet.union(known) if len(known) == len(sets) else None)
+    return sources.unknown_step(
+        op.site, what, RowSet.union(known) if len(known) == len(sets) else None
+    )

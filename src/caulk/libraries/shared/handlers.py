@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from caulk.flow import containers, copies, output, sources
+from caulk.flow import containers, copies, output, reach, sources
 from caulk.flow.events import StandIn
-from caulk.flow.kinds import Kind, is_data
+from caulk.flow.kinds import Kind
 from caulk.flow.operation import Handler, Held, Op, handler
-from caulk.flow.session import RUN
 from caulk.flow.table import is_empty, put
 from caulk.lineage.values import Lineage
 
+_ACROSS_ROWS = ("scale", "rankdata", "winsorize")
 _PICK_ROWS = ("sheet_name", "key", "nrows", "n_rows", "max_rows", "skipfooter", "filters", "where")
 _SKIP_ROWS = ("skiprows", "skip_rows", "skip_header", "skip_rows_after_header")
 
@@ -28,6 +29,14 @@ def nothing(op: Op) -> None:
 def run_plain(op: Op) -> None:
     """The user's functions need no hooks during this call, which is described as a whole."""
     op.quiet = lambda name: True
+
+
+def summarises_columns(function: Any) -> bool:
+    """For a function that another library calls for the user, where we do not see the call."""
+    if type(function) is not types.FunctionType or reach.is_users_function(function):
+        return False
+    name = function.__name__
+    return name in _ACROSS_ROWS or name.endswith(("zscore", "_scale", "_transform"))
 
 
 def gathered(op: Op, pairs: Iterable[Held]) -> list[Held]:
@@ -53,15 +62,8 @@ def _part_read(op: Op) -> str:
 
 
 def loaded(op: Op) -> Lineage | None:
-    """`load(file)`. Two parts of a file are different rows, though they may be equally long."""
-    file = op.argument(0)
-    path, part = sources.file_key(file), _part_read(op)
-    stamp = sources.file_stamp(path)
-    if not (part and stamp and is_data(op.result)) or copies.saved_for(op, file)[0]:
-        return copies.load(op, file, op.result)
-    RUN.ledger.files_read.add(str(path))
-    sources.load([op.result], sources.display_name(file), op.site, (stamp, part))
-    return None
+    """`load(file)`."""
+    return copies.load(op, op.argument(0), op.result, _part_read(op))
 
 
 def regrouped(op: Op, own: Lineage) -> Lineage:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, choices, containers, sources
 from caulk.flow.kinds import MOST_COLUMNS, is_number, kind_of, shape_of
 from caulk.flow.operation import Op
@@ -15,7 +16,6 @@ from caulk.libraries.shared.handlers import (
 )
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import merge_all
-from caulk.lineage.lazy import np
 from caulk.lineage.rows import UNFILLED, Rows, Window
 from caulk.lineage.values import (
     DATA,

@@ -11,6 +11,7 @@ from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import put, release
 from caulk.libraries import builtins
+from caulk.libraries.shared import workers as workers
 from caulk.libraries.shared.handlers import (
     dumped,
     loaded,
@@ -125,4 +126,4 @@ def _counter(op: Op) -> Lineage | None:
 
 
 register(nothing, ("functools",), "partial wraps lru_cache cache")
-register(nothing, ("threading", "concurrent", "multiprocessing", "asyncio", "time", "sys"), "*")
+register(nothing, ("threading", "asyncio", "time", "sys"), "*")

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from caulk.flow import assembly, containers, sources
+from caulk.core.lazy import np
+from caulk.flow import algebra, assembly, containers, sources
 from caulk.flow.kinds import MOST_COLUMNS, is_a
 from caulk.flow.operation import Op
 from caulk.flow.table import TABLE, put
 from caulk.libraries.shared.handlers import gathered
 from caulk.lineage.influences import Column
-from caulk.lineage.lazy import np
 from caulk.lineage.rows import UNFILLED, Rows, Window
 from caulk.lineage.sites import Site
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
@@ -130,10 +130,34 @@ def repeating_join(op: Op, sides: Sequence[Lineage]) -> Lineage | None:
     return None
 
 
-def lagged(ancestry: Ancestry, rows: Rows, width: int, site: Site, *, same_row: bool) -> Ancestry:
-    """A new column that reads up to `width` rows of the old, ending at its own."""
-    lag = None
-    if ancestry.column is not None and width > 1:
-        base, earlier = ancestry.column.lag or (ancestry.column, None)
-        lag = base, Window(rows, width + (earlier.width - 1 if earlier else 0), site)
-    return new_column(ancestry, Column(lag=lag), same_row=same_row)
+def lagged(ancestry: Ancestry, rows: Rows, width: int, site: Site, behind: int) -> Ancestry:
+    """A new column that reads up to `width` rows of the old, ending `behind` its own row."""
+    old, column = ancestry.column, Column()
+    if old is not None and width > 1:
+        base, earlier = old.lag or (old, None)
+        column.lag = base, Window(rows, width + (earlier.width - 1 if earlier else 0), site)
+    offsets = {**dict.fromkeys(ancestry.origin, 0), **(old.shift if old else {})}
+    column.shift = {cell: steps + behind for cell, steps in offsets.items()}
+    # A centred window reaches ahead, and covers its own row on the way.
+    reach = width if behind < 0 else 1
+    own = frozenset(cell for cell, steps in column.shift.items() if 0 <= -steps < max(reach, 1))
+    column.shift = {cell: steps for cell, steps in column.shift.items() if cell not in own}
+    return new_column(ancestry._replace(origin=own), column)
+
+
+def moved_periods(ancestry: Ancestry, table: Lineage, site: Site, behind: int) -> Ancestry:
+    """Likewise in a table of groups, such as days. Earlier days are what any forecast reads."""
+    figures = [each for each in ancestry.learned if each.by_group]
+    rest = {each: rows for each, rows in ancestry.learned.items() if not each.by_group}
+    offsets = {cell: 0 for each in figures for cell in each.uses}
+    offsets |= ancestry.column.shift if ancestry.column else {}
+    if not offsets or table.over is None:
+        return ancestry
+    column, steps = Column(), min(offsets.values()) + behind
+    if steps > 0:
+        column.shift = dict.fromkeys(offsets, steps)
+        return Ancestry(rest, column=column)
+    what = "a window that takes in its own group"
+    own = algebra.learn("statistic", site, what, table.over, frozenset(offsets))
+    own.by_group = steps == 0
+    return Ancestry({**rest, own: None}, column=column, predictor=ancestry.predictor)

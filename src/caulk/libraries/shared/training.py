@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, copies, models, sources
+from caulk.flow import algebra, containers, copies, files, models, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import number_of
 from caulk.flow.operation import Op
@@ -140,7 +140,7 @@ def train(op: Op, module: Any, data: Sequence[Lineage | None], settings: Sequenc
     for each in data or [None]:
         if each is None or each.rows is None:
             what = f"the data that {type(module).__name__} was trained on"
-            learned = merged(learned, sources.opaque(op.site, what))
+            learned = merged(learned, sources.unknown_step(op.site, what))
             continue
         learned = merged(learned, upstream(spread(each.learned, each.rows)))
         for weights in parts_of(module, fresh=True).weights:
@@ -155,9 +155,9 @@ def predicted(op: Op, module: Any, data: Lineage | None) -> Lineage:
     weights, own = parts_of(module, fresh=True).weights, op.lineage(module)
     parts = [learned_by(module), own.learned if own else NOTHING]
     if not any("fit" in each.stages for each in weights):
-        parts.append(sources.opaque(op.site, "a model whose training was not seen"))
+        parts.append(sources.unseen_model(op.site))
     if data is None or data.rows is None:
-        parts.append(sources.opaque(op.site, "a data set whose rows could not be followed"))
+        parts.append(sources.unknown_step(op.site, "a data set whose rows could not be followed"))
     else:
         parts.append(upstream(data.learned))
     version = hash((None, *(each.version for each in weights)))
@@ -170,11 +170,11 @@ def predicted(op: Op, module: Any, data: Lineage | None) -> Lineage:
 
 def save(op: Op, path: Any, module: Any, choice: Learned = NOTHING) -> None:
     """A checkpoint. A choice that went into it only counts once it is loaded."""
-    if path and (key := sources.file_key(path)):
+    if path and (key := files.key_of(path)):
         own = op.lineage(module)
         parts = [learned_by(module), own.learned if own else NOTHING, choice]
         snapshot = copies.Snapshot(learning(merge_all(parts)), {})
-        RUN.saved[key] = copies.Saved(snapshot, op.control, lambda: None)
+        copies.record(key, copies.Saved(snapshot, op.control, lambda: None))
 
 
 def load(op: Op, path: Any, module: Any) -> None:

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from caulk.flow.calls import is_instance
-from caulk.libraries import Call, Copy, Event, Fit, Predict, Score, Transform, summary
+from caulk.flow.events import StandIn
+from caulk.libraries import Call, Copy, Event, Fit, Predict, Score, Statistic, Transform, summary
 from caulk.libraries.sklearn import stopping, structure
 
 _BASE = "sklearn.BaseEstimator"
+
+
+def weights_among(arguments: Mapping[str, Any]) -> list[Any]:
+    """A pipeline or a search hands these on, under the name of a step."""
+    return [value for name, value in arguments.items() if name.endswith("_weight")]
 
 
 def fit_events(call: Call) -> Iterator[Event]:
@@ -30,7 +36,14 @@ def fit_events(call: Call) -> Iterator[Event]:
                 kind=structure.learner(model),
                 what=type(named).__name__,
                 keeps=[*structure.prefitted(model), *([model] if continues else [])],
-                using=[call.kwargs.get("sample_weight"), *structure.leaves(model)],
+                using=[
+                    *weights_among(call.kwargs),
+                    *structure.leaves(model),
+                    call.argument("sample_weight"),
+                ],
+                holds=list(structure.leaves(model))
+                if in_place and structure.members(model) and model is estimator
+                else structure.prefitted(model),
                 columns=columns,
                 slight=structure.learns_only_words(named),
             )
@@ -49,7 +62,22 @@ def transform(call: Call) -> Iterator[Event]:
     elif call.finished and (widths := vars(estimator).get("_n_features_outs")) is not None:
         # One-hot columns, each of which descends from the one column that it encodes.
         columns, columnwise = [at for at, n in enumerate(widths) for _ in range(n)], True
-    yield Transform(estimator, call.argument(0), call.result, columns, columnwise)
+    data, learned = call.argument(0), [estimator]
+    if (
+        call.name == "transform"
+        and structure.encodes_with_labels(estimator)
+        and call.argument(1) is not None
+    ):
+        learned.append(StandIn())
+        yield Statistic(
+            learned[-1], [call.argument(1)], "the encoding that transform() made with y"
+        )
+    for function in structure.column_statistics(estimator):
+        learned.append(StandIn())
+        yield Statistic(learned[-1], [data], f"{function}()")
+    yield Transform(
+        estimator if len(learned) == 1 else learned, data, call.result, columns, columnwise
+    )
 
 
 def _support(selector: Any) -> list[int]:

@@ -26,7 +26,7 @@ _DISPLAYS = [
 
 @summary(*_METRICS, "sklearn.calibration_curve")
 def metric(call: Call) -> Iterator[Event]:
-    plain = len(call.args) == 2 and call.kwargs.get("sample_weight") is None
+    plain = call.argument("sample_weight") is None and len(call.args) == 2
     again = functools.partial(call.function, **call.kwargs) if plain else None
     yield Score(call.result, call.name, call.argument(0), call.argument(1), again=again)
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, models, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import shape_of
@@ -17,9 +19,9 @@ from caulk.libraries.shared.handlers import (
     register,
     run_plain,
 )
+from caulk.libraries.sklearn import validation
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import Learned, merge_all
-from caulk.lineage.lazy import np
 from caulk.lineage.values import Lineage
 
 _SHUFFLERS = ("sklearn.train_test_split", "sklearn.utils.shuffle", "sklearn.utils.resample")
@@ -72,9 +74,44 @@ def _steered_in_keras(op: Op, estimator: Any) -> list[tuple[Any, Learned]]:
     return [(each, wrappers.steering(op, each)) for each in wrappers.inside(estimator)]
 
 
+def _note_folds(op: Op, cv: Any, replace: Callable[[Any], None]) -> None:
+    """A generator or the user's own splitter cannot be asked twice, so listen as it deals."""
+    if not validation.is_foreign(cv):
+        return
+    dealt: list[Any] = []
+
+    def noted(folds: Any) -> Iterator[Any]:
+        dealt.clear()
+        for train, test in folds:
+            dealt.append((np.array(train), np.array(test)))
+            yield train, test
+
+    undo: Callable[[], Any] = dict
+    if isinstance(cv, Iterator):
+        replace(noted(cv))
+    elif hasattr(cv, "__dict__") and callable(split := getattr(type(cv), "split", None)):
+        vars(cv)["split"] = functools.wraps(split)(lambda *a, **k: noted(split(cv, *a, **k)))
+        undo = functools.partial(vars(cv).pop, "split")
+    else:
+        return
+    op.cleanup, op.finish = undo, functools.partial(_with_folds, cv, dealt, op.finish)
+
+
+def _with_folds(cv: Any, dealt: list[Any], finish: Handler, op: Op) -> Lineage | None:
+    validation.DEALT[id(cv)] = dealt
+    try:
+        return finish(op)
+    finally:
+        del validation.DEALT[id(cv)]
+
+
 @before("sklearn.cross_val*", "sklearn.*_curve")
 def _before_folds(op: Op) -> None:
+    def replace(cv: Any) -> None:
+        op.run = functools.partial(op.function, *op.args, **{**op.kwargs, "cv": cv})
+
     run_plain(op)
+    _note_folds(op, op.kwargs.get("cv"), replace)
     if steered := _steered_in_keras(op, op.argument(0)):
         op.finish = functools.partial(_under, merge_all(each for _, each in steered), op.finish)
 
@@ -88,6 +125,10 @@ def _under(learned: Learned, finish: Handler, op: Op) -> Lineage | None:
 def _before_fit(op: Op) -> None:
     if is_instance(op.receiver, "sklearn.BaseSearchCV"):
         run_plain(op)
+        search, cv = op.receiver, vars(op.receiver).get("cv")
+        _note_folds(op, cv, functools.partial(setattr, search, "cv"))
+        if vars(search).get("cv") is not cv:
+            op.cleanup = functools.partial(setattr, search, "cv", cv)
     if steered := _steered_in_keras(op, op.receiver):
         op.finish = functools.partial(_then_steered, steered, op.finish)
 

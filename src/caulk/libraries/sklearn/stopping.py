@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from caulk.flow.calls import SUMMARIES, Call, identify, is_instance
-from caulk.flow.events import Choice
+from caulk.flow.events import Choice, StandIn
 
 _ARGUMENTS = ("eval_set", "eval_X", "X_val")
 
@@ -17,20 +17,26 @@ def choices(call: Call) -> Iterator[Choice]:
         return
     estimator = call.receiver
     if is_instance(estimator, "sklearn.BaseHistGradientBoosting"):
-        if estimator.early_stopping and call.kwargs.get("X_val") is not None:
-            yield Choice(estimator, call.kwargs["X_val"], labels=call.kwargs.get("y_val"))
+        data, labels = call.argument("X_val"), call.argument("y_val")
+        # Left at "auto", it stops early on large data only.
+        stops = estimator.do_early_stopping_ if call.finished else estimator.early_stopping
+        if stops and data is not None:
+            yield Choice(estimator, data, labels=labels)
         return
     inner, prefix = _inner(estimator)
-    fit = getattr(inner, "fit", None)
-    summary = SUMMARIES.find(identify(fit)[0]) if fit else None
-    if summary is None:
-        return
-    routed = {name.removeprefix(prefix): value for name, value in call.kwargs.items()}
-    for event in summary(Call(fit, call.args[:2], routed, name="fit", receiver=inner)):
-        if isinstance(event, Choice) and event.model is inner:
-            yield event._replace(model=estimator)
-            if prefix:
-                yield event
+    for event in routed(call, inner, {k.removeprefix(prefix): v for k, v in call.kwargs.items()}):
+        yield event._replace(model=estimator)
+        if prefix:
+            yield event
+
+
+def routed(call: Call, estimator: Any, arguments: Mapping[str, Any]) -> Iterator[Choice]:
+    """The choices in a fit of `estimator`, to which `call` hands on these keyword arguments."""
+    fit = getattr(estimator, "fit", None)
+    if summary := SUMMARIES.find(identify(fit)[0]) if fit else None:
+        inner = Call(fit, [StandIn(), StandIn()], arguments, name="fit", receiver=estimator)
+        inner.fetched = call.fetched
+        yield from (e for e in summary(inner) if isinstance(e, Choice) and e.model is estimator)
 
 
 def _inner(estimator: Any) -> tuple[Any, str]:

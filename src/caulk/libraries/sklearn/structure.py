@@ -9,6 +9,7 @@ from typing import Any
 
 from caulk.flow.calls import is_instance
 from caulk.flow.events import Learner
+from caulk.libraries.shared.handlers import summarises_columns
 
 _STATELESS = [
     f"sklearn.{name}"
@@ -130,6 +131,20 @@ def reads_labels(estimator: Any) -> bool:
         for leaf in leaves(estimator)
         if learner(leaf) not in ("stateless", "vocabulary")
     )
+
+
+def encodes_with_labels(estimator: Any) -> bool:
+    """Given labels, its `transform` leaves each row's own out, or uses those of earlier rows."""
+    return is_instance(
+        estimator, "category_encoders.CatBoostEncoder", "category_encoders.LeaveOneOutEncoder"
+    )
+
+
+def column_statistics(estimator: Any) -> list[str]:
+    """The functions in its steps that learn anew from whatever rows they are applied to."""
+    steps = (s for s in leaves(estimator) if is_instance(s, "sklearn.FunctionTransformer"))
+    across = (s for s in steps if (vars(s).get("kw_args") or {}).get("axis") not in (1, -1))
+    return [vars(s)["func"].__name__ for s in across if summarises_columns(vars(s)["func"])]
 
 
 def calibrates(estimator: Any) -> bool:

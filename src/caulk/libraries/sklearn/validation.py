@@ -6,14 +6,22 @@ import copy
 import functools
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
+from caulk.flow.events import StandIn
 from caulk.libraries import Call, CrossValidation, Event, Fit, summary
-from caulk.libraries.sklearn import structure
-from caulk.libraries.sklearn.estimators import fit_events
+from caulk.libraries.sklearn import stopping, structure
+from caulk.libraries.sklearn.estimators import fit_events, weights_among
 
 _MOST_FOLDS = 100
+DEALT: dict[int, list[Any]] = {}
+"""The folds that a splitter of the user's has dealt in the call that is running."""
+
+
+def is_foreign(cv: Any) -> bool:
+    is_plain = cv is None or hasattr(cv, "__index__") or isinstance(cv, list | tuple | str)
+    return not is_plain and not type(cv).__module__.startswith("sklearn.")
 
 
 def deal_folds(
@@ -24,10 +32,9 @@ def deal_folds(
     Where the real ones cannot be had again, these are folds of the same kind, or none at all.
     """
     if isinstance(cv, list | tuple):
-        return list(cv)[:_MOST_FOLDS], len(cv) <= _MOST_FOLDS
-    is_plain = cv is None or hasattr(cv, "__index__")
-    if not is_plain and not type(cv).__module__.startswith("sklearn."):
-        return [], False
+        return cv, True
+    if is_foreign(cv):
+        return DEALT.get(id(cv), []), id(cv) in DEALT
     selection = sys.modules["sklearn.model_selection"]
     with warnings.catch_warnings(action="ignore"):
         try:
@@ -45,38 +52,52 @@ def deal_folds(
         return list(splitter.split(data, labels, groups)), exact
 
 
-def _validation(call: Call, **outcome: Any) -> CrossValidation:
+def _validation(call: Call, **outcome: Any) -> Generator[Event, None, CrossValidation]:
     model, data, labels = (call.argument(name) for name in ("estimator", "X", "y"))
-    groups = call.argument("groups", (call.kwargs.get("params") or {}).get("groups"))
+    params = call.kwargs.get("params") or call.kwargs.get("fit_params") or {}
+    groups = call.argument("groups", params.get("groups"))
     folds = functools.partial(deal_folds, model, data, labels, call.argument("cv"), groups)
-    columns = structure.columns_read(model)
-    return CrossValidation(model, data, labels, folds, call.name, columns=columns, **outcome)
+    steered = StandIn()
+    for choice in stopping.routed(call, model, params) if params else ():
+        yield choice._replace(model=steered, lasting=True)
+    event = CrossValidation(
+        model,
+        data,
+        labels,
+        folds,
+        call.name,
+        columns=structure.columns_read(model),
+        keeps=structure.prefitted(model),
+        using=[steered, *weights_among(params)],
+        **outcome,
+    )
+    yield event
+    return event
 
 
 @summary("sklearn.cross_val_score")
 def cross_val_score(call: Call) -> Iterator[Event]:
-    yield _validation(call, scores=[call.result])
+    yield from _validation(call, scores=[call.result])
 
 
 @summary("sklearn.cross_val_predict")
 def cross_val_predict(call: Call) -> Iterator[Event]:
-    yield _validation(call, predictions=call.result)
+    yield from _validation(call, predictions=call.result)
 
 
 @summary("sklearn.permutation_test_score")
 def permutation_test_score(call: Call) -> Iterator[Event]:
-    yield _validation(call, scores=(call.result or ())[:1])
+    yield from _validation(call, scores=(call.result or ())[:1])
 
 
 @summary("sklearn.cross_validate")
 def cross_validate(call: Call) -> Iterator[Event]:
     results = call.result or {}
-    event = _validation(
+    event = yield from _validation(
         call,
         scores=[value for key, value in results.items() if key.startswith("test_")],
         training_scores=[value for key, value in results.items() if key.startswith("train_")],
     )
-    yield event
     if "estimator" in results:
         folds, exact = event.folds()
         for model, (train, _) in zip(results["estimator"], folds if exact else (), strict=False):
@@ -92,7 +113,7 @@ def curve(call: Call) -> Iterator[Event]:
         # A learning curve begins with the sizes, and may end with the times.
         train, test = call.result[1:3] if by_size else call.result
     candidates = None if by_size else "hyper-parameter"
-    yield _validation(call, scores=[test], training_scores=[train], candidates=candidates)
+    yield from _validation(call, scores=[test], training_scores=[train], candidates=candidates)
 
 
 @summary("sklearn.BaseSearchCV.fit")
@@ -111,7 +132,7 @@ def search(call: Call) -> Iterator[Event]:
     if isinstance(state.get("refit"), str):
         means = results.get(f"mean_test_{state['refit']}", means)
     figures = {key: value for key, value in results.items() if not key.startswith("param")}
-    groups = call.kwargs.get("groups")
+    groups = call.argument("groups")
     yield CrossValidation(
         found,
         data,
@@ -121,6 +142,7 @@ def search(call: Call) -> Iterator[Event]:
         scores=[value for key, value in figures.items() if "_test_" in key],
         training_scores=[value for key, value in figures.items() if "_train_" in key],
         columns=columns,
+        keeps=structure.prefitted(found),
         candidates="hyper-parameter",
         rivals=list(means),
         best_score=state.get("best_score_"),

@@ -6,6 +6,7 @@ import warnings
 import weakref
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, copies, models, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data, number_of, register_kind, shape_of, state_of
@@ -23,10 +24,10 @@ from caulk.libraries.statsmodels.specification import (
 )
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import Influence, clock, merge_all, merged, spread, upstream
-from caulk.lineage.lazy import np
-from caulk.lineage.rows import NO_ROWS, Rows
+from caulk.lineage.rows import Rows
 from caulk.lineage.scores import Score
 from caulk.lineage.values import ERROR, PREDICTION, Ancestry, Lineage, Predictor, learning
+from caulk.record.rows import NO_ROWS
 
 _NAMES = """ResultsWrapper Results VARProcess PredictionResults PredictionResultsBase
 PredictionResultsMean"""
@@ -70,7 +71,7 @@ def _trained(op: Op, model: Any, found: Specification | None, settings: Any) -> 
     what = type(model).__name__
     lead = found and (found.features if found.features and found.features.rows else found.labels)
     if found is None or lead is None or lead.rows is None:
-        learned = sources.opaque(op.site, f"the data that {what} was fitted on")
+        learned = sources.unknown_step(op.site, f"the data that {what} was fitted on")
     else:
         fit = Influence("fit", op.place, what, lead.rows)
         fit.supervised = True
@@ -96,7 +97,7 @@ def _continued(op: Op) -> Lineage | None:
     exog = op.argument("exog")
     features = None if exog is None else op.rows(exog, labels)
     if op.own is None or fitted is None or labels is None or labels.rows is None:
-        return learning(sources.opaque(op.site, f"{op.name}()"))
+        return learning(sources.unknown_step(op.site, f"{op.name}()"))
     if op.name == "append" and earlier and earlier.labels and earlier.labels.rows is not None:
         labels = assembly.end_to_end([earlier.labels, labels], op.site)
         both = [each for each in (earlier.features, features) if each and each.rows is not None]
@@ -163,7 +164,13 @@ def _in_time(op: Op, model: Any, found: Specification) -> Lineage:
     span = _span(op, model, len(rows))
     within = rows.take(slice(max(span.start, 0), span.stop))
     if span.stop <= len(rows):
-        return models.prediction(op, op.receiver, known.but(rows=within, index=None))
+        lineage = models.prediction(op, op.receiver, known.but(rows=within, index=None))
+        if (seen := op.argument("information_set")) in ("smoothed", "filtered") and found.labels:
+            # These are estimates that have seen the very values that they stand for.
+            lineage = lineage.plus(
+                algebra.statistic(found.labels, op.site, f"the {seen} estimate").learned
+            )
+        return lineage
     count = span.stop - len(rows)
     after = ahead.rows if ahead and ahead.many_rows and len(ahead.rows or ()) == count else None
     after = after or _following(rows, count)
@@ -204,7 +211,9 @@ def _predicted(op: Op) -> Lineage:
 def _predicted_with_parameters(op: Op) -> Lineage:
     parameters, exog = op.data(op.argument("params")), op.argument("exog")
     data = _inputs(specification_of(op.receiver)) if exog is None else op.rows(exog)
-    learned = parameters.learned if parameters else sources.opaque(op.site, "given parameters")
+    learned = (
+        parameters.learned if parameters else sources.unknown_step(op.site, "given parameters")
+    )
     if data is None or data.rows is None or _size(op.result) != len(data.rows):
         return Lineage(Ancestry(learned, PREDICTION, predictor=Predictor(clock())))
     predictor = Predictor(clock(), models.features_of(data))

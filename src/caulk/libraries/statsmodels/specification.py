@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
+from caulk.core.lazy import np
 from caulk.flow import containers, models, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, kind_of, state_of
 from caulk.flow.operation import Op, handler
 from caulk.flow.table import lookup
 from caulk.lineage.influences import NOTHING, Learned, merged
-from caulk.lineage.lazy import np
 from caulk.lineage.values import Ancestry, Lineage, blend, new_column
 
 _QUOTED = re.compile(r"""Q\(\s*(["'])(.*?)\1\s*\)|`([^`]*)`""")
@@ -120,7 +120,7 @@ def _from_formula(op: Op) -> Lineage:
             positions = index.get_indexer(op.result.data.row_labels)
         elif op.argument("subset") is not None:
             labels = features = None
-            learned = sources.opaque(op.site, "a subset of rows whose labels repeat")
+            learned = sources.unknown_step(op.site, "a subset of rows whose labels repeat")
     found = Specification(
         _used(features, positions, op), _used(labels, positions, op), terms=tuple(terms)
     )

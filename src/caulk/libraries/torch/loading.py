@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, containers, models, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, shape_of, state_of
@@ -15,7 +16,6 @@ from caulk.flow.operation import Op, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, entry_for, is_empty, lookup, put
 from caulk.libraries.torch.weights import tensors_in
-from caulk.lineage.lazy import np
 from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage, blend, new_column
@@ -170,7 +170,7 @@ class Plan:
 
     def tag(self, batch: Any, indices: Any) -> None:
         if self.fields is None:
-            unknown = sources.opaque(self.site, "a data set whose rows could not be followed")
+            unknown = sources.unknown_step(self.site, "a data set whose rows could not be followed")
             fields: Fields = {
                 None: Lineage(Ancestry(unknown), rows=RUN.ledger.new_rows(len(indices)))
             }

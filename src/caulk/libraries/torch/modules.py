@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from caulk.flow import algebra, models, operators, twins
+from caulk.flow import algebra, models, operators, sources, twins
 from caulk.flow.calls import is_instance
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
@@ -19,6 +19,7 @@ from caulk.lineage.influences import (
     NOTHING,
     Growing,
     Influence,
+    Unknown,
     clock,
     merge_all,
     merged,
@@ -35,9 +36,13 @@ from caulk.lineage.values import (
     Lineage,
     Predictor,
 )
+from caulk.record.schema import Reason
 
-UNSEEN = "a model whose training was not seen"
 _latest: dict[str, Any] = {}
+
+
+def is_unseen(influence: Influence) -> bool:
+    return isinstance(influence, Unknown) and influence.reason is Reason.UNSEEN_MODEL
 
 
 def _inputs(op: Op) -> list[Lineage]:
@@ -73,10 +78,10 @@ def forward(op: Op) -> Lineage | None:
         given = upstream(given)
     learned = merge_all([given, *(weights.learned for weights in parts.weights)])
     if not any("fit" in weights.stages for weights in parts.weights):
-        learned = merged(learned, {Influence("opaque", op.place, UNSEEN, None): None})
-    elif any(influence.what is UNSEEN for influence in given):
+        learned = merged(learned, sources.unseen_model(op.site))
+    elif any(is_unseen(influence) for influence in given):
         # A head that was trained on top of a downloaded backbone.
-        learned = {i: rows for i, rows in learned.items() if i.what is not UNSEEN}
+        learned = {i: rows for i, rows in learned.items() if not is_unseen(i)}
     earlier = lead.ancestry.predictor if lead.ancestry.role else None
     run = ForwardPass(parts.weights, spread(given, lead.rows))
     predictor = Predictor(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Hashable
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, copies, output, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, register_kind, shape_of
@@ -13,7 +16,6 @@ from caulk.libraries.shared import arrays, indexing
 from caulk.libraries.shared.arrays import ArrayKind, register
 from caulk.libraries.torch import training
 from caulk.libraries.torch.weights import is_readable
-from caulk.lineage.lazy import np
 from caulk.lineage.values import Lineage
 
 
@@ -22,6 +24,16 @@ class _Tensor(ArrayKind):
 
     def buffer(self, value: Any) -> Any:
         return value._base
+
+    def fingerprint(self, value: Any) -> Hashable:
+        # `tensor.data` and `tensor.numpy()` write without raising the count of changes.
+        if (
+            value.is_cpu
+            and value.layout == sys.modules["torch"].strided
+            and not value.requires_grad
+        ):
+            return arrays.checksum(self.content(value))
+        return 0 if value.is_inference() else int(value._version)
 
     def is_discrete(self, value: Any) -> bool:
         return not value.is_floating_point()
@@ -77,11 +89,28 @@ def _extreme(op: Op) -> Lineage | None:
     return arrays.elementwise(op) if is_data(op.parameter(0, "other")) else arrays.reduction(op)
 
 
+def _is_across_rows(op: Op, own: Lineage) -> bool:
+    """As `normalize` and `softmax` are along the axis of the rows."""
+    if op.name == "batch_norm":
+        return bool(op.argument("training"))
+    dim = op.argument("dim", op.parameter(0, "axis") if op.name.endswith("softmax") else None)
+    rank = len(shape_of(op.subject))
+    is_running = op.name.startswith("cum") or shape_of(op.result) != shape_of(op.subject)
+    return type(dim) is int and rank > 0 and dim % rank == own.axis and not is_running
+
+
 def _any_function(op: Op) -> Lineage | None:
     """Nearly all of PyTorch treats each row of a batch by itself."""
     if not is_data(op.result):
         return None if is_a(op.function, type) and not op.tracked else unknown.call(op)
     lineage = arrays.elementwise(op)
+    if (
+        lineage is not None
+        and lineage.many_rows
+        and not lineage.ancestry.role
+        and _is_across_rows(op, lineage)
+    ):
+        lineage = lineage.plus(algebra.statistic(lineage, op.site, f"{op.name}()").learned)
     if lineage is not None and lineage.many_rows and shape_of(op.result) != shape_of(op.subject):
         return lineage.bare()
     return lineage

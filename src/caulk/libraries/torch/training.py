@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import sys
-import weakref
 from typing import Any
 
-from caulk.flow import algebra, sources
+from caulk.flow import algebra, meetings, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
-from caulk.libraries.torch.modules import UNSEEN
+from caulk.libraries.torch.modules import is_unseen
 from caulk.libraries.torch.weights import (
     is_readable,
     owner_of,
@@ -21,7 +20,7 @@ from caulk.libraries.torch.weights import (
     parts_of,
     weights_of,
 )
-from caulk.lineage.decisions import Decision
+from caulk.lineage.decisions import CALIBRATION, LEARNING_RATE, Decision
 from caulk.lineage.influences import (
     NOTHING,
     merge_all,
@@ -29,7 +28,6 @@ from caulk.lineage.influences import (
     spread,
     upstream,
 )
-from caulk.lineage.rows import RowSet
 from caulk.lineage.scores import Part
 from caulk.lineage.sites import Place
 from caulk.lineage.values import (
@@ -37,6 +35,7 @@ from caulk.lineage.values import (
     Lineage,
     learning,
 )
+from caulk.record.rows import RowSet
 
 _MOST_PENDING = 4096
 _MOST_CALIBRATING = 32
@@ -68,7 +67,9 @@ def backward(op: Op) -> None:
     parts = [part for score in lineage.ancestry.scores for part in score.pending]
     place, control = op.place, op.control
     if is_data(value) and not is_readable(value):
-        control = merged(control, sources.opaque(op.site, "a CUDA graph, whose replays are unseen"))
+        control = merged(
+            control, sources.unknown_step(op.site, "a CUDA graph, whose replays are unseen")
+        )
     _latest.parts, _latest.place = parts or [algebra.part_of(lineage)], place
     for part in _latest.parts:
         if part.rows is None:
@@ -76,12 +77,13 @@ def backward(op: Op) -> None:
         runs = part.predictor.passes if part.predictor else ()
         own = {weights.stages.get("fit") for run in runs for weights in run.weights}
         labels = part.truth if part.truth is not None and not part.truth.ancestry.role else None
+        meetings.note_labels(labels)
         from_labels = spread(labels.learned, labels.rows) if labels else NOTHING
         for run in runs:
             run.trained = True
             given = merge_all([run.learned, from_labels, control])
-            if any(i in own or i.kind == "fit" or i.what is UNSEEN for i in given):
-                given = upstream({i: None for i in given if i not in own and i.what is not UNSEEN})
+            if any(i in own or i.kind == "fit" or is_unseen(i) for i in given):
+                given = upstream({i: None for i in given if i not in own and not is_unseen(i)})
             for weights in run.weights:
                 weights.pending.append((part.rows, given, place))
                 del weights.pending[:-_MOST_PENDING]
@@ -117,7 +119,7 @@ def _step_bare(tensors: list[Any]) -> None:
                 weights.pending.clear()
         known = next((each.learned for each in map(lookup, tensors) if each), NOTHING)
         same = (each for each in known if isinstance(each, Decision) and each.place == place)
-        decision = next(same, None) or Decision(place, "calibration")
+        decision = next(same, None) or Decision(place, CALIBRATION)
         decision.certain = True
         decision.widen(RowSet.union(part.rows.set for part in parts if part.rows))
         lineage = learning({decision: None})
@@ -136,7 +138,7 @@ def _after_step(optimiser: Any, *_: Any) -> None:
         if not stepped:
             _step_bare(list(parameters_of(optimiser)))
     except Exception as error:
-        RUN.fault(error, "an optimiser's step")
+        RUN.fault(error, None)
 
 
 def _watch_steps() -> None:
@@ -160,10 +162,11 @@ def _plateau(op: Op) -> None:
     watched = op.lineage(op.argument(0))
     if watched is None or not watched.ancestry.scores:
         return
-    decision = op.site.decision
-    if decision is None or op.site.cursor() is not op.receiver:
-        decision = op.site.decision = Decision(op.place, "learning rate")
-        op.site.cursor = weakref.ref(op.receiver)
+    earlier = op.own.learned if op.own else NOTHING
+    decision = next((i for i in earlier if isinstance(i, Decision) and i.place == op.place), None)
+    if decision is None:
+        decision = Decision(op.place, LEARNING_RATE)
+        put(op.receiver, learning(merged(earlier, {decision: None})))
     decision.ranked = True
     decision.consider(watched.ancestry.scores)
     for weights in weights_of(op.receiver.optimizer):

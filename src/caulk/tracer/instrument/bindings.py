@@ -20,9 +20,10 @@ from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
 from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.frames import Frames
 from caulk.lineage.influences import clock, merge_all
 from caulk.lineage.sites import HOOKED, Site
-from caulk.lineage.values import Lineage, learning
+from caulk.lineage.values import ONE_ROW, PREDICTION, Lineage, learning
 from caulk.tracer.instrument.operations import hand_on
 
 _TRACED_CALLBACKS = 100
@@ -31,9 +32,10 @@ _NEED_EVERY_CALL = ("max", "min", "sorted", "sort", "__next__")
 
 
 def note(site: Site, position: int, value: Any) -> None:
-    if site.noted is None or position in site.noted:
-        site.noted = {}
-    site.noted[position] = value, lookup(value, site.operands[position])
+    noted = site.noted
+    if noted is None or position in noted:
+        noted = site.noted = {}
+    noted[position] = value, lookup(value, site.operands[position])
 
 
 def _noted(site: Site) -> list[tuple[Any, Lineage | None]]:
@@ -92,24 +94,26 @@ def joined(site: Site, made: Any) -> None:
 
 
 def compared(site: Site, result: Any) -> None:
-    pairs = _noted(site)
-    if site.name == "contains":
+    pairs, name = _noted(site), site.name
+    if name == "contains":
         # Whether something is among the rows says nothing of them; among chosen names, it does.
         whole = containers.gather(*pairs[-1], site) if len(pairs) == 2 else None
-        pairs = [
-            pairs[0],
-            (None, whole if whole and whole.rows is None and not whole.ancestry.scores else None),
-        ]
-    lineage = algebra.combine(
-        site.name, [(v, None if is_empty(e) else e) for v, e in pairs], None, site
-    )
+        if whole is None or whole.ancestry.scores:
+            whole = None
+        elif whole.ancestry.role == PREDICTION and pairs[0][1] and pairs[0][1].axis == ONE_ROW:
+            # `item in top` compares one row's label with what was predicted for it.
+            name, whole = "eq", whole.bare(rows=pairs[0][1].rows, axis=ONE_ROW)
+        elif whole.rows is not None:
+            whole = None
+        pairs = [pairs[0], (None, whole)]
+    lineage = algebra.combine(name, [(v, None if is_empty(e) else e) for v, e in pairs], None, site)
     hand_on(site, result, lineage)
 
 
 def _assign(pattern: Any, value: Any, lineage: Lineage | None) -> None:
     """Fill the slots of a name, or of the names in a tuple of targets, with what they now hold."""
     if type(pattern) is tuple:
-        slots, name = pattern
+        slots, name = pattern[0].current, pattern[1]
         if lineage is not None and (slot := slot_for(value, lineage)):
             slots[name] = slot
         else:
@@ -169,6 +173,13 @@ def bound(site: Site, values: tuple[Any, ...]) -> None:
     for pattern, value in zip(site.pattern, values, strict=True):
         if type(pattern) is list:
             _assign(pattern, value, lineage)
+
+
+def defined(site: Site, cls: Any) -> None:
+    """The names of a class body have become attributes."""
+    for name, operand in zip(site.names, site.targets, strict=True):
+        if is_a(cls, type) and is_scalar(value := vars(cls).get(name, cls)):
+            containers.set_slot(cls, name, value, lookup(value, operand))
 
 
 def test(site: Site, value: Any) -> None:
@@ -273,7 +284,9 @@ def element(site: Site, value: Any) -> None:
 
 def gathered(site: Site, made: Any) -> None:
     pairs = site.noted
-    if site.text is not None and (site.exhausted or (site.name == "ListComp" and not made)):
+    if site.text is not None and (
+        RUN.paces[site].exhausted or (site.name == "ListComp" and not made)
+    ):
         put(made, site.text)
         return
     if site.name == "GeneratorExp":
@@ -286,8 +299,8 @@ def gathered(site: Site, made: Any) -> None:
         return
     site.noted, lineage = None, None
     slots = [slot_for(value, each) for value, each in pairs or ()]
-    if site.exhausted:
-        lineage = learning(sources.opaque(site, "a loop that was too long to follow"))
+    if RUN.paces[site].exhausted:
+        lineage = learning(twins.too_long(site))
     elif type(made) is list and len(slots) == len(made):
         containers.set_slots(made, slots)
     elif any(slots) and type(made) is not list:
@@ -329,8 +342,11 @@ def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
             return False
     if not twins.keeps_tracing(site, frame):
         return False
-    slots = site.slots
-    slots.clear()
+    frames = site.frame
+    assert isinstance(frames, Frames)
+    if op is not None and op.caller is None and any(each.site.frame is frames for each in stack):
+        op.caller = frames, frames.current
+    slots = frames.enter()
     if op is None:
         return True
     op.entered += 1

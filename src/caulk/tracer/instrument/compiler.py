@@ -1,6 +1,7 @@
 """Compile the user's source with hooks in it, and keep the way back to the plain code."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import contextlib
@@ -12,8 +13,11 @@ from collections.abc import Iterator
 
 from caulk.flow.session import RUN
 from caulk.lineage.sites import Site, Unit
+from caulk.record.schema import Reason
 from caulk.tracer.instrument.scopes import Scope
 from caulk.tracer.instrument.statements import Statements
+
+FUTURES = __future__.annotations.compiler_flag
 
 
 def unit_of(file: str, source: str, cell: int | None = None) -> Unit:
@@ -57,18 +61,11 @@ def rewrite(tree: ast.Module, unit: Unit, scope: Scope, offset: int = 0) -> ast.
     with quietly():
         rewritten = rewriter.module(tree)
     for line in rewriter.too_deep[:1]:
-        RUN.ledger.gap("long expression", f"{Site(unit, line)} is too deep to be traced in full")
+        RUN.lose(Site(unit, line), "an expression nested too deeply", Reason.LIMIT)
     return rewritten
 
 
-def untraced(error: Exception, name: str) -> None:
-    if isinstance(error, RecursionError):
-        RUN.ledger.gap("deep nesting", f"{name} is nested too deeply to be traced")
-    else:
-        RUN.fault(error, f"{name} could not be instrumented and ran untraced")
-
-
-def compile_traced(source: str, path: str, shown: str) -> tuple[types.CodeType, Scope]:
+def compile_traced(source: str, path: str, shown: str) -> types.CodeType:
     """Raises and warns as `compile` does. Code that defeats the rewriter runs untraced."""
     plain = compile(source, path, "exec", dont_inherit=True)
     scope, unit = Scope(), unit_of(shown, source)
@@ -77,9 +74,9 @@ def compile_traced(source: str, path: str, shown: str) -> tuple[types.CodeType, 
             tree = rewrite(ast.parse(source, path), unit, scope)
             code = compile(tree, path, "exec", dont_inherit=True)
     except Exception as error:
-        untraced(error, shown)
-        return plain, scope
+        RUN.fault(error, Site(unit, 1))
+        return plain
     RUN.files.add(path)
     RUN.units[path] = unit
     remember_plain(plain)
-    return code, scope
+    return code

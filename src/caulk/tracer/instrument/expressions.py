@@ -13,6 +13,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.lineage.frames import Frames
 from caulk.lineage.sites import Site
 from caulk.tracer.instrument import scopes
 from caulk.tracer.instrument.rewriter import N, Rewriter, changed
@@ -87,8 +88,11 @@ class Expressions(Rewriter):
             ast.Call(self.hook("operate", site, node, *operands), [], []), node
         )
         if isinstance(node, ast.Attribute):
-            site.line = _at_attribute(thunk, node).lineno + self.offset
+            self._move(site, _at_attribute(thunk, node))
         return self.hook("done", site, node, thunk)
+
+    def _move(self, site: Site, to: ast.expr) -> None:
+        site.line = self.fixed_line or to.lineno + self.offset
 
     def noted(self, site: Site, node: ast.expr) -> ast.expr:
         """Evaluate `node` in place, and let `site` see its value."""
@@ -206,7 +210,7 @@ class Expressions(Rewriter):
         if isinstance(function, ast.Attribute) and is_method_call:
             is_imported = isinstance(function.value, ast.Name) and self.is_module(function)
             if not is_imported:
-                site.line = _at_attribute(thunk, function).lineno + self.offset
+                self._move(site, _at_attribute(thunk, function))
         return self.hook("done", site, node, thunk)
 
     def _arguments(
@@ -273,14 +277,15 @@ class Expressions(Rewriter):
 
     def enter(self, node: ast.AST, arguments: ast.arguments, site: Site) -> ast.expr:
         """The test that picks a function's instrumented body over its twin."""
-        site.pattern, site.slots = scopes.parameters(arguments), self.scope.slots
+        site.pattern = scopes.parameters(arguments)
         values = [ast.Name(name, ast.Load()) for name in site.pattern]
         return ast.BoolOp(
             ast.And(), [self.hot(site, node), self.hook("enter", site, node, *values)]
         )
 
     def _Lambda(self, node: ast.Lambda) -> ast.expr:
-        with self.within(scope=Scope(self.scope, scopes.parameters(node.args)), guards=()):
+        scope = Scope(self.scope, scopes.parameters(node.args), frame=Frames.new())
+        with self.within(scope=scope, guards=()):
             site = self.site(node, name="<lambda>", names=scopes.read_names([node.body]))
             test = self.enter(node, node.args, site)
             value = self.expr(node.body)

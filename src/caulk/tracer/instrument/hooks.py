@@ -1,6 +1,6 @@
 """The hooks that rewritten code calls, as attributes of the one global `__caulk__`.
 
-None of them lets an error of ours escape: the script carries on, and the report lists the gap.
+None of them lets an error of ours escape: the script carries on, and later scores are unchecked.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from caulk.flow import dispatch, output, table, twins
 from caulk.flow.calls import identify
 from caulk.flow.operation import PREPARERS, Op
 from caulk.flow.session import RUN
-from caulk.lineage.sites import HOOKED, LAST_RESULTS, SITES, Site
+from caulk.lineage.sites import HOOKED, SITES, Site
 from caulk.tracer import declared
 from caulk.tracer.instrument import bindings, operations
 
@@ -162,13 +162,13 @@ class Hooks:
                 RUN.stack()
             op = dispatch.begin_call(SITES[index], function, args, kwargs)
             if op is None:
-                LAST_RESULTS.pop(index, None)
+                SITES[index].frame.current.pop(index, None)
                 return thunk
-            operations.prepared(op)
+            dispatch.prepared(op)
             return push(op, partial(op.run) if op.run else thunk, stack)
         except Exception as error:
             RUN.fault(error, SITES[index])
-            return push(operations.broken(SITES[index]), thunk, stack)
+            return thunk
         finally:
             _thread.busy = False
 
@@ -183,12 +183,11 @@ class Hooks:
             if stack and stack[-1].pending() is None:
                 RUN.stack()
             if op := operations.begin_operator(site, operands):
-                push(operations.prepared(op), thunk, stack)
+                push(dispatch.prepared(op), thunk, stack)
             else:
-                LAST_RESULTS.pop(index, None)
+                SITES[index].frame.current.pop(index, None)
         except Exception as error:
             RUN.fault(error, site)
-            push(operations.broken(site), thunk, stack)
         finally:
             _thread.busy = False
         return thunk
@@ -202,7 +201,7 @@ class Hooks:
             op = stack.pop()
             _thread.busy = True
             try:
-                if op.paused or op.cleanup:
+                if op.paused or op.cleanup or op.caller:
                     op.close()
                 if op.site.index == index:
                     return declared.finished(op, operations.finish(op, result))
@@ -211,7 +210,7 @@ class Hooks:
             except Exception as error:
                 RUN.fault(error, op.site)
                 if op.site.index == index:
-                    LAST_RESULTS.pop(index, None)
+                    SITES[index].frame.current.pop(index, None)
                     break
             finally:
                 _thread.busy = False
@@ -236,6 +235,7 @@ class Hooks:
     compared = _observer(bindings.compared)
     bind = _observer(bindings.bind)
     bound = _observer(bindings.bound, passes_on=False)
+    defined = _observer(bindings.defined, passes_on=False)
     store = _observer(operations.store)
     augment = _observer(operations.augment)
     augmented = _observer(operations.augmented)

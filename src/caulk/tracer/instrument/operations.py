@@ -7,41 +7,16 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import algebra, branches, containers, dispatch, operators, sources
-from caulk.flow.kinds import KIND_OF, is_a, is_data, is_scalar, kind_of
+from caulk.flow import algebra, branches, containers, dispatch, operators
+from caulk.flow.kinds import is_a, is_data, is_scalar, kind_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
-from caulk.flow.table import TABLE, forget, is_empty, lookup, put, slot_for, tag
-from caulk.lineage.sites import LAST_RESULTS, Site
-from caulk.lineage.values import Lineage, learning
+from caulk.flow.table import forget, lookup, put, slot_for, tag
+from caulk.lineage.sites import Site
+from caulk.lineage.values import Lineage
 
 _FINISH = {"getitem": operators.getitem, "getattr": dispatch.attribute}
 _PLAIN = frozenset({int, float, str, bool, type(None), list, tuple, dict, slice, types.ModuleType})
-
-
-def prepared(op: Op) -> Op:
-    stack = RUN.thread.stack
-    if stack and stack[-1].control:
-        op.control = branches.control(op.site)
-    else:
-        for guard in op.site.guards:
-            if guard.open is not None:
-                op.control = branches.control(op.site)
-                break
-    if op.tracked:
-        RUN.touch()
-    return op
-
-
-def broken(site: Site) -> Op:
-    """Stands for an operation that we failed to look at."""
-    op = Op(site, None, (), (), {}, "")
-    op.finish = _unfollowed
-    return op
-
-
-def _unfollowed(op: Op) -> Lineage:
-    return learning(sources.opaque(op.site, "an operation that the tracer failed on"))
 
 
 def begin_operator(site: Site, operands: Sequence[Any]) -> Op | None:
@@ -57,45 +32,14 @@ def begin_operator(site: Site, operands: Sequence[Any]) -> Op | None:
 def hand_on(site: Site, value: Any, lineage: Lineage | None) -> None:
     """Leave the lineage of an expression's value where the enclosing one will look."""
     if lineage is not None and (slot := slot_for(value, lineage)):
-        LAST_RESULTS[site.index] = slot
+        site.frame.current[site.index] = slot
     else:
-        LAST_RESULTS.pop(site.index, None)
+        site.frame.current.pop(site.index, None)
 
 
 def finish(op: Op, result: Any) -> Any:
-    """Tag the result. It may be replaced, by an equal float that is ours alone to tag."""
-    op.result, op.finished = result, True
-    try:
-        try:
-            lineage = op.finish(op)
-        except Exception as error:
-            RUN.fault(error, op.site)
-            op.fresh, lineage = True, _unfollowed(op)
-        result, index = op.result, op.site.index
-        kind = KIND_OF[type(result)]
-        is_new = kind is not None and id(result) not in TABLE
-        if lineage is None or (lineage.rows is None and is_empty(lineage)):
-            LAST_RESULTS.pop(index, None)
-            if is_new and kind and kind.is_table:
-                sources.adopted(result, None, op.site)
-            return result
-        if not op.tracked:
-            RUN.touch()
-        if op.fresh and is_new:
-            put(result, lineage)
-            LAST_RESULTS.pop(index, None)
-            return result
-        if op.fresh and result is not None:
-            if op.callback and is_data(result):
-                # It may be the very object that a callback was given, changed since.
-                put(result, lineage)
-            result = tag(result, lineage)
-            if result is not op.result:
-                LAST_RESULTS.pop(index, None)
-                return result
-        hand_on(op.site, result, lineage)
-    except Exception as error:
-        RUN.fault(error, op.site)
+    result, lineage = dispatch.finish(op, result)
+    hand_on(op.site, result, lineage)
     return result
 
 
@@ -201,4 +145,4 @@ def called(site: Site, result: Any) -> None:
     method = getattr(receiver, site.name)
     op = dispatch.describe(site, method, values[:count], kwargs, inputs[:count], named)
     op.own = own
-    finish(prepared(op), result)
+    finish(dispatch.prepared(op), result)

@@ -8,10 +8,12 @@ from __future__ import annotations
 import ast
 import contextlib
 import copy
+import itertools
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from caulk.lineage.sites import LAST_RESULTS, Operand, Site, Unit
+from caulk.lineage.frames import Operand
+from caulk.lineage.sites import Site, Unit
 from caulk.tracer.instrument.scopes import Scope
 
 HOOK = "__caulk__"
@@ -27,6 +29,9 @@ def changed(node: N, **fields: Any) -> N:
 
 
 class Rewriter:
+    fixed_line = 0
+    """For code that has no file of its own, the line that runs it."""
+
     def __init__(self, unit: Unit, scope: Scope, offset: int) -> None:
         self.offset = offset
         self.unit = unit
@@ -34,6 +39,7 @@ class Rewriter:
         self.guards: tuple[Site, ...] = ()
         self.class_name = ""
         self.depth = 0
+        self._numbers = itertools.count()
         self.too_deep: list[int] = []
         """The lines of the expressions that were left plain for their depth."""
 
@@ -47,7 +53,9 @@ class Rewriter:
             vars(self).update(saved)
 
     def site(self, node: ast.AST, **fields: Any) -> Site:
-        site = Site(self.unit, getattr(node, "lineno", 1) + self.offset, self.guards)
+        line = self.fixed_line or getattr(node, "lineno", 1) + self.offset
+        site = Site(self.unit, line, self.guards, self.scope.frame)
+        site.number = next(self._numbers)
         for name, value in fields.items():
             setattr(site, name, value)
         return site
@@ -66,14 +74,14 @@ class Rewriter:
         flags = ast.Attribute(ast.Name(HOOK, ast.Load()), "hot", ast.Load())
         return ast.copy_location(ast.Subscript(flags, ast.Constant(site.index), ast.Load()), at)
 
-    def operand(self, node: ast.expr) -> Operand:
+    def operand(self, node: ast.expr) -> Operand | None:
         """Where the lineage of a rewritten expression's value is found."""
         if isinstance(node, ast.NamedExpr):
             node = node.target
         if isinstance(node, ast.Name):
             return self.scope.slot(node.id)
         site = getattr(node, "site", None)
-        return (LAST_RESULTS, site.index) if site else None
+        return (site.frame, site.index) if site else None
 
     def mangled(self, name: str) -> str:
         if name.startswith("__") and not name.endswith("__") and self.class_name.lstrip("_"):

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import ast
+import itertools
+import sys
 from collections.abc import Iterable, Iterator
-from typing import Any
+
+from caulk.lineage.frames import Frame, ModuleFrame, Operand
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _OWN_SCOPE = (*FUNCTIONS, ast.ClassDef, ast.Lambda)
+_numbers = itertools.count()
 
 
 class Scope:
-    """The shadow slots of one module, function or comprehension, shared by all its frames."""
+    """The names of one module, function, class body or comprehension."""
 
     def __init__(
-        self, parent: Scope | None = None, names: Iterable[str] = (), *, is_class: bool = False
+        self,
+        parent: Scope | None = None,
+        names: Iterable[str] = (),
+        *,
+        frame: Frame | None = None,
+        is_class: bool = False,
     ) -> None:
         self.parent = parent
         self.names = set(names)
@@ -24,7 +33,9 @@ class Scope:
         self.globals: set[str] = set()
         self.modules: set[str] = set()
         """Names that an `import` binds. Their attributes carry no lineage of their own."""
-        self.slots: dict[str, Any] = {}
+        self.frame: Frame = frame or (parent.frame if parent else ModuleFrame())
+        # A class body or a comprehension keeps its names apart in the frame around it.
+        self._prefix = f"{next(_numbers)}." if parent and not frame else ""
 
     def owner(self, name: str) -> Scope:
         scope = self
@@ -35,8 +46,9 @@ class Scope:
             scope = scope.parent
         return scope
 
-    def slot(self, name: str) -> tuple[dict[str, Any], str]:
-        return self.owner(name).slots, name
+    def slot(self, name: str) -> Operand:
+        owner = self.owner(name)
+        return owner.frame, sys.intern(owner._prefix + name)
 
 
 def in_scope(nodes: Iterable[ast.AST], *, stop: tuple[type, ...] = ()) -> Iterator[ast.AST]:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import Any
 
+from caulk.lineage.frames import Frames
 from caulk.lineage.sites import Site
 from caulk.tracer.instrument import scopes
 from caulk.tracer.instrument.expressions import OPERATORS, Expressions, asked_in_place
-from caulk.tracer.instrument.rewriter import SPARE, changed
+from caulk.tracer.instrument.rewriter import HOOK, SPARE, changed
 from caulk.tracer.instrument.scopes import Scope
-
-_MAY_COMPILE = re.compile(r"jit|compile|vectorize|numba|cfunc|stencil|overload")
 
 
 class _Undeclare(ast.NodeTransformer):
@@ -276,9 +274,6 @@ class Statements(Expressions):
         return [changed(node, subject=self.expr(node.subject), cases=cases)]
 
     def _decorator(self, node: ast.expr) -> ast.expr:
-        # A metaclass may record every name that a class body looks up, ours too.
-        if self.scope.is_class and not _MAY_COMPILE.search(ast.unparse(node)):
-            return node
         if isinstance(node, ast.Call):
             factory = self.hook("decorate", self.site(node, literal=True), node.func, node.func)
             return changed(node, func=factory)
@@ -287,7 +282,8 @@ class Statements(Expressions):
     def _FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.stmt]:
         decorators = [self._decorator(each) for each in node.decorator_list]
         names = [*scopes.parameters(node.args), *scopes.stored_names(node.body)]
-        with self.within(scope=Scope(self.scope, names), guards=(), loop=None):
+        scope = Scope(self.scope, names, frame=Frames.new())
+        with self.within(scope=scope, guards=(), loop=None):
             site = self.site(node, name=node.name, names=scopes.read_names(node.body))
             site.can_cool = not scopes.defines(node.body)
             body = self.body(node.body, lambda: self.enter(node, node.args, site))
@@ -296,10 +292,13 @@ class Statements(Expressions):
     _AsyncFunctionDef = _FunctionDef
 
     def _ClassDef(self, node: ast.ClassDef) -> list[ast.stmt]:
-        scope = Scope(self.scope, scopes.stored_names(node.body), is_class=True)
+        names = scopes.stored_names(node.body)
+        scope = Scope(self.scope, names, is_class=True)
         with self.within(scope=scope, guards=(), loop=None, class_name=node.name):
-            # Only methods: a metaclass may record every name that a class body looks up.
-            definitions = (*scopes.FUNCTIONS, ast.ClassDef)
-            body = [self.block([n])[0] if isinstance(n, definitions) else n for n in node.body]
+            body = self.body(node.body)
+        # A metaclass may record every name that a class body looks up, unless it is a global.
+        body.insert(scopes.has_docstring(body), ast.copy_location(ast.Global([HOOK]), node))
+        site = self.site(node, names=names, targets=[scope.slot(name) for name in names])
         decorators = [self._decorator(each) for each in node.decorator_list]
-        return [changed(node, body=body, decorator_list=decorators)]
+        made = self.after("defined", site, node, ast.Name(node.name, ast.Load()))
+        return [changed(node, body=body, decorator_list=decorators), *([made] if names else [])]

@@ -150,7 +150,7 @@ class Cells:
                 self._watch_outputs(rewritten, Expressions(unit, self.scope, offset))
             _compiled(rewritten, name)
         except Exception as error:
-            compiler.untraced(error, f"cell {self.unit.cell}")
+            RUN.fault(error, Site(self.unit, 1))
             return tree
         RUN.files.add(name)
         RUN.units[name] = unit

@@ -18,15 +18,14 @@ from caulk.tracer.instrument.rewriter import HOOK
 from caulk.tracer.launch import shipping
 
 
-class _Loader(importlib.machinery.SourceFileLoader):
+class Loader(importlib.machinery.SourceFileLoader):
     """Compiles from source every time: a plain run must never find our bytecode in its cache."""
 
     start_folder = "."
 
     def get_code(self, fullname: str) -> types.CodeType:
         source = importlib.util.decode_source(self.get_data(self.path))
-        code, _ = compile_traced(source, self.path, display_path(self.path, self.start_folder))
-        return code
+        return compile_traced(source, self.path, display_path(self.path, self.start_folder))
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType:
         module = types.ModuleType(spec.name)
@@ -77,7 +76,7 @@ class ProjectFinder:
         if spec is None or type(spec.loader) is not importlib.machinery.SourceFileLoader:
             return spec
         if spec.origin and is_project_file(spec.origin):
-            spec.loader = loader = _Loader(name, spec.origin)
+            spec.loader = loader = Loader(name, spec.origin)
             loader.start_folder = self._start_folder
         elif name == "dill":
             _patch_after_import(spec)

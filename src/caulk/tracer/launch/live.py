@@ -14,12 +14,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from caulk.flow.session import RUN
-from caulk.judge import findings
-from caulk.judge.audits import audits
-from caulk.judge.conclusion import conclude
-from caulk.judge.judge import Case, judge
 from caulk.judge.report import RunReport
 from caulk.lineage.ledger import Page, Shown
+from caulk.tracer.conclusion import conclude, leaks_of
 from caulk.tracer.launch import tracing
 from caulk.tracer.launch.cells import Cells
 
@@ -41,7 +38,7 @@ def _assigned(source: str) -> set[str]:
 
 
 def _held_out(page: Page) -> list[Shown]:
-    return [shown for shown in page.shown if not Case(shown).is_training]
+    return [shown for shown in page.shown if shown.score.tally.untouched or not shown.score.rows]
 
 
 def _is_edit(old: _Run, new: _Run) -> bool:
@@ -54,7 +51,7 @@ def _is_edit(old: _Run, new: _Run) -> bool:
         return False
     lines = {line.strip() for line in new.source.splitlines()}
     sites = [(shown.score.place.caller or shown.score.place.site) for shown in before]
-    if all((site.location("").code or "").strip() in lines for site in sites):
+    if all((site.recorded().code or "").strip() in lines for site in sites):
         return True
     first, second = (re.findall(r"\w+", run.source)[:2000] for run in (old, new))
     if difflib.SequenceMatcher(None, first, second, autojunk=False).ratio() < _ALIKE / 2:
@@ -105,10 +102,7 @@ class Live:
         if not run.page.shown:
             return RunReport()
         with self._all_pages():
-            own = set(run.page.shown)
-            cases = [case for case in judge(RUN.ledger) if case.shown in own]
-            charges = [*audits(RUN.ledger, cases, RUN.group, RUN.time), *findings.charges(cases)]
-            return RunReport(findings=findings.grouped(charges))
+            return leaks_of(run.page.shown)
 
     def _replace_edited(self, run: _Run) -> None:
         for key, old in reversed(list(self._runs.items())):

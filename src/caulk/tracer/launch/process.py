@@ -6,6 +6,7 @@ import contextlib
 import functools
 import importlib.machinery
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -105,24 +106,45 @@ class Surroundings:
 
 
 @contextlib.contextmanager
-def before_hard_exit(report: Callable[[int], int]) -> Iterator[None]:
-    """`os._exit` in this process first calls `report`, which gives the exit code to use."""
+def before_hard_exit(report: Callable[[int | None], int]) -> Iterator[None]:
+    """`os._exit` and SIGTERM in this process first call `report`, which gives the exit code to use.
+
+    It is given the script's own status, or `None` for the signal.
+    """
     leave, process = os._exit, os.getpid()
+
+    def finish(status: int | None) -> NoReturn:
+        restore()
+        # Bad usage, unless the report gets written.
+        code = 2
+        try:
+            code = report(status)
+        finally:
+            leave(code)
 
     @functools.wraps(leave)
     def _exit(status: int) -> NoReturn:
         if os.getpid() == process and os._exit is _exit and isinstance(status, int):
-            os._exit = leave
-            # Bad usage, unless the report gets written.
-            code = 2
-            try:
-                code = report(status)
-            finally:
-                leave(code)
+            finish(status)
         leave(status)
 
+    def terminated(*_: object) -> None:
+        finish(None)
+
+    def restore() -> None:
+        os._exit = leave
+        if signal.getsignal(signal.SIGTERM) is terminated:
+            # Only the main thread may, and any other is about to end the process.
+            with contextlib.suppress(ValueError):
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
     os._exit = _exit
+    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, terminated)
+    if hasattr(os, "register_at_fork"):
+        # A pool ends its workers with the same signal.
+        os.register_at_fork(after_in_child=restore)
     try:
         yield
     finally:
-        os._exit = leave
+        restore()

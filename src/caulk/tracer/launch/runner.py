@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caulk.core.errors import InputError
-from caulk.judge.conclusion import conclude
 from caulk.judge.report import RunReport
+from caulk.tracer.conclusion import conclude
 from caulk.tracer.launch import ending, process, script, tracing
 
 
@@ -43,8 +43,11 @@ def run_here(
         with surroundings.ours():
             return deliver(conclude(target, outcome.exit_code, outcome.incomplete))
 
-    def finish_at_once(status: int) -> int:
+    def finish_at_once(status: int | None) -> int:
         try:
+            if status is None:
+                process.flush()
+                return finish(ending.Outcome(None, "the script was ended by SIGTERM"))
             return finish(ending.outcome_of(SystemExit(status)))
         except InputError as error:
             print(f"error: {error}", file=sys.stderr, flush=True)

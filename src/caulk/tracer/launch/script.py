@@ -51,7 +51,7 @@ def set_first_path(folder: str) -> None:
 
 def compile_script(path: str, shown: str) -> types.CodeType:
     source = importlib.util.decode_source(Path(path).read_bytes())
-    return compile_traced(source, path, shown)[0]
+    return compile_traced(source, path, shown)
 
 
 def _nearest_script(path: str) -> str | None:

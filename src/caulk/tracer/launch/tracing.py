@@ -6,23 +6,23 @@ import builtins
 import contextlib
 import functools
 import importlib
+import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.flow import table
+from caulk.flow import files, table
 from caulk.flow.calls import CallTable
 from caulk.flow.kinds import is_a, is_users_class
 from caulk.flow.session import RUN, StopRun
-from caulk.judge.audits import audits
-from caulk.judge.judge import Case
-from caulk.lineage.ledger import Shown
 from caulk.lineage.scores import Score
 from caulk.lineage.sites import HOOKED, SITES
 from caulk.tracer import declared
+from caulk.tracer.conclusion import is_certain_leak
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK, SPARE
-from caulk.tracer.launch import shipping
+from caulk.tracer.launch import dynamic, shipping
 from caulk.tracer.launch.importer import ProjectFinder
 
 # These cover libraries under other names than their own, so no call would load them.
@@ -32,13 +32,7 @@ _CACHED_FUNCTION: Any = type(functools.cache(len))
 
 
 def _stop_at_certain_leak(score: Score) -> None:
-    """A later score can excuse an influence, but not training on what was scored."""
-    case = Case(Shown(score.but(), score.place.site, False))
-    if score.passes or case.is_training:
-        # A loss that is shown before its `backward` is not yet known to be a training loss.
-        return
-    found = audits(RUN.ledger, [case], RUN.group, RUN.time)
-    if case.is_mixed or any(charge.finding.severity == "error" for charge in found):
+    if is_certain_leak(score):
         raise StopRun
 
 
@@ -47,19 +41,25 @@ def _offer_hooks() -> None:
     vars(builtins).update({HOOK: HOOKS, SPARE: HOOKS})
 
 
+def _watch_files() -> None:
+    """Once, since an audit hook cannot be removed."""
+    if not RUN.has_audit_hook:
+        RUN.has_audit_hook = True
+        sys.addaudithook(files.audit)
+
+
 def start(*, strict: bool = False, **options: Any) -> None:
     for module in _ALWAYS:
         importlib.import_module(module)
     table.clear()
     RUN.configure(on_show=_stop_at_certain_leak if strict else None, **options)
-    for site in SITES:
-        site.open = site.decision = None
-        site.exhausted = False
     HOOKED[:] = [True] * len(HOOKED)
     _offer_hooks()
     declared.attach()
     shipping.patch()
-    RUN.active = True
+    dynamic.patch(os.getcwd())
+    _watch_files()
+    RUN.started, RUN.active = time.time_ns(), True
 
 
 def stop() -> None:
@@ -79,9 +79,9 @@ def let_go() -> None:
     RUN.link = None
     RUN.thread.stack.clear()
     for site in SITES:
-        site.route = site.noted = site.cursor = site.open = site.decision = None
-        for slots, _ in filter(None, site.operands):
-            slots.clear()
+        site.route = None
+        site.frame.current.clear()
+        getattr(site.frame, "latest", {}).clear()
     for name, module in list(sys.modules.items()):
         for value in list(vars(module).values()) if name.startswith(_CACHING) else ():
             if type(value) is _CACHED_FUNCTION:

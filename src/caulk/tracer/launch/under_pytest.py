@@ -20,10 +20,10 @@ from typing import Any
 from caulk.core.scripts import display_path
 from caulk.core.user_code import is_project_file
 from caulk.flow.session import RUN
-from caulk.judge.conclusion import conclude
 from caulk.judge.report import RunReport
-from caulk.lineage.sites import HOOKED
+from caulk.lineage.sites import HOOKED, Site, Unit
 from caulk.tracer import declared
+from caulk.tracer.conclusion import conclude
 from caulk.tracer.instrument import compiler
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK
@@ -105,7 +105,7 @@ class Tests:
                 try:
                     traced[path] = self._instrument(module, path)
                 except Exception as error:
-                    RUN.fault(error, f"{path} could not be instrumented and ran untraced")
+                    RUN.fault(error, Site(Unit(display_path(path, self._folder), None, ()), 1))
                 # numba compiles a function's bytecode, and would not know our hooks.
                 jitted = (v for v in state.values() if type(v).__module__.startswith("numba."))
                 compiled |= {getattr(each, "py_func", None) for each in jitted}

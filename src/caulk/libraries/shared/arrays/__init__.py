@@ -2,7 +2,7 @@
 
 from caulk.libraries.shared.arrays.cells import converted, elementwise, missing, product, where
 from caulk.libraries.shared.arrays.joining import concatenated, concatenation, stacking
-from caulk.libraries.shared.arrays.kind import ArrayKind
+from caulk.libraries.shared.arrays.kind import ArrayKind, checksum
 from caulk.libraries.shared.arrays.layout import pieces, rearranged, reshaped, transposed
 from caulk.libraries.shared.arrays.reductions import along, estimate, position, reduction, sorting
 from caulk.libraries.shared.handlers import nothing, register
@@ -10,6 +10,7 @@ from caulk.libraries.shared.handlers import nothing, register
 __all__ = [
     "ArrayKind",
     "along",
+    "checksum",
     "concatenated",
     "concatenation",
     "converted",

@@ -74,7 +74,7 @@ def where(op: Op) -> Lineage | None:
     if mask is None:
         return None
     if mask.many_rows and not mask.ancestry.scores:
-        lineage = choices.counted(Lineage(), [mask])
+        lineage = choices.counted(choices.positions(mask), [mask])
     else:
         lineage = learning(choices.by_key([mask], op.site, columns=True))
     for member in op.result if type(op.result) is tuple else ():

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, containers, sources
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, shape_of
 from caulk.flow.operation import Held, Op
@@ -13,7 +14,6 @@ from caulk.flow.table import slot_for
 from caulk.libraries.shared import indexing
 from caulk.libraries.shared.arrays.kind import misfit, moved
 from caulk.libraries.shared.handlers import gathered
-from caulk.lineage.lazy import np
 from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.values import (
     ONE_ROW,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from caulk.flow import algebra, sources
@@ -53,6 +54,13 @@ class ArrayKind(Kind):
         if name in ("shape", "size") and own.counted is not None:
             return algebra.hand_written(own.counted, op.site)
         return own if name in self.views else None
+
+
+def checksum(array: Any) -> Hashable:
+    """Of a numpy array's memory. For objects, that is which objects they are."""
+    array = array.T if array.flags.f_contiguous else array
+    is_plain = array.flags.c_contiguous and array.dtype.kind in "biufc"
+    return array.shape, zlib.crc32(array.data if is_plain else array.tobytes())
 
 
 def misfit(lineage: Lineage, shape: Sequence[int]) -> Lineage:

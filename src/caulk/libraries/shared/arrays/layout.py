@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import assembly, choices
 from caulk.flow.kinds import SEQUENCES, is_data, shape_of
 from caulk.flow.operation import Op
@@ -12,7 +13,6 @@ from caulk.flow.table import put
 from caulk.libraries.shared import indexing
 from caulk.libraries.shared.arrays.cells import deliver
 from caulk.libraries.shared.arrays.kind import misfit, moved
-from caulk.lineage.lazy import np
 from caulk.lineage.values import (
     ONE_ROW,
     Lineage,

@@ -95,8 +95,12 @@ def sorting(op: Op) -> Lineage | None:
     if axes is not None and not _across_rows(own, axes):
         lineage = _within_rows(op, own, axes, op.result if is_data(op.result) else op.subject)
     elif own.many_rows and not own.ancestry.scores:
-        # Positions only pick rows; sorted values are on their way to being a quantile.
-        lineage = None if op.name.startswith("arg") else algebra.statistic(own, op.site, "sort()")
+        # Sorted values are on their way to being a quantile.
+        lineage = (
+            choices.positions(own)
+            if op.name.startswith("arg")
+            else algebra.statistic(own, op.site, "sort()")
+        )
     elif op.name.startswith("arg") and own.ancestry.scores:
         lineage = Lineage(Ancestry(order=choices.ranking(own, op.site)))
     else:
@@ -125,7 +129,9 @@ def along(op: Op) -> Lineage | None:
 
 def estimate(op: Op) -> Lineage | None:
     """A figure from all the rows of all the arguments: a covariance, a histogram, a regression."""
-    pairs = [(v, op.rows(v) if is_data(v) and not each else each) for v, each in operands(op)]
+    pairs = operands(op)
+    like = next((each for _, each in pairs if each and each.many_rows), None)
+    pairs = [(v, op.rows(v, like) if is_data(v) and not each else each) for v, each in pairs]
     sides = [each for _, each in pairs if each is not None and each.many_rows]
     if not sides:
         found = [each.ancestry for _, each in pairs if each]

@@ -1,0 +1,206 @@
+"""A verdict for each reported score. It is reached by elimination, with clean last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from caulk.judge.audits import failed_audits
+from caulk.record.rows import RowSet
+from caulk.record.schema import Audit, Choice, Fit, Hit, Influence, Record, Score, Subject, Unknown
+
+Verdict = Literal["clean", "leaked", "training", "superseded", "unchecked"]
+
+_LATEST_PER_LINE = 32
+"""So many of a line's scores are enough to find an excuse, and keep the search linear."""
+
+
+@dataclass(eq=False)
+class Judged:
+    """One reported score, and what there is against it."""
+
+    score: Score
+    blinded_by: Unknown | None = None
+    """An earlier loss, after which no lineage can be trusted, for the score or against it."""
+    leaks: list[Hit] = field(default_factory=list)
+    """The influences that nothing excuses."""
+    minor: set[Influence] = field(default_factory=set)
+    """Those of them for which the run also shows what a reader needs in the score's place."""
+    failed: Sequence[Audit] = ()
+    superseded_by: Judged | None = None
+    depends_on: Judged | None = None
+    """An unchecked score that may supersede this one."""
+    reuses_model: bool = False
+    is_progress: bool = False
+    """It is on all the training rows, of which the training had yet to reach some."""
+
+    @property
+    def _has_both(self) -> bool:
+        return bool(self.score.trained and self.score.untouched) and not self.is_progress
+
+    @property
+    def is_mixed(self) -> bool:
+        """Partly on training rows, or on training rows that pass for held-out ones."""
+        score = self.score
+        if not self._has_both:
+            return self.reuses_model or (score.folds_are_held_out and bool(score.trained))
+        # A hand-written training loop meets each batch just before it learns from it.
+        return not (score.by_hand and score.pooled) and not score.by_group
+
+    @property
+    def is_unsorted(self) -> bool:
+        """Its groups may or may not keep the training rows apart from the others."""
+        return self.score.by_group and self._has_both
+
+    @property
+    def is_training(self) -> bool:
+        return bool(self.score.trained) and not self.is_mixed and not self.is_unsorted
+
+    @property
+    def is_followed(self) -> bool:
+        """Its rows and its model are known, and nothing in its history was lost."""
+        score = self.score
+        is_known = bool(score.rows) and score.has_model and not self.is_unsorted
+        return is_known and not (score.lost or self.blinded_by)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.blinded_by:
+            return "unchecked"
+        if self.is_training:
+            return "training"
+        if self.is_mixed or self.leaks or self.failed:
+            return "leaked"
+        if self.superseded_by and not self.depends_on:
+            return "superseded"
+        return "clean" if self.is_followed and not self.depends_on else "unchecked"
+
+
+def descends_from(score: Score, influence: Influence) -> bool:
+    if influence in score.chosen_by or influence in score.history:
+        return True
+    # A long loop's influences are joined, and a model passes a fit on as preprocessing.
+    return any(
+        other.place == influence.place and influence.rows.within(other.rows)
+        for other in score.history
+    )
+
+
+def _is_same_kind_of_model(later: Score, earlier: Score) -> bool:
+    """It has the same training rows, and its settings may have been retyped."""
+    return any(
+        mine.influence.what == theirs.influence.what and mine.influence.rows & theirs.influence.rows
+        for mine in later.fits
+        for theirs in earlier.fits
+    )
+
+
+def _comes_after(later: Judged, score: Score) -> bool:
+    is_later = max(later.score.time, later.score.chosen_at) > score.time
+    return is_later and later.score is not score and not later.is_training
+
+
+def _excuses(later: Score, score: Score, influence: Influence) -> bool:
+    """Whether `later` is the test that makes a validation of `score`."""
+    if influence in later.lost or any(hit.influence == influence for hit in later.hits):
+        return False
+    if descends_from(later, influence):
+        return True
+    if not isinstance(influence, Choice) or later.cross_validated or later.rows & influence.rows:
+        return False
+    return score.cross_validated or _is_same_kind_of_model(later, score)
+
+
+def _is_minor(score: Score, influence: Influence, others: Sequence[Judged]) -> bool:
+    if score.cross_validated:
+        holdouts = (o.score for o in others if o.is_followed and not o.score.cross_validated)
+        if any(not (other.trained or other.rows & influence.rows) for other in holdouts):
+            return True
+    if not isinstance(influence, Choice) or influence not in score.chosen_by:
+        return False
+    if score.plotted:
+        # A plot shows the rivals too, but a log of steered training has nothing in its place.
+        return influence.subject is not Subject.TRAINING
+    # The best of several splits, beside their mean, describes their spread.
+    means = (o.score for o in others if o.score.pooled and not o.score.chosen_by)
+    return not influence.same_rows and any(mean.place in influence.among for mean in means)
+
+
+def _weigh(judged: Judged, latest_first: Sequence[Judged]) -> None:
+    score = judged.score
+    later = [other for other in latest_first if _comes_after(other, score)]
+    for hit in score.hits:
+        excusing = [other for other in later if _excuses(other.score, score, hit.influence)]
+        if test := next((other for other in excusing if other.is_followed), None):
+            judged.superseded_by = test
+        elif excusing:
+            judged.depends_on = excusing[0]
+        else:
+            judged.leaks.append(hit)
+            if _is_minor(score, hit.influence, latest_first):
+                judged.minor.add(hit.influence)
+    if not judged.is_followed and not judged.superseded_by:
+        tests = (o for o in later if o.is_followed and _tests_the_outcome(o.score, score))
+        judged.superseded_by = next(tests, None)
+    # A validation score is audited by way of the test score that supersedes it.
+    if judged.leaks or not judged.superseded_by:
+        judged.failed = failed_audits(score)
+
+
+def _tests_the_outcome(later: Score, score: Score) -> bool:
+    """Whatever went on unseen with the rows of `score`, `later` tests what came of it."""
+    if any(step.rows and _excuses(later, score, step) for step in score.lost):
+        return True
+    choices = (each for each in later.history if isinstance(each, Choice))
+    return any(score.place in c.among and not c.rows & later.rows for c in choices)
+
+
+def _trainings(score: Score) -> list[Fit]:
+    return [hit.influence for hit in score.fits if isinstance(hit.influence, Fit)]
+
+
+def _find_reuse(scores: Sequence[Judged]) -> None:
+    """A model that is not reset between folds: one line scores new rows, then rows it has seen."""
+    for judged in scores:
+        score = judged.score
+        if not judged.is_training or score.by_hand or not any(hit.rows for hit in score.fits):
+            continue
+        for earlier in (each.score for each in scores if each.score.time < score.time):
+            if earlier.place == score.place and not (earlier.trained or earlier.rows & score.rows):
+                began = {fit.began for fit in _trainings(earlier)}
+                if any(fit.began in began and earlier.rows & fit.rows for fit in _trainings(score)):
+                    judged.reuses_model = True
+
+
+def _find_progress(scores: Sequence[Judged]) -> None:
+    """One line scores the same rows again, and each time the model has seen more of them."""
+    lines: dict[object, list[Judged]] = {}
+    for judged in scores:
+        score = judged.score
+        learned_from = RowSet.union(fit.rows for fit in _trainings(score))
+        if score.trained and not score.pooled and learned_from.within(score.rows):
+            lines.setdefault((score.place, score.rows), []).append(judged)
+    for first, *later in lines.values():
+        if later and first.score.trained.size < later[-1].score.trained.size:
+            for judged in (first, *later):
+                judged.is_progress = True
+
+
+def judge(record: Record) -> list[Judged]:
+    """The scores in the order in which they were computed."""
+    scores = [
+        Judged(score, next((step for step in record.lost if step.time < score.time), None))
+        for score in sorted(record.scores, key=lambda score: (score.time, score.chosen_at))
+    ]
+    _find_progress(scores)
+    _find_reuse(scores)
+    lines: dict[object, list[Judged]] = {}
+    for judged in scores:
+        lines.setdefault(judged.score.place, []).append(judged)
+    latest = {judged for line in lines.values() for judged in line[-_LATEST_PER_LINE:]}
+    latest_first = [judged for judged in reversed(scores) if judged in latest]
+    for judged in scores:
+        if not (judged.is_training or judged.blinded_by):
+            _weigh(judged, latest_first)
+    return scores

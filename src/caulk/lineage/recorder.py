@@ -1,0 +1,151 @@
+"""Write down what the ledger holds as a record of plain data."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from caulk.lineage import audits
+from caulk.lineage.contents import Content
+from caulk.lineage.decisions import CALIBRATION, LEARNING_RATE, STOPPING_POINT, Decision
+from caulk.lineage.influences import Influence, Unknown
+from caulk.lineage.ledger import DataSource, Ledger, Shown
+from caulk.lineage.sites import Place, Site
+from caulk.record import schema
+from caulk.record.rows import RowSet
+
+_SUBJECTS = {
+    STOPPING_POINT: schema.Subject.TRAINING,
+    LEARNING_RATE: schema.Subject.TRAINING,
+    CALIBRATION: schema.Subject.CALIBRATION,
+}
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=8).hexdigest()
+
+
+def _at(site: Site | None) -> schema.Place | None:
+    return site.recorded() if site else None
+
+
+def _source(source: DataSource) -> schema.DataSource:
+    keys = source.content.keys if isinstance(source.content, Content) else None
+    place, rows = source.site.recorded(), source.rows.set
+    content = repr((source.name, place, rows)).encode() if keys is None else keys.tobytes()
+    return schema.DataSource(_digest(content), source.name, place, rows)
+
+
+class Recorder:
+    def __init__(self, ledger: Ledger, groups: Sequence[str] = (), time: str | None = None) -> None:
+        self._ledger = ledger
+        asked = [("shared-group", name) for name in groups]
+        asked += [("train-on-future", time)] if time else []
+        self._missing = {pair: audits.missing_column(ledger, *pair) for pair in asked}
+        self._groups = [name for name in groups if not self._missing["shared-group", name]]
+        self._time = time if time and not self._missing["train-on-future", time] else None
+        self._measured: dict[Any, Any] = {}
+        self._place = functools.cache(self._new_place)
+        self._influence = functools.cache(self._new_influence)
+
+    @staticmethod
+    def _new_place(place: Place) -> schema.Place:
+        return place.site.recorded(place.callers)
+
+    def _new_influence(self, live: Influence, *, is_model: bool = False) -> schema.Influence:
+        place = self._place(live.place)
+        fields: dict[str, Any] = {"place": place, "what": live.what, "rows": live.rows}
+        fields |= {"id": _digest(repr((place, live.kind, live.time)).encode())}
+        fields |= {"time": live.time, "runs": live.runs}
+        if is_model or live.kind == "fit":
+            fields |= {"began": live.root, "picked": _at(live.picked)}
+            return schema.Fit(**fields, approximate=live.approximate)
+        if isinstance(live, Unknown):
+            return schema.Unknown(**fields, reason=live.reason)
+        if isinstance(live, Decision):
+            return schema.Choice(
+                **fields,
+                subject=_SUBJECTS.get(live.what, schema.Subject.MODEL),
+                rivals=tuple(live.values.values()),
+                best=live.best,
+                same_rows=live.same_rows,
+                among=frozenset(map(self._place, live.places)),
+                named_at=_at(self._ledger.named.get(live)),
+            )
+        if live.kind == "preprocessing":
+            return schema.Preprocessing(**fields, slight=live.slight)
+        return (schema.Resampling if live.kind == "resample" else schema.Statistic)(**fields)
+
+    def _all(self, influences: Iterable[Influence]) -> tuple[Any, ...]:
+        return tuple(self._influence(each) for each in influences if each.counts)
+
+    def _score(self, shown: Shown) -> schema.Score:
+        score, tally = shown.score, shown.score.tally
+        rows = tally.rows
+        label = next(
+            (e.part.truth.ancestry.column for e in tally.evaluations if e.part.truth), None
+        )
+        choices = [each for each in score.chosen_by if isinstance(each, Decision)]
+        steps = [each for each in score.chosen_by if isinstance(each, Unknown)]
+        hits = dict(tally.hits)
+        hits.update((each, hit) for each in choices if (hit := rows & each.rows))
+        audit = audits.Audit(self._ledger, score.place.site, tally, self._measured)
+        return schema.Score(
+            place=self._place(score.place),
+            metric=score.metric,
+            value=score.value,
+            time=score.time,
+            chosen_at=score.chosen_at,
+            reported_at=shown.site.recorded(),
+            count=shown.count,
+            plotted=shown.plotted,
+            trained=tally.trained,
+            untouched=tally.untouched,
+            fits=tuple(
+                schema.Hit(self._influence(fit, is_model=True), hit, used_labels=True)
+                for fit, hit in tally.fits.items()
+            ),
+            hits=tuple(
+                schema.Hit(self._influence(each), hit, each.supervised or label in each.uses)
+                for each, hit in hits.items()
+                if each.counts
+            ),
+            history=frozenset(self._all(tally.descends)),
+            chosen_by=frozenset(self._all(choices)),
+            lost=self._all([*tally.lost, *(s for s in steps if not s.bounded or s.rows & rows)]),
+            assumed=self._all(tally.assumed),
+            audits=tuple(audit.measure(self._groups, self._time)) if tally.untouched else (),
+            has_model=not tally.blind,
+            by_hand=tally.by_hand,
+            pooled=score.pooled,
+            cross_validated=score.cross_validated,
+            folds_are_held_out=score.folds_are_held_out,
+            by_group=score.by_group,
+            value_on_untouched=score.untouched_value,
+            picked=_at(tally.picked),
+            split=_at(tally.split),
+            copied=_at(tally.copied),
+        )
+
+    def record(self, shown: Sequence[Shown] | None = None) -> schema.Record:
+        """Of all the scores that were reported, or of those in `shown`."""
+        ledger = self._ledger
+        if shown is None:
+            computed = (score for line in ledger.computed.values() for score in line)
+            shown = list(ledger.shown()) or [Shown(s, s.place.site, False) for s in computed]
+        scores = tuple(map(self._score, shown))
+        used = RowSet.union(
+            {score.rows for score in scores} | {f.influence.rows for s in scores for f in s.fits}
+        )
+        faults = (schema.NotRun("tracer fault", text) for text in ledger.faults)
+        return schema.Record(
+            sources=tuple(map(_source, ledger.sources_of(used))),
+            scores=scores,
+            named=self._all(ledger.named),
+            lost=self._all(ledger.lost.values()),
+            asked=tuple(dict.fromkeys(rule for rule, _ in self._missing)),
+            not_run=(*filter(None, self._missing.values()), *faults),
+            notes=tuple(ledger.notes),
+        )

@@ -1,0 +1,46 @@
+"""Hand the record of this process's trace to the judge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from caulk.flow.session import RUN
+from caulk.judge import findings
+from caulk.judge.conclusion import report_on
+from caulk.judge.report import RunReport
+from caulk.judge.verdicts import judge
+from caulk.lineage.ledger import Shown
+from caulk.lineage.recorder import Recorder
+from caulk.lineage.scores import Score
+from caulk.record.schema import Record
+from caulk.tracer import guarded
+
+
+def record(shown: Sequence[Shown] | None = None) -> Record:
+    return Recorder(RUN.ledger, RUN.group, RUN.time).record(shown)
+
+
+def conclude(script: str, exit_code: int | None = None, incomplete: str | None = None) -> RunReport:
+    """The report on all that the trace has seen so far."""
+    report = report_on(record())
+    incomplete = incomplete or report.incomplete
+    return guarded.fold_in(
+        report.replace(script=script, exit_code=exit_code, incomplete=incomplete)
+    )
+
+
+def leaks_of(shown: Sequence[Shown]) -> RunReport:
+    """The findings against these scores alone, in the light of all the others."""
+    own = {(each.score.time, each.site.recorded()) for each in shown}
+    scores = (j for j in judge(record()) if (j.score.time, j.score.reported_at) in own)
+    return RunReport(findings=findings.grouped(findings.leaks(scores)))
+
+
+def is_certain_leak(score: Score) -> bool:
+    """A later score can excuse an influence, but not training on what was scored."""
+    if score.passes:
+        # A loss that is shown before its `backward` is not yet known to be a training loss.
+        return False
+    [judged] = judge(record([Shown(score.but(), score.place.site, False)]))
+    judged.leaks.clear()
+    return any(leak.finding.severity == "error" for leak in findings.leaks([judged]))

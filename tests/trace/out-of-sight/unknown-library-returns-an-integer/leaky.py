@@ -1,0 +1,20 @@
+"""An unknown library picks a column from all rows and labels."""
+import pathlib
+import sys
+import tempfile
+from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import train_test_split
+
+# Stands in for any installed library that caulk has no description of.
+site = pathlib.Path(tempfile.mkdtemp()) / "site-packages"
+site.mkdir()
+(site / "toolbox.py").write_text('def best(X, y):\n    return int(abs((X - X.mean(0)).T @ y / X.std(0)).argmax())\n')
+sys.path.append(str(site))
+import toolbox
+
+X, y = load_breast_cancer(return_X_y=True)
+column = toolbox.best(X, y)  # leak: all rows
+X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
+X_train, X_test = X_train[:, [column]], X_test[:, [column]]
+print("accuracy", RidgeClassifier().fit(X_train, y_train).score(X_test, y_test))
