@@ -146,7 +146,12 @@ def test_a_line_that_runs_often_gives_one_finding_with_a_count(trace):
     run = trace(DATA, loop, FRAME_SPLIT, FRAME_SCORE)
     run.assert_leaks("fit-on-test")
     assert run.alarms[0]["count"] == 5
-    assert run.alarms[0]["evidence"] == {"rows": 50, "of": 50, "used_labels": False}
+    assert run.alarms[0]["evidence"] == {
+        "rows": 50,
+        "of": 50,
+        "used_labels": False,
+        "step": "mean()",
+    }
 
 
 def test_texts_keep_their_rows_through_a_cleaning_loop(trace):

@@ -268,12 +268,11 @@ def test_the_log_of_a_stopped_training_is_no_test_score(trace):
     trace(SETUP, LOADERS, loop, FINAL).assert_honest()
 
 
-def test_copies_are_laid_at_the_split_and_not_at_the_loader(trace):
+def test_copies_are_laid_at_the_split_and_not_at_the_loader(trace, tmp_path):
+    rows = [f"{i * 0.37 % 1},{i * 0.11 % 1},{i},{i % 7},{i % 5},{i % 2}" for i in range(120)]
+    (tmp_path / "rows.csv").write_text("\n".join(["a,b,c,d,e,label", *rows, *rows[:60]]))
     script = """
     import pandas as pd
-    table = pd.DataFrame(X.numpy()).assign(label=y.numpy())
-    pd.concat([table, table[:60]]).to_csv("copied.csv", index=False)
-    exec("__import__('shutil').copy('copied.csv', 'rows.csv')")
     rows = torch.tensor(pd.read_csv("rows.csv").to_numpy()).float()
     data = TensorDataset(rows[:, :5], rows[:, 5].long())
     fitted, held = torch.utils.data.random_split(data, [120, 60])  # split

@@ -14,7 +14,7 @@ from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TRACKED, is_empty, put, slot_for
 from caulk.lineage.decisions import decided, decisions_in
-from caulk.lineage.influences import NOTHING, Learned, merge_all, merged
+from caulk.lineage.influences import NOTHING, Learned, merged, only
 from caulk.lineage.values import Ancestry, Lineage, learning
 
 _MOST_CHILDREN = 512
@@ -122,7 +122,9 @@ def save(op: Op, file: Any, value: Any) -> None:
 
 def record(path: str, saved: Saved) -> None:
     RUN.saved[path] = saved
-    files.wrote(path, saved.snapshot.lineage.learned if saved.snapshot.lineage else NOTHING)
+    files.wrote(
+        path, saved.snapshot.lineage.learned if saved.snapshot.lineage else NOTHING, anew=True
+    )
 
 
 def saved_for(op: Op, file: Any) -> tuple[Saved | None, Learned]:
@@ -130,9 +132,10 @@ def saved_for(op: Op, file: Any) -> tuple[Saved | None, Learned]:
     key = files.key_of(file)
     saved = RUN.saved.get(key) if key and not files.is_changed_unseen(key) else None
     named = op.lineage(file)
-    return saved, merge_all(
-        [saved.learned if saved else NOTHING, decisions_in(named.learned) if named else NOTHING]
-    )
+    # An open file has the influences on what it holds, which `saved` knows better.
+    kinds = ("decision", "unknown") if is_a(file, (str, os.PathLike)) else ("decision",)
+    chosen = only(named.learned, kinds) if named else NOTHING
+    return saved, merged(saved.learned if saved else NOTHING, chosen)
 
 
 def _is_like(snapshot: Snapshot, value: Any) -> bool:

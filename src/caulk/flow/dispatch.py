@@ -162,7 +162,7 @@ def finish(op: Op, result: Any) -> Held:
     except Exception as error:
         RUN.fault(error, op.site, contained=True)
         lineage = unknown.after_fault(op)
-    result = op.result
+    result, op.given = op.result, None
     kind = KIND_OF[type(result)]
     is_new = kind is not None and id(result) not in TABLE
     if lineage is None or (lineage.rows is None and is_empty(lineage)):

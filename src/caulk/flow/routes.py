@@ -20,8 +20,7 @@ _METHOD, _BUILT_IN = types.MethodType, types.BuiltinMethodType
 
 
 def summarise(summary: Any, op: Op) -> Lineage | None:
-    fetched: set[int] = set()
-    op.fetched = fetched
+    op.fetched = fetched = op.fetched or set[int]()
     events = list(summary(op))
     return summaries.apply(op, events, unread.of_summary(op, events, fetched))
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from caulk.flow import algebra, containers, files, matching, models, output, reach, sources
-from caulk.flow.given import Given, inherited, rows_in
+from caulk.flow.given import Given, blurred, inherited, rows_in
 from caulk.flow.kinds import (
     SEQUENCES,
     is_a,
@@ -25,7 +25,7 @@ from caulk.flow.operation import Handler, Op
 from caulk.flow.operators import changed_in_place
 from caulk.flow.table import entry_for, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import are_rivals, decided, decisions_in
-from caulk.lineage.influences import NOTHING, Learned, Unknown, clock, merge_all, merged
+from caulk.lineage.influences import Learned, Unknown, clock, merge_all, merged
 from caulk.lineage.scores import Score
 from caulk.lineage.values import (
     PLAIN,
@@ -56,10 +56,8 @@ def before_call(op: Op, *, is_library_known: bool = True) -> None:
         return
     if type(op.function).__name__ == "ufunc":
         return
-    op.given = given = Given(op)
-    if not (is_library_known or given.is_standard):
-        given.adopt()
-    inputs = [each for _, each in given.values()]
+    op.given = given = Given(op, is_library_known=is_library_known)
+    inputs = [each for _, each in given.values(op)]
     # A call for each single row would spend all its time on fingerprints.
     if inputs and (any(each.many_rows for each in inputs) or all(e.rows is None for e in inputs)):
         given.watch()
@@ -101,14 +99,19 @@ def constructed(op: Op) -> Lineage | None:
     given = op.given or Given(op)
     # A namespace or a queue only stores what it is given, where we will find it again.
     only_stores = given.is_standard and bool(fields) and not op.files
-    has_rows = any(each.rows is not None for _, each in given.values())
-    return call(op) if (has_rows and not only_stores) or given.files_read() else None
+    has_rows = any(each.rows is not None for _, each in given.values(op))
+    return call(op) if (has_rows and not only_stores) or given.files_read(op) else None
 
 
 def _members(value: Any, depth: int = 3) -> Iterator[Any]:
     """The arrays, numbers and objects that a result is made of."""
     is_dict = is_a(value, dict)
-    if depth and (is_dict or is_a(value, SEQUENCES)) and 0 < len(value) <= _MOST_MEMBERS:
+    if (
+        depth
+        and (is_dict or is_a(value, SEQUENCES))
+        and 0 < len(value) <= _MOST_MEMBERS
+        and is_empty(lookup(value))
+    ):
         items = list(dict.values(value) if is_dict else value)
         if type(value) is not list or not all(map(is_scalar, items)) or len(items) <= 16:
             for item in items:
@@ -156,7 +159,7 @@ class _Step:
             lineage = self._row_by_row(value, own) if own and own.many_rows else None
             changed_in_place(value, own, lineage or (own or Lineage()).plus(self.ancestry.learned))
         elif entry := entry_for(value, always=True):
-            entry.taint(self.ancestry.learned)
+            entry.taint(blurred(self.op, self.ancestry.learned))
             if entry.lineage is not None and not is_a(value, (dict, *SEQUENCES)):
                 predictor = Predictor(clock(), models=(entry,))
                 entry.lineage = entry.lineage.mapped(lambda a: a._replace(predictor=predictor))
@@ -251,9 +254,9 @@ def call(op: Op) -> Lineage | None:
         held, read, written = op.gathered(), [], []
     else:
         given = given or Given(op)
-        held, read, written = given.values(), given.files_read(), given.files_written()
+        held, read, written = given.values(op), given.files_read(op), given.files_written(op)
         given.keep_files(op.result, read)
-    learned = files.behind(read, op.site)
+    learned = blurred(op, files.behind(read, op.site), kept=("unknown",))
     inputs = [lineage for _, lineage in held]
     step = _Step(op, held, learned) if rows_in(inputs) else None
     left = step.ancestry.learned if step else merged(inherited(inputs), learned)
@@ -264,7 +267,7 @@ def call(op: Op) -> Lineage | None:
     has_data = any(map(is_data, _members(op.result)))
     is_command = op.result is None or op.result is op.receiver
     assuming = not has_data and (is_command or (given is not None and given.is_watched))
-    changed = list(given.changed(assuming=assuming)) if given else []
+    changed = list(given.changed(op, assuming=assuming)) if given else []
     if step is None:
         return _of_summaries(op, inputs, left, changed)
     for value in changed:
@@ -288,7 +291,8 @@ def _of_summaries(
             own = lookup(value)
             changed_in_place(value, own, (own or Lineage()).plus(learned))
         else:
-            models.configure(value, learned if not models.fitted_of(lookup(value)) else NOTHING)
+            own = lookup(value) or Lineage()
+            models.configure(value, blurred(op, {i: None for i in learned if i not in own.learned}))
     if op.result is None or op.result is op.receiver:
         if op.receiver is not None and not is_data(op.receiver):
             given = [value for value, _ in op.arguments()]
@@ -335,7 +339,7 @@ def after_fault(op: Op) -> Lineage | None:
     is_command = op.result is None or any(op.result is v for v in (op.receiver, *op.args))
     touched = [op.receiver, *op.args, *op.kwargs.values()] if is_command else []
     if op.given is not None and op.given.is_watched:
-        touched = list(op.given.changed(assuming=True))
+        touched = list(op.given.changed(op, assuming=True))
     for value in (*touched, *([] if is_data(op.receiver) else [op.receiver])):
         if is_data(value):
             changed_in_place(value, None, learning(learned))

@@ -74,7 +74,7 @@ def of_summary(op: Op, events: Sequence[Event], fetched: set[int]) -> Learned:
 
 def after_handler(op: Op, read: set[int], lineage: Lineage | None) -> Lineage | None:
     """A result that its handler gave no lineage is only form or vocabulary."""
-    left = _leaves(op.arguments(), read)
+    left = _leaves(op.arguments(), {id(op.subject), *read})
     held = [(value, each) for value, each in left if each is not None and not is_empty(each)]
     own = lineage or (lookup(op.result) if is_data(op.result) else None)
     if not held or own is None or own.ancestry.scores:

@@ -103,7 +103,8 @@ def _comes_after(later: Judged, score: Score) -> bool:
 
 def _excuses(later: Score, score: Score, influence: Influence) -> bool:
     """Whether `later` is the test that makes a validation of `score`."""
-    if influence in later.lost or any(hit.influence == influence for hit in later.hits):
+    against = (*later.lost, *(hit.influence for hit in later.hits))
+    if any(each.place == influence.place and each.rows & influence.rows for each in against):
         return False
     if descends_from(later, influence):
         return True

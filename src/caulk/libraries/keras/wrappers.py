@@ -47,6 +47,11 @@ def steering(op: Op, wrapper: Any) -> Learned:
         for place in places
         for data in _options(place, "validation_data")
     ]
+    # This accounts for them, so the summary of the fit need not.
+    handed_on = (
+        each for name in ("callbacks", "validation_data") for each in _options(op.kwargs, name)
+    )
+    op.fetched = {*(op.fetched or ()), *map(id, handed_on)}
     found = [callbacks.doubt(op, given, watched)]
     for callback in given:
         if what := callbacks.decides(callback):
