@@ -11,16 +11,6 @@ UNSEEN = {
         model = KNN(9).fit(X_train, y_train)
         """,
     "a statistic typed in": f"X_train, X_test = X_train - 0.02, X_test - 0.02; {FIT}",
-    "a statistic passed through text": f"""
-        mean = json.loads(json.dumps(float(X.mean())))
-        X_train, X_test = X_train - mean, X_test - mean
-        {FIT}
-        """,
-    "a statistic inside exec": f"""
-        exec("mean = X.mean()")
-        X_train, X_test = X_train - mean, X_test - mean
-        {FIT}
-        """,
     "rows filtered by a statistic": f"""
         keep = np.abs(X_train[:, 0]) < 2 * X[:, 0].std()
         X_train, y_train = X_train[keep], y_train[keep]
@@ -84,11 +74,6 @@ def test_a_score_on_some_training_rows_is_no_finding_beside_a_clean_one(trace):
 
 
 LOST = {
-    "a model from an earlier run": f"""
-        exec("pickle.dump(KNN().fit(X, y), open('m', 'wb'))")
-        {SPLIT}
-        model = pickle.load(open("m", "rb"))
-        """,
     "a worker process": f"""
         from concurrent.futures import ProcessPoolExecutor
         {SPLIT}
@@ -110,6 +95,12 @@ LOST = {
 def test_these_scores_are_unchecked(trace, cause):
     run = trace(DATA, LOST[cause], SCORE)
     run.assert_no_fault()
+    assert (run.verdicts, run.code) == (["unchecked"], 3)
+
+
+def test_a_model_from_an_earlier_run_is_unchecked(trace):
+    trace(DATA, "pickle.dump(KNN().fit(X, y), open('m', 'wb'))")
+    run = trace(DATA, SPLIT, "model = pickle.load(open('m', 'rb'))", SCORE)
     assert (run.verdicts, run.code) == (["unchecked"], 3)
 
 
@@ -140,7 +131,7 @@ def test_data_that_never_leaves_plain_lists_shows_no_score(trace):
 
 def test_labels_in_a_plain_list_show_a_score_only_through_a_metric(trace):
     predict = """
-    exec("labels = y.tolist()")
+    labels = [i % 2 for i in range(200)]
     found = KNN().fit(X[:150], labels[:150]).predict(X[150:])
     """
     by_hand = "print(sum(a == b for a, b in zip(found, labels[150:])))"
@@ -161,31 +152,23 @@ BEYOND_SCALE = {
         {FIT}
         {SCORE}
         """,
-    "a splitter of the user's own": """
-        class Careless:
-            def get_n_splits(self, *_, **__):
-                return 1
-            def split(self, *_, **__):
-                yield np.arange(150), np.arange(100, 200)
-        print(cross_val_score(KNN(), X, y, cv=Careless()))
-        """,
-    "a downloaded model that is fine-tuned": """
-        import torch
-        X, y = torch.tensor(X).float(), torch.tensor(y)
-        exec('''
-        net = torch.nn.Linear(5, 2)
-        torch.nn.functional.cross_entropy(net(X), y).backward()
-        torch.save({"weight": net.weight - net.weight.grad, "bias": net.bias}, "downloaded")
-        ''')
-        net = torch.nn.Linear(5, 2)
-        net.load_state_dict(torch.load("downloaded"))
-        torch.nn.functional.cross_entropy(net(X[:150]), y[:150]).backward()
-        torch.optim.SGD(net.parameters()).step()
-        print(accuracy_score(y[150:], net(X[150:]).argmax(1)))
-        """,
 }
 
 
 @pytest.mark.parametrize("leak", BEYOND_SCALE)
 def test_these_leaks_are_out_of_reach(trace, leak):
     trace(DATA, BEYOND_SCALE[leak]).assert_honest()
+
+
+def test_what_a_downloaded_model_had_seen_is_out_of_reach(trace):
+    network = """
+    import torch
+    X, y, net = torch.tensor(X).float(), torch.tensor(y), torch.nn.Linear(5, 2)
+    def train(end):
+        torch.nn.functional.cross_entropy(net(X[:end]), y[:end]).backward()
+        torch.optim.SGD(net.parameters()).step()
+    """
+    trace(DATA, network, "train(200)\ntorch.save(net.state_dict(), 'downloaded')")
+    tune = "net.load_state_dict(torch.load('downloaded'))\ntrain(150)"
+    score = "print(accuracy_score(y[150:], net(X[150:]).argmax(1)))"
+    trace(DATA, network, tune, score).assert_honest()

@@ -21,6 +21,7 @@ from caulk.lineage.influences import (
     clock,
     merge_all,
     merged,
+    only,
     spread,
 )
 from caulk.lineage.rows import NOVELTY, Rows
@@ -203,7 +204,10 @@ def _score_arithmetic(name: str, present: Sequence[Lineage], site: Site) -> Line
         lines = {score.place for score in scores}
         # One score in two terms, as in `tp + fp`, is not two folds.
         scores = list(pooled(scores) if len(lines) < len(scores) else scores)
-    learned = merge_all(decisions_in(each.learned) for each in present if each.ancestry.scores)
+    learned = merge_all(
+        decisions_in(each.learned) if each.ancestry.scores else only(each.learned, ("unknown",))
+        for each in present
+    )
     order = next((each.ancestry.order for each in present if each.ancestry.order), None)
     limit = max(_MOST_OPERANDS, *(len(each.ancestry.scores) for each in present))
     return Lineage(Ancestry(learned, scores=tuple(scores[-limit:]), order=order))

@@ -93,8 +93,8 @@ def top(lineage: Lineage | None, order: Influence | None) -> Lineage | None:
 def by_key(keys: Iterable[Lineage | None], site: Site, *, columns: bool) -> Learned:
     """What passes from a subscript's keys to the values that they pick.
 
-    Picking columns by a statistic passes its influence on. Picking rows by one, or by unknown
-    code, does not: that is how data is split, and which rows were picked is known.
+    Picking columns by a statistic passes its influence on. Picking rows by one does not: that is
+    how data is split at a date.
     """
     found = []
     for key in keys:
@@ -105,10 +105,9 @@ def by_key(keys: Iterable[Lineage | None], site: Site, *, columns: bool) -> Lear
             on_curve = columns and key.ancestry.scores[0].candidates
             found.append(winner(key, site) if on_curve else decisions_in(key.learned))
         elif key.rows is None or not key.many_rows:
-            chosen = only(key.learned, ("decision",))
-            found.append(key.learned if columns and key.rows is None else chosen)
-        elif columns:
-            found.append(key.learned if not key.ancestry.role else NOTHING)
+            found.append(key.learned if columns and key.rows is None else decisions_in(key.learned))
+        elif not key.ancestry.role:
+            found.append(key.learned if columns else only(key.learned, ("unknown",)))
     return merge_all(found)
 
 

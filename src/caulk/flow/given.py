@@ -42,7 +42,7 @@ def inherited(inputs: Iterable[Lineage]) -> Learned:
 def blurred(op: Op, learned: Learned, kept: Sequence[str] = ("unknown", "decision")) -> Learned:
     """Influences that may or may not pass on. They can then cast doubt, but prove no leak."""
     rows = RowSet.union(each.rows for each in learned if each.kind not in kept)
-    doubt = {Unknown(op.place, f"{op.name}()", rows): None} if rows else NOTHING
+    doubt: Learned = {Unknown(op.place, f"{op.name}()", rows): None} if rows else NOTHING
     return merged(only(learned, kept), doubt)
 
 

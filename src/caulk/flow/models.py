@@ -6,7 +6,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caulk.flow import algebra, events, meetings
+from caulk.flow import algebra, events, meetings, sources
 from caulk.flow.containers import items_of
 from caulk.flow.kinds import (
     CONTAINERS,
@@ -47,6 +47,7 @@ from caulk.lineage.values import (
     Lineage,
     Predictor,
     blend,
+    learning,
     new_column,
 )
 
@@ -149,6 +150,11 @@ def narrowed(
             )
             return _cut(whole, rows, op.site)
     lineage = op.rows(value, like)
+    if lineage is not None and lineage.ancestry.scores and lineage.rows is None:
+        # Data that was made of scores has learned from the rows that they scored.
+        lineage = sources.adopted(
+            value, learning(algebra.as_parameter(lineage, op.site)), op.site, like
+        )
     if lineage is not None and columns is not None:
         lineage = _some_columns(lineage, columns)
     return _cut(lineage, rows, op.site)

@@ -212,7 +212,7 @@ def arithmetic(op: Op) -> Lineage | None:
     if type(result) in (float, int, bool):
         return algebra.combine(op.name, [*zip(op.args, op.inputs, strict=True)], result, op.site)
     if is_a(result, str):
-        return output.formatted(op.arguments())
+        return output.formatted(op.arguments(), op.site)
     if is_a(result, SEQUENCES):
         return _joined_sequences(op)
     if is_a(result, (dict, set)):

@@ -18,11 +18,13 @@ from caulk.flow.kinds import (
     state_of,
 )
 from caulk.flow.session import RUN
+from caulk.flow.sources import unknown_step
 from caulk.flow.table import TABLE
 from caulk.lineage.decisions import Decision, decisions_in
-from caulk.lineage.influences import merge_all, spread
+from caulk.lineage.influences import merge_all, merged, spread
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage
+from caulk.record.rows import RowSet
 
 Pairs = Iterable[tuple[Any, Lineage | None]]
 
@@ -71,7 +73,7 @@ def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
     return ancestry
 
 
-def formatted(pairs: Pairs) -> Lineage | None:
+def formatted(pairs: Pairs, site: Site) -> Lineage | None:
     """The lineage of a string made from these values."""
     pairs = list(pairs)
     ancestries = list(_ancestries(pairs))
@@ -88,6 +90,8 @@ def formatted(pairs: Pairs) -> Lineage | None:
         return row.bare()
     # The text may be parsed again.
     learned = merge_all([learned, *(spread(ancestry.learned, None) for ancestry in ancestries)])
+    if rows := RowSet.union(each.rows.set for _, each in pairs if each and each.rows is not None):
+        learned = merged(learned, unknown_step(site, "rows that were turned into text", rows))
     return Lineage(Ancestry(learned)) if learned else None
 
 

@@ -171,6 +171,7 @@ class _Step:
         if shape_of(value)[:1] != (len(like.rows),):
             return None
         step = self.step.also_of(self.step.rows)
+        step.keeps_order = True
         step.per_row = not any(each.ancestry.scores for each in self.inputs)
         learned = merge_all([self.learned, like.learned, {step: None}])
         role = max(each.ancestry.role for _, each in self.tables)
@@ -186,6 +187,7 @@ class _Step:
         if fitting and (lineage := self._row_by_row(value, fitting[0])):
             return lineage
         if len({each.rows.set for each in fitting if each.rows}) == 1:
+            self.step.keeps_order = True
             return Lineage(new_column(self.ancestry), rows=fitting[0].rows)
         return sources.with_new_rows(value, self.ancestry, self.op.site)
 
@@ -223,7 +225,7 @@ class _Step:
     def _model(self) -> Lineage | None:
         for value, lineage in self.held:
             if models.fitted_of(lineage) or (lineage.rows is None and lineage.ancestry.predictor):
-                if not (is_scalar(value) or is_data(value)):
+                if not (is_scalar(value) or is_data(value) or is_a(value, types.ModuleType)):
                     return lineage.bare()
         return None
 
@@ -234,7 +236,7 @@ def _of_scores(op: Op, step: _Step) -> Lineage | None:
         output.show(step.held, op.site)
         return None
     if is_a(op.result, str):
-        return output.formatted(step.held)
+        return output.formatted(step.held, op.site)
     lineage = algebra.combine(op.name, [(None, each.bare()) for each in step.inputs], None, op.site)
     scores = lineage.ancestry.scores if lineage else ()
     if lineage is None or not are_rivals(scores):

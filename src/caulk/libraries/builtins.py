@@ -64,7 +64,7 @@ def text(op: Op) -> Lineage | None:
             )
             if len(held) > _MOST_FIELDS:
                 break
-    return output.formatted(held)
+    return output.formatted(held, op.site)
 
 
 @handler(*_names("float int bool complex round abs pow divmod"))

@@ -319,4 +319,4 @@ def _save(op: Op) -> None:
 
 @handler("numpy.array2string", "numpy.array_str", "numpy.format_float_*")
 def _text(op: Op) -> Lineage | None:
-    return output.formatted(op.arguments())
+    return output.formatted(op.arguments(), op.site)

@@ -121,6 +121,9 @@ class Influence:
 class Unknown(Influence):
     """A step that we could not follow. It used at most `rows`; without those, it is lost."""
 
+    keeps_order = False
+    """Its results were taken to stand in the order of its rows, though nothing confirms that."""
+
     def __init__(
         self, place: Place, what: str, rows: RowSet | None, reason: Reason = Reason.UNKNOWN_CODE
     ) -> None:
@@ -136,7 +139,7 @@ class Unknown(Influence):
         wider = Unknown(
             self.place, self.what, self.rows | rows if self.bounded else None, self.reason
         )
-        wider.uses, wider.joint = self.uses, self.joint
+        wider.uses, wider.joint, wider.keeps_order = self.uses, self.joint, self.keeps_order
         return wider
 
 

@@ -155,7 +155,7 @@ def _works_row_by_row(step: Unknown, part: Part, training: RowSet) -> bool:
 
 def _may_be_misplaced(influence: Influence, steps: Sequence[Unknown]) -> bool:
     """An unknown step may have moved the rows, so that the scored ones are not those we think."""
-    return any(step.time > influence.time and step.rows - influence.rows for step in steps)
+    return any(step.rows - influence.rows for step in steps)
 
 
 def tally_of(part: Part) -> Tally:
@@ -172,7 +172,9 @@ def tally_of(part: Part) -> Tally:
     predictors = predictors or [step for step in steps if step.rows and not step.rows & scored]
     fits = dict.fromkeys(predictors, NO_ROWS)
     training = RowSet.union(fit.rows for fit in fits)
-    moving = [step for step in steps if step.per_row and step.rows & scored and step.rows - scored]
+    moving = [
+        step for step in steps if step.keeps_order and step.rows & scored and step.rows - scored
+    ]
     hits: dict[Influence, RowSet] = {}
     lost, assumed = [], []
     for influence, reached in learned.items():

@@ -171,7 +171,7 @@ def _iterated(op: Op) -> Lineage | None:
 def _written(op: Op) -> Lineage | None:
     target = op.argument(0)
     if op.result is not None:
-        return output.formatted([(op.receiver, op.own)])
+        return output.formatted([(op.receiver, op.own)], op.site)
     output.show([(op.receiver, op.own)], op.site)
     contents = op.receiver
     appends = is_a(target, pandas().ExcelWriter) or str(op.kwargs.get("mode")).startswith("a")

@@ -332,7 +332,7 @@ def _changed_in_place(op: Op) -> None:
 
 def _written(op: Op) -> Lineage | None:
     if is_a(op.result, str):
-        return output.formatted([(op.receiver, op.own)])
+        return output.formatted([(op.receiver, op.own)], op.site)
     output.show([(op.receiver, op.own)], op.site)
     copies.save(op, op.argument(0), op.receiver)
     return None

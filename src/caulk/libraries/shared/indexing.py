@@ -188,7 +188,8 @@ def _from_rows(op: Op, own: Lineage, keys: Sequence[Key], shape: Sequence[int]) 
         lineage = with_columns(flat, others[-1].value, op)
     learned = merge_all(
         [
-            choices.by_key([row_key.lineage], op.site, columns=False),
+            # One row that is picked by its position is looked up, and not split off.
+            choices.by_key([row_key.lineage], op.site, columns=type(row_key.value) is int),
             choices.by_key(
                 [] if paired else [key.lineage for key in others], op.site, columns=True
             ),

@@ -87,7 +87,7 @@ def joined(site: Site, made: Any) -> None:
                     made, key, made[key], containers.item(whole, lineage, key, made[key])
                 )
         return
-    lineage = output.formatted(pairs)
+    lineage = output.formatted(pairs, site)
     if lineage is not None:
         tag(made, lineage)
     hand_on(site, made, lineage)
