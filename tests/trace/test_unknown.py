@@ -372,9 +372,9 @@ def test_the_record_of_a_run_is_the_same_each_time_and_survives_json(trace):
     from caulk.tracer.conclusion import record
     again = storage.loads(storage.dumps(record()))
     assert again == record()
-    print([source.id for source in again.sources], [hit.influence.id for hit in again.scores[0].hits])
+    print([source.id for source in again.sources], again.scores[0].hits[0].influence.id)
     """
     first, second = (trace(DATA, "X = X - X.mean()", SPLIT, END, keep) for _ in range(2))
     first.assert_no_fault()
     assert first.stdout == second.stdout
-    assert first.stdout.count("'") == 4
+    assert len(first.stdout.split()[-1]) == 16
