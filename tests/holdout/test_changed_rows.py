@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_breast_cancer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, SGDClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -152,6 +152,13 @@ def test_held_out_rows_beside_the_fit_of_ones_own_estimator_are_never_passed_ove
     fit(training, d.X_te, d.y_te)
     assert causes(g) == ["branch"] * is_judged
     assert "holds rows of" in g.skipped[0].reason
+
+
+def test_nor_are_those_in_an_argument_that_a_librarys_description_does_not_read(d, g):
+    SGDClassifier().fit(d.X_tr, d.y_tr, coef_init=d.X_tr.mean(axis=0))
+    assert g.skipped == []
+    SGDClassifier().fit(d.X_tr, d.y_tr, coef_init=d.X_te.mean(axis=0))
+    assert [gap.reason.split()[0] for gap in g.skipped] == ["coef_init="]
 
 
 @pytest.mark.parametrize("way", ["arrays", "constant", "formula"])

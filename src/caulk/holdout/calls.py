@@ -20,7 +20,7 @@ from caulk.holdout.content import length_of
 from caulk.holdout.ledger import named
 from caulk.holdout.marks import UNMARKED, Mark, Tag, merge
 from caulk.holdout.patching import Hook
-from caulk.libraries import Call, Event
+from caulk.libraries import Call
 from caulk.libraries.sklearn import structure
 
 _running: list[None] = []
@@ -75,7 +75,7 @@ class _Watched:
 
     def __init__(self, callee: Callee, call: Call) -> None:
         self._call = call
-        self._summary = SUMMARIES.find(callee)
+        self._callee = callee
         self._flagged: set[Mark] = set()
         self._left_marked: list[str | int] = []
         self._arguments = Arguments(call.name)
@@ -124,9 +124,6 @@ class _Watched:
             self._arguments.gap(f"the guard failed on it: {type(error).__name__}: {error}")
             return None
 
-    def _events(self) -> list[Event]:
-        return list(self._summary(self._call)) if self._summary else []
-
     def _violate(self, leak: fits.Leak) -> None:
         __tracebackhide__ = True
         cause, severity, subject, (marks, rows), data = leak
@@ -145,7 +142,7 @@ class _Watched:
 
     def _before(self) -> None:
         __tracebackhide__ = True
-        events = self._events()
+        events = fits.events_of(self._callee, self._call)
         if fit := fits.learning_in(events):
             for watcher in watch.audience() if watch.thread.depth == 1 else ():
                 watcher.ledger.fits += 1
@@ -194,7 +191,7 @@ class _Watched:
 
     def _after(self, given: Tag) -> Any:
         """The result with its marks, or `None` if it has none."""
-        result, events = self._call.result, self._events()
+        result, events = self._call.result, fits.events_of(self._callee, self._call)
         tag = UNMARKED if events else given
         for event in events:
             if isinstance(event, libraries.Fit):

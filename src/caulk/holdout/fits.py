@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from caulk.core.report import Severity
 from caulk.core.rules.learning import severity_of
 from caulk.data.chance import Mask
-from caulk.flow.calls import SUMMARIES
+from caulk.flow.calls import SUMMARIES, Callee
 from caulk.holdout import values, violations
 from caulk.holdout.content import width_of
 from caulk.holdout.marks import Mark
@@ -48,6 +48,11 @@ class Leak(NamedTuple):
     data: Any
 
 
+def events_of(callee: Callee, call: Call) -> list[Event]:
+    summary, call.fetched = SUMMARIES.find(callee), set()
+    return list(summary(call)) if summary else []
+
+
 def learning_in(events: Sequence[Event]) -> Learning | None:
     """The whole of what a call learns. Any later such events are the steps inside it."""
     first = next((event for event in events if isinstance(event, Learning)), None)
@@ -72,15 +77,13 @@ def leaks(call: Call, events: Sequence[Event], finder: Finder) -> Iterator[Leak]
 
 
 def unexplained(call: Call, events: Sequence[Event], finder: Finder) -> dict[str | int, Found]:
-    """Held-out rows in further arguments of a fit that no description covers, by name or position.
+    """Held-out rows in the arguments of a fit that its description did not read.
 
     The user's own estimator may stop early on its `eval_set`, or only log a score.
     """
-    fit = learning_in(events)
-    if fit is None or not _is_undescribed(fit.model):
+    if (fit := learning_in(events)) is None:
         return {}
-    known = [fit.on, fit.labels, *getattr(fit, "using", ())]
-    known += [it for each in events if isinstance(each, Choice) for it in (each.by, each.labels)]
+    known = {*(call.fetched or ()), *map(id, getattr(fit, "using", ()))}
     given: list[tuple[str | int, Any]] = [*enumerate(call.args), *call.kwargs.items()]
     return {
         which: found
@@ -90,19 +93,8 @@ def unexplained(call: Call, events: Sequence[Event], finder: Finder) -> dict[str
     }
 
 
-def _is_undescribed(model: Any) -> bool:
-    for step in structure.leaves(model):
-        library = str(getattr(getattr(step, "fit", None), "__module__", "")).partition(".")[0]
-        inner = getattr(step, "__dict__", {}).get("estimator")
-        if library and library not in SUMMARIES.libraries:
-            return True
-        if inner is not None and _is_undescribed(inner):
-            return True
-    return False
-
-
-def _tables_in(value: Any, known: Sequence[Any], depth: int = 3) -> Iterator[Any]:
-    if any(value is each for each in known):
+def _tables_in(value: Any, known: set[int], depth: int = 3) -> Iterator[Any]:
+    if id(value) in known:
         return
     if values.is_table(value) or isinstance(value, values.MarkedList):
         yield value

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from caulk.core.findings import SEVERITIES, Finding, Location, Severity
 from caulk.core.plaintext import plural
+from caulk.core.rules.learning import RULE_OF, severity_of
 from caulk.core.rules.trace import RULES
 from caulk.judge.audits import of_scored, wording
 from caulk.judge.verdicts import Judged, descends_from
@@ -81,7 +82,7 @@ def _trained_on(judged: Judged) -> Occurrence:
         evidence["notes"] = [f"{note}{score.value_on_untouched:.4g}"]
     severity: Severity = "warning" if fit.approximate else "error"
     found = _locations(cause, score, fit)
-    finding = Finding("test-in-train", severity, message, advice, 1, found, evidence)
+    finding = Finding(RULE_OF["fit"], severity, message, advice, 1, found, evidence)
     return Occurrence(finding, fit, judged)
 
 
@@ -107,22 +108,23 @@ def _influenced(judged: Judged, hit: Hit, rows: RowSet) -> Occurrence:
     is_chosen = influence in score.chosen_by
     match influence:
         case Choice(subject=schema.Subject.CALIBRATION):
-            rule, message = "tuned-on-test", f"the calibration was fitted on {scored}"
+            rule, message = RULE_OF["decision"], f"the calibration was fitted on {scored}"
             advice = "calibrate on rows of their own, apart from the training and the test rows"
         case Choice():
-            rule = "tuned-on-test"
+            rule = RULE_OF["decision"]
             message = f"the {influence.what or 'model or setting'} was chosen on {scored}"
             advice = "choose on validation rows, then score the winner once on untouched rows"
             is_winner = influence.best is None and is_chosen
             evidence |= _rivalry(influence, score.value if is_winner else influence.best)
         case schema.Resampling():
-            rule, message = "test-in-train", f"{influence.what} made training rows out of {scored}"
+            rule = RULE_OF["resample"]
+            message = f"{influence.what} made training rows out of {scored}"
             advice = "split first, then resample the training rows only"
         case schema.Statistic():
-            rule, message = "fit-on-test", f"{influence.what} was computed from {scored}"
+            rule, message = RULE_OF["statistic"], f"{influence.what} was computed from {scored}"
             advice = "split first, then compute it from the training rows only"
         case _:
-            rule, message = "fit-on-test", f"{influence.what} was fitted on {scored}"
+            rule, message = RULE_OF["preprocessing"], f"{influence.what} was fitted on {scored}"
             advice = "split first, then fit it on the training rows only"
             if influence.rows.within(score.rows) and not score.pooled:
                 advice = "fit it on the training rows, and only apply it to the test rows"
@@ -132,7 +134,7 @@ def _influenced(judged: Judged, hit: Hit, rows: RowSet) -> Occurrence:
             advice = "put this step in a Pipeline, so that each fold learns it from its own "
             advice += "training rows"
     is_slight = isinstance(influence, schema.Preprocessing) and influence.slight
-    severity: Severity = "warning" if is_slight or (score.plotted and is_chosen) else "error"
+    severity = severity_of(slight=is_slight or (score.plotted and is_chosen))
     severity = "note" if influence in judged.minor else severity
     found = _locations(influence.place, score)
     return Occurrence(

@@ -11,7 +11,7 @@ import numpy as np
 from caulk.core.errors import InputError
 from caulk.core.report import Finding, Location
 from caulk.data.fingerprints import from_text, row_fingerprints
-from caulk.flow.calls import SUMMARIES, Callee
+from caulk.flow.calls import Callee
 from caulk.holdout import fits
 from caulk.libraries import Call, Event, Fit
 from caulk.splits.arguments import whole_number
@@ -23,8 +23,7 @@ _REPAIR = "split first, then fit on the training rows only"
 
 def _events(call: Call) -> list[Event]:
     kind = type(call.receiver)
-    summary = SUMMARIES.find(Callee(kind, "", call.name))
-    events = list(summary(call)) if summary else []
+    events = fits.events_of(Callee(kind, "", call.name), call)
     if any(isinstance(event, fits.Learning) for event in events):
         return events
     # To guard an object is to say that its fit methods learn from their first argument.
