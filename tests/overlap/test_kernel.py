@@ -42,6 +42,14 @@ def test_the_two_kernels_normalise_every_character_alike(compiled):
     assert compiled.words(texts) == plain_kernel.words(texts)
 
 
+@given(st.lists(st.text(min_size=1), unique=True))
+def test_a_text_has_one_hash_however_it_was_made(compiled, texts):
+    again = [f"😀{text}"[1:] for text in texts]
+    for kernel in (compiled, plain_kernel):
+        assert kernel.hashes(texts) == kernel.hashes(again)
+        assert len(kernel.hashes(texts)) == 4 * len(texts)
+
+
 def test_a_pair_right_at_the_threshold_is_found(kernel):
     index = load_kernel().Index(["abcdefghi"], 0.8, "")
     assert brute.all_hits(index.near, ["abcdefgh", "abcdefg"]) == {(0, 0, 0.8)}
@@ -85,8 +93,9 @@ assert brute.all_hits(_kernel.Index(["", "a"], 1e-300, "").contained, ["a" * 9, 
 chance = random.Random(0)
 for _ in range(100_000):
     text = "".join(chance.choices('a,,""\\n\\r' + chance.choice("bé中😀"), k=chance.randrange(12)))
-    width = chance.randrange(1, 4)
-    _split.split(text + "\\n", ",", chance.random() < 0.8, width, chance.choice(["", "a"]), (0,))
+    columns = ([], None, [])[: chance.randrange(4)]
+    _split.split(text, ",", chance.random() < 0.8, chance.choice(["", "a"]), columns)
+    _kernel.hashes([text])
 """
 
 

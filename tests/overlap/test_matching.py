@@ -11,7 +11,7 @@ import pytest
 from caulk import InputError
 from caulk.core.rules import all_rules
 from caulk.overlap import check_overlap, target
-from caulk.tables import frames
+from caulk.tables import stream
 from tests.overlap import brute
 
 SENTENCE = "The committee will meet again on the first Monday of March"
@@ -166,7 +166,7 @@ def test_near_copies_warn_and_near_includes_exact():
 def test_every_pair_is_written_in_the_same_order_on_any_number_of_threads(
     kernel, folder, monkeypatch, seed
 ):
-    monkeypatch.setattr(frames, "BATCH_ROWS", 3)
+    monkeypatch.setattr(stream, "BATCH_ROWS", 3)
     monkeypatch.setattr(target, "_HITS_AT_ONCE", 2)
     train, test = brute.related_texts(seed)
     train, test = ([it.replace("😀", "c") for it in side] for side in (train, test))

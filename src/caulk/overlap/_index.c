@@ -18,7 +18,7 @@
 #define PREFETCH(address) ((void)0)
 #endif
 
-enum { GRAM = 5, LEVELS = 256, SHADES = 8, WORK = 200000000 };
+enum { GRAM = 5, LEVELS = 256, SHADES = 8, WINDOW = 20, WORK = 200000000 };
 #define PADDING 0x110000u
 #define MAX_LENGTH 0x1FFFFFFFu
 /* Bounds lean this far to the safe side; the verdict itself is a plain division. */
@@ -55,7 +55,10 @@ struct Index {
     uint32_t *chars, *starts; /* each entry's grams, rarest first */
     uint32_t *first_of_size;
     uint8_t *levels;
-    Postings prefixes, rarest;
+    Postings prefixes, anchors;
+    uint32_t window; /* the length of an anchor */
+    uint8_t *is_anchor; /* a bit for each hash, few enough to stay in the cache */
+    uint32_t anchor_mask;
     Grams ignored;
 };
 
@@ -239,8 +242,30 @@ count_levels(const Index *index, Grams *set, uint32_t *restrict counts)
         counts[found[i]]++;
 }
 
+/* A contained text is looked up by its anchor: a window around its rarest gram. */
+static size_t
+anchor_start(const Index *index, const Entry *entry)
+{
+    size_t last = entry->length < index->window ? 0 : entry->length - index->window;
+    return index->starts[entry->grams] < last ? index->starts[entry->grams] : last;
+}
+
+static inline uint32_t
+hash_window(uint32_t first_gram, uint32_t last_gram)
+{
+    return first_gram * 3 + last_gram * 2;
+}
+
+static uint32_t
+hash_anchor(const Index *index, const Entry *entry)
+{
+    const uint32_t *at = index->chars + entry->chars + anchor_start(index, entry);
+    size_t last = entry->length < GRAM ? 0 : index->window - GRAM;
+    return hash_window(hash_gram(at), hash_gram(at + last));
+}
+
 static int
-post(const Index *index, Postings *postings, int rarest_only)
+post(const Index *index, Postings *postings, int anchor_only)
 {
     size_t buckets = (size_t)index->mask + 1, total = 0;
     if (!(postings->offsets = calloc(buckets + 1, 4)))
@@ -249,10 +274,11 @@ post(const Index *index, Postings *postings, int rarest_only)
         for (uint32_t e = index->count; e-- > 0;) {
             const Entry *entry = &index->entries[e];
             const Shape *shape = &index->shapes[e];
-            uint32_t prefix = rarest_only ? shape->size > 0 : shape->size - shape->tail;
+            uint32_t prefix = anchor_only ? shape->size > 0 : shape->size - shape->tail;
             for (uint32_t i = 0; i < prefix; i++) {
                 const uint32_t *gram = index->chars + entry->chars + index->starts[entry->grams + i];
-                uint32_t *offset = &postings->offsets[hash_gram(gram) & index->mask];
+                uint32_t hash = anchor_only ? hash_anchor(index, entry) : hash_gram(gram);
+                uint32_t *offset = &postings->offsets[hash & index->mask];
                 if (filling)
                     postings->entries[--*offset] = e;
                 else
@@ -270,11 +296,33 @@ post(const Index *index, Postings *postings, int rarest_only)
 }
 
 static int
+mark_anchors(Index *index)
+{
+    size_t bits = 1024;
+    while (bits < (size_t)index->count * 32 && bits < (size_t)1 << 31)
+        bits *= 2;
+    index->anchor_mask = (uint32_t)(bits - 1);
+    if (!(index->is_anchor = calloc(bits / 8, 1)))
+        return 0;
+    for (uint32_t e = 0; e < index->count; e++) {
+        if (index->shapes[e].size) {
+            uint32_t hash = hash_anchor(index, &index->entries[e]);
+            index->is_anchor[(hash & index->anchor_mask) / 8] |= 1 << hash % 8;
+        }
+    }
+    return 1;
+}
+
+static int
 build(Index *index, const Text *texts, Grams *set)
 {
     size_t total = 0, chars = 0, grams = 0, count = index->count;
-    for (size_t key = 0; key < count; key++)
+    index->window = WINDOW;
+    for (size_t key = 0; key < count; key++) {
         total += texts[key].length + GRAM;
+        if (texts[key].length >= GRAM && texts[key].length < index->window)
+            index->window = (uint32_t)texts[key].length;
+    }
     uint64_t *order = rank_grams(index, texts, total, set);
     if (!order)
         return 0;
@@ -309,7 +357,8 @@ build(Index *index, const Text *texts, Grams *set)
             e++;
         index->first_of_size[size] = (uint32_t)e;
     }
-    return ok && post(index, &index->prefixes, 0) && post(index, &index->rarest, 1);
+    return ok && post(index, &index->prefixes, 0) && post(index, &index->anchors, 1)
+           && mark_anchors(index);
 }
 
 Index *
@@ -337,8 +386,8 @@ index_free(Index *index)
         return;
     void *parts[] = {index->entries,          index->shapes,           index->chars,
                      index->starts,           index->first_of_size,    index->levels,
-                     index->prefixes.offsets, index->prefixes.entries, index->rarest.offsets,
-                     index->rarest.entries};
+                     index->prefixes.offsets, index->prefixes.entries, index->anchors.offsets,
+                     index->anchors.entries,  index->is_anchor};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         free(parts[i]);
     grams_free(&index->ignored);
@@ -461,19 +510,24 @@ index_contained(const Index *index, const Text *texts, size_t count, size_t *nex
                 Hits *hits)
 {
     Grams set = {0};
-    const uint32_t *offsets = index->rarest.offsets;
+    const uint32_t *offsets = index->anchors.offsets;
     uint32_t *last_row = calloc((size_t)index->count + 1, 4);
-    size_t work = 0;
+    size_t work = 0, window = index->window;
     int ok = last_row != NULL;
     for (; ok && *next < count && hits->count < limit && work < WORK; ++*next) {
         size_t length = texts[*next].length;
         ok = grams_load(&set, texts[*next]);
-        for (size_t at = 0; ok && at + GRAM <= length; at++) {
-            uint32_t bucket = hash_gram(set.chars + at) & index->mask;
+        for (size_t at = 0; ok && at + GRAM <= length; at++)
+            set.hashes[at] = hash_gram(set.chars + at);
+        for (size_t at = 0; ok && at + window <= length; at++) {
+            uint32_t hash = hash_window(set.hashes[at], set.hashes[at + window - GRAM]);
+            uint32_t bucket = hash & index->mask;
+            if (!(index->is_anchor[(hash & index->anchor_mask) / 8] >> hash % 8 & 1))
+                continue;
             for (uint32_t p = offsets[bucket]; ok && p < offsets[bucket + 1]; p++, work++) {
-                uint32_t e = index->rarest.entries[p];
+                uint32_t e = index->anchors.entries[p];
                 const Entry *entry = &index->entries[e];
-                size_t before = index->starts[entry->grams];
+                size_t before = anchor_start(index, entry);
                 if (last_row[e] == *next + 1 || entry->length < GRAM || entry->length >= length
                     || before > at || at - before + entry->length > length
                     || memcmp(set.chars + at - before, index->chars + entry->chars,

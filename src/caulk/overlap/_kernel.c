@@ -114,6 +114,31 @@ words(PyObject *module, PyObject *texts)
     return result;
 }
 
+static PyObject *
+hashes(PyObject *module, PyObject *texts)
+{
+    Py_ssize_t longest;
+    PyObject *held = hold_strings(texts, &longest);
+    PyObject *result = held ? PyBytes_FromStringAndSize(NULL, 4 * PyTuple_GET_SIZE(held)) : NULL;
+    for (Py_ssize_t i = 0; result && i < PyTuple_GET_SIZE(held); i++) {
+        /* Python stores equal strings as equal bytes. */
+        PyObject *text = PyTuple_GET_ITEM(held, i);
+        const unsigned char *bytes = PyUnicode_DATA(text);
+        size_t left = (size_t)PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text);
+        uint64_t mixed = left, word;
+        for (; left >= 8; left -= 8, bytes += 8) {
+            memcpy(&word, bytes, 8);
+            mixed = (mixed ^ mixed >> 29 ^ word) * 0x9E3779B97F4A7C15u;
+        }
+        for (word = 0; left; left--)
+            word = word << 8 | *bytes++;
+        uint32_t hash = (uint32_t)((mixed ^ mixed >> 29 ^ word) * 0xD6E8FEB86659FD93u >> 32);
+        memcpy(PyBytes_AS_STRING(result) + 4 * i, &hash, 4);
+    }
+    Py_XDECREF(held);
+    return result;
+}
+
 static Text
 view(PyObject *text)
 {
@@ -238,7 +263,8 @@ static PyTypeObject IndexType = {
     .tp_methods = index_methods,
 };
 
-static PyMethodDef methods[] = {{"words", words, METH_O, NULL}, {NULL}};
+static PyMethodDef methods[] = {
+    {"words", words, METH_O, NULL}, {"hashes", hashes, METH_O, NULL}, {NULL}};
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "caulk.overlap._kernel", .m_size = -1, .m_methods = methods};

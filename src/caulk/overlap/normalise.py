@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import decimal
-import itertools
-import operator
 import re
 from collections.abc import Sequence
 
@@ -31,7 +29,7 @@ class Normalised:
     """
 
     def __init__(self, columns: list[list[str]], settings: Settings, symbols: bool = False) -> None:
-        self._written, self._settings = columns, settings
+        self.written, self._settings = columns, settings
         symbols = symbols or settings.is_table
         self.lacks_symbols = settings.normalize == "unicode" and not symbols
         lost: set[int] = set()
@@ -54,7 +52,7 @@ class Normalised:
             ]
 
     def with_symbols(self, rows: Sequence[int]) -> Normalised:
-        columns = [[cells[at] for at in rows] for cells in self._written]
+        columns = [[cells[at] for at in rows] for cells in self.written]
         return Normalised(columns, self._settings, symbols=True)
 
 
@@ -96,9 +94,7 @@ def _words(cells: list[str], only_ascii: bool, lost: set[int]) -> list[str]:
         ):
             done[at] = text
         lost.update(wide)
-    for at in itertools.compress(itertools.count(), map(operator.not_, done)):
-        done[at] = cells[at].strip()
-    return done
+    return done if all(done) else [it or cell.strip() for it, cell in zip(done, cells, strict=True)]
 
 
 def _number(cell: str) -> str | None:

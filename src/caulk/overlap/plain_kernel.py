@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import array
 import functools
 import math
 import struct
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
 NAME = "python"
 GRAM = 5
@@ -34,6 +35,11 @@ def words(texts: Sequence[str]) -> list[str]:
     folded = (unicodedata.normalize("NFKC", text).casefold() for text in texts)
     joined = (" ".join(text.translate(_SPACING).split()) for text in folded)
     return [text if any(map(str.isalnum, text)) else "" for text in joined]
+
+
+def hashes(texts: Iterable[str]) -> bytes:
+    """32 bits for each text. Equal texts get the same, within one kernel and process."""
+    return array.array("I", [hash(text) & 0xFFFFFFFF for text in texts]).tobytes()
 
 
 def grams(text: str) -> set[str]:

@@ -6,7 +6,7 @@ import functools
 import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,10 +55,11 @@ class Target:
         done = [Normalised(batch.cells, settings) for batch in batches]
         self.discarded = sum(it.discarded for it in done)
         keys = list(itertools.chain.from_iterable(it.keys for it in done))
-        self._wordings = Counter(filter(None, keys) if done[0].lacks_symbols else ())
-        """Rows for each key without symbols. Only rows that share one have them in their key."""
+        self._wordings = set(filter(None, keys) if done[0].lacks_symbols else ())
+        """The keys without symbols."""
+        mixed = self._written_variously(keys) if self._wordings else set()
         for start, it in zip(self.starts.tolist(), done, strict=False):
-            alike = [at for at, key in enumerate(it.keys) if self._wordings.get(key, 0) > 1]
+            alike = [at for at, key in enumerate(it.keys) if key in mixed]
             for at, key in zip(alike, it.with_symbols(alike).keys, strict=True):
                 keys[start + at] += _BEFORE_SYMBOLS + key
         texts = dict(zip(keys, itertools.chain.from_iterable(it.texts for it in done), strict=True))
@@ -71,6 +72,8 @@ class Target:
         self.weights = np.bincount(self.row_keys[self.row_keys >= 0], minlength=len(self.texts))
         self._by_key = np.argsort(self.row_keys, kind="stable")
         self._key_starts = np.searchsorted(self.row_keys[self._by_key], range(len(self.texts) + 1))
+        self._firsts: list[int] = self._by_key[self._key_starts[:-1]].tolist()
+        """The first row of each key."""
         self.groups = [
             count_groups(itertools.chain.from_iterable(columns))
             for columns in zip(*(batch.groups for batch in batches), strict=True)
@@ -81,9 +84,18 @@ class Target:
         self.label_codes = {label: code for code, label in enumerate(sorted(distinct))}
         self.row_labels = self.code_labels(labels)
 
+    @functools.cached_property
+    def _written(self) -> list[tuple[str, ...]]:
+        return [row for batch in self.batches for row in zip(*batch.cells, strict=True)]
+
+    def _written_variously(self, keys: list[str]) -> set[str]:
+        """The words of rows that may differ in symbols. Only these have them in their key."""
+        last = dict(zip(keys, self._written, strict=True))
+        return {key for key, it in zip(keys, self._written, strict=True) if key and it != last[key]}
+
     def __getstate__(self) -> dict[str, Any]:
         """The kernel's indexes cannot be pickled, and are quickly built again."""
-        return {k: v for k, v in vars(self).items() if k not in ("_near", "_contained")}
+        return {k: v for k, v in vars(self).items() if k not in ("_sieve", "_near", "_contained")}
 
     def __len__(self) -> int:
         return len(self.row_keys)
@@ -123,8 +135,15 @@ class Target:
     def vectors(self) -> NDArray[np.float32]:
         from caulk.overlap.semantic import embed
 
-        firsts = (self.locate(row) for row in self._by_key[self._key_starts[:-1]])
+        firsts = map(self.locate, self._firsts)
         return embed(str(self.settings.model), [batch.text(at) for batch, at in firsts])
+
+    @functools.cached_property
+    def _sieve(self) -> NDArray[np.bool_]:
+        """Marks the hashes of the wordings, which rules most rows out faster than a set can."""
+        sieve = np.zeros(32 * len(self._wordings) + 1, np.bool_)
+        sieve[_hashes(self._wordings) % len(sieve)] = True
+        return sieve
 
     @functools.cached_property
     def _near(self) -> Any:
@@ -143,6 +162,7 @@ class Target:
     def prepare(self) -> None:
         """Build every index, so that threads can share them."""
         needs = {
+            "_sieve": self._wordings,
             "_near": self.settings.near,
             "_contained": self.settings.contained,
             "vectors": self.settings.model,
@@ -174,17 +194,7 @@ class Target:
         return np.fromiter(map(self.keys.get, keys, itertools.repeat(-1)), np.int64, len(keys))
 
     def _by_wording(self, done: Normalised) -> Iterator[Hits]:
-        if done.lacks_symbols:
-            is_known = map(self._wordings.__contains__, done.keys)
-            alike = list(itertools.compress(itertools.count(), is_known))
-            exact = np.full(len(done.keys), -1)
-            for at, full in zip(alike, done.with_symbols(alike).keys, strict=True):
-                key = self.keys.get(done.keys[at], -1)
-                if key < 0 or self._with_symbols(key).keys[0] != full:
-                    key = self.keys.get(done.keys[at] + _BEFORE_SYMBOLS + full, -1)
-                exact[at] = key
-        else:
-            exact = self._look_up(done.keys)
+        exact = self._copies(done) if done.lacks_symbols else self._look_up(done.keys)
         rows = np.flatnonzero(exact >= 0)
         yield Hits("exact", rows, exact[rows], np.ones(len(rows)))
         if self.settings.near:
@@ -192,6 +202,26 @@ class Target:
                 yield hits.where(hits.keys != exact[hits.rows])
         if self.settings.contained:
             yield from self._inside(done)
+
+    def _copies(self, done: Normalised) -> NDArray[np.int64]:
+        """The key of each row's copy, or -1. Symbols are found only where they could decide."""
+        exact, unsure = np.full(len(done.keys), -1), []
+        sifted = np.flatnonzero(self._sieve[_hashes(done.keys) % len(self._sieve)]).tolist()
+        for at in [at for at in sifted if done.keys[at] in self._wordings]:
+            key = self.keys.get(done.keys[at], -1)
+            if key >= 0 and self._written[self._firsts[key]] == tuple(
+                it[at] for it in done.written
+            ):
+                exact[at] = key
+            else:
+                unsure.append((at, key))
+        in_full = done.with_symbols([at for at, _ in unsure]).keys
+        for (at, key), full in zip(unsure, in_full, strict=True):
+            is_same = key >= 0 and self._with_symbols(key).keys[0] == full
+            exact[at] = (
+                key if is_same else self.keys.get(done.keys[at] + _BEFORE_SYMBOLS + full, -1)
+            )
+        return exact
 
     def _by_cells(self, done: Normalised) -> Iterator[Hits]:
         for rows, keys in self._near.search(done.cells):
@@ -225,10 +255,13 @@ class Target:
 
     def _with_symbols(self, key: int) -> Normalised:
         if key not in self._in_full:
-            batch, at = self.locate(self._by_key[self._key_starts[key]])
-            cells = [[column[at]] for column in batch.cells]
+            cells = [[cell] for cell in self._written[self._firsts[key]]]
             self._in_full[key] = Normalised(cells, self.settings, symbols=True)
         return self._in_full[key]
+
+
+def _hashes(keys: Collection[str]) -> NDArray[np.uint32]:
+    return np.frombuffer(load_kernel().hashes(keys), np.uint32)
 
 
 def _search(kind: str, find: Any, texts: list[str]) -> Iterator[Hits]:

@@ -6,6 +6,7 @@ import datetime
 import decimal
 import functools
 import json
+import math
 import re
 import unicodedata
 from typing import Any
@@ -35,23 +36,23 @@ def as_text(value: Any) -> str:
         return ""
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, float | decimal.Decimal) and math.isnan(value):
+        return ""
     if isinstance(value, float):
-        if value != value:
-            return ""
         return str(int(value)) if value.is_integer() and abs(value) < 1e21 else repr(float(value))
     if isinstance(value, int):
         return str(int(value))
     if isinstance(value, bytes):
         return value.decode("utf-8", "surrogateescape")
     if isinstance(value, decimal.Decimal):
-        return "" if value.is_nan() else format(value, "f")
+        return format(value, "f")
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, ensure_ascii=False, default=_plain) if value else ""
     if hasattr(value, "tolist"):
-        is_time = getattr(value, "dtype", None) is not None and value.dtype.kind == "M"
-        return as_text((value.astype("datetime64[us]") if is_time else value).tolist())
+        kind = getattr(getattr(value, "dtype", None), "kind", None)
+        return as_text((value.astype(f"{kind}8[us]") if kind in ("M", "m") else value).tolist())
     return str(value)
 
 

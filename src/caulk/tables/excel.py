@@ -7,35 +7,33 @@ from typing import Any
 
 from caulk.core.errors import InputError, did_you_mean, require
 from caulk.tables.cells import as_text, fold
-from caulk.tables.dialect import SAMPLE_ROWS
-from caulk.tables.header import UNNAMED, find_header, hits, is_blank
+from caulk.tables.header import SAMPLE_ROWS, UNNAMED, find_header, hits
 from caulk.tables.options import TableOptions
+from caulk.tables.rawfile import RawFile
 from caulk.tables.stream import LoadedStream
+
+Grid = list[list[Any]]
 
 
 class ExcelStream(LoadedStream):
     is_workbook = True
 
-    def __init__(
-        self, path: str, name: str, options: TableOptions, expect: Collection[str]
-    ) -> None:
-        super().__init__(name, options)
-        grid = self._choose(self._sheets(path), expect)
-        top = self._top(grid)
-        header = find_header(top, expect) if options.header_row is None else options.header_row - 1
-        if header is None or all(map(is_blank, top[max(header, 0) :])):
-            raise InputError(f"{name} has no header in that row", hint="check --header-row")
+    def __init__(self, file: RawFile, options: TableOptions, expect: Collection[str]) -> None:
+        super().__init__(file.name, options)
+        grid = self._choose(self._sheets(file.unpacked()), expect)
+        if (header := find_header(top := self._top(grid), options.header_row, expect)) is None:
+            raise InputError(f"{self.name} has no header in that row", hint="check --header-row")
         start = self.take_header(top, header, expect)
         rows = [at + 1 for at in range(start, len(grid)) if _has_data(grid[at])]
         cells = {it: [grid[row - 1][at] for row in rows] for at, it in enumerate(self.columns)}
         is_named = {it: self.has_header and not it.startswith(UNNAMED) for it in cells}
         self.hold({it: cells[it] for it in cells if is_named[it] or _has_data(cells[it])}, rows)
 
-    def _top(self, grid: list[list[Any]]) -> list[list[str]]:
+    def _top(self, grid: Grid) -> list[list[str]]:
         rows = grid[: SAMPLE_ROWS + (self.options.header_row or 0)]
         return [list(map(as_text, row)) for row in rows]
 
-    def _sheets(self, path: str) -> dict[str, list[list[Any]]]:
+    def _sheets(self, path: str) -> dict[str, Grid]:
         """The sheet that was asked for, or else each visible one that holds anything."""
         calamine = require("python_calamine", "reading Excel", package="python-calamine")
         try:
@@ -58,16 +56,14 @@ class ExcelStream(LoadedStream):
         return {name: grid for name, grid in grids.items() if any(map(_has_data, grid))}
 
     def _sheet_named(self, wanted: str, names: list[str]) -> str:
-        found = [name for name in names if name == wanted or fold(name) == fold(wanted)]
-        if found:
-            return wanted if wanted in found else found[0]
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-            return names[int(wanted) - 1]
+        known = {str(at): it for at, it in enumerate(names, 1)} | {
+            fold(it): it for it in names[::-1]
+        }
+        if found := (wanted if wanted in names else known.get(fold(wanted))):
+            return found
         raise InputError(f"{self.name} has no sheet {wanted!r}", did_you_mean(wanted, names))
 
-    def _choose(
-        self, sheets: dict[str, list[list[Any]]], expect: Collection[str]
-    ) -> list[list[Any]]:
+    def _choose(self, sheets: dict[str, Grid], expect: Collection[str]) -> Grid:
         if not sheets:
             raise self.no_rows()
         scores = {

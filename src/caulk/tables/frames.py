@@ -11,19 +11,19 @@ import narwhals as nw
 from caulk.core.errors import InputError, require
 from caulk.tables.header import name_columns
 from caulk.tables.options import TableOptions
+from caulk.tables.rawfile import RawFile
 from caulk.tables.stream import BATCH_ROWS, Batch, LoadedStream, TableStream
 
 _BATCH_BYTES = 1 << 22
 
 
 class ParquetStream(TableStream):
-    def __init__(self, path: str, name: str, options: TableOptions) -> None:
-        super().__init__(name, options)
-        self.arrow = require("pyarrow", "reading Parquet")
-        self.path = path
-        with self._opened() as file:
-            self.columns, self.repeated = name_columns(file.schema_arrow.names)
-            self.spelling = dict(zip(self.columns, file.schema_arrow.names, strict=True))
+    def __init__(self, file: RawFile, options: TableOptions) -> None:
+        super().__init__(file.name, options)
+        self.arrow, self.path = require("pyarrow", "reading Parquet"), file.unpacked()
+        with self._opened() as parquet:
+            self.spellings = parquet.schema_arrow.names
+        self.columns, self.repeated = name_columns(self.spellings)
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -38,39 +38,37 @@ class ParquetStream(TableStream):
                 hint="it may be truncated; download or copy it again",
             ) from error
 
-    def _read(self, columns: list[str] | None) -> Iterator[Batch]:
+    def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
+        stored = names and [self.spellings[self.columns.index(name)] for name in names]
         with self._opened() as file:
             total, done = max(file.metadata.num_rows, 1), 0
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             row_bytes = sum(it.total_byte_size for it in groups) // total
             size = min(BATCH_ROWS, _BATCH_BYTES // max(row_bytes, 1) + 1)
-            names = columns and [self.spelling[name] for name in columns]
-            for batch in file.iter_batches(size, columns=names, use_threads=False):
-                self.progress = (done + len(batch)) / total
-                yield self._batch(self.arrow.Table.from_batches([batch]), columns, done)
-                done += len(batch)
-
-    def _read_whole(self, columns: list[str] | None) -> Batch:
-        with self._opened() as file:
-            whole = file.read(columns and [self.spelling[name] for name in columns])
-        return self._batch(whole, columns, 0)
-
-    def _batch(self, table: Any, columns: list[str] | None, done: int) -> Batch:
-        arrays = table.columns if columns is None else [table[self.spelling[it]] for it in columns]
-        series = (nw.from_native(array, series_only=True) for array in arrays)
-        cells = dict(zip(self.columns if columns is None else columns, series, strict=True))
-        return cells, range(done + 1, done + 1 + len(table))
+            batches = file.iter_batches(size, columns=stored, use_threads=False)
+            for table in (
+                [file.read(stored)]
+                if whole
+                else (self.arrow.Table.from_batches([it]) for it in batches)
+            ):
+                arrays = (table.select(stored) if stored else table).columns
+                series = (nw.from_native(array, series_only=True) for array in arrays)
+                rows = range(done + 1, (done := done + len(table)) + 1)
+                yield dict(zip(names or self.columns, series, strict=True)), rows, done / total
 
 
-def open_frame(source: Any, name: str, options: TableOptions) -> TableStream:
+class FrameStream(LoadedStream):
     """A frame, a mapping of columns, or a sequence of records. It is never changed."""
-    stream, given = LoadedStream(name, options), _columns_of(source, name)
-    names, stream.repeated = name_columns([str(key) for key, _ in given])
-    cells = {name: values for name, (_, values) in zip(names, given, strict=True)}
-    lengths = {column: len(values) for column, values in cells.items()}
-    if len(set(lengths.values())) > 1:
-        raise InputError(f"the columns of {name} differ in length: {lengths}")
-    return stream.hold(cells, range(max(lengths.values(), default=0)))
+
+    def __init__(self, source: Any, name: str, options: TableOptions) -> None:
+        super().__init__(name, options)
+        given = _columns_of(source, name)
+        names, self.repeated = name_columns([str(key) for key, _ in given])
+        cells = {name: values for name, (_, values) in zip(names, given, strict=True)}
+        lengths = {column: len(values) for column, values in cells.items()}
+        if len(set(lengths.values())) > 1:
+            raise InputError(f"the columns of {name} differ in length: {lengths}")
+        self.hold(cells, range(max(lengths.values(), default=0)))
 
 
 def _columns_of(source: Any, name: str) -> list[tuple[Any, Any]]:

@@ -12,6 +12,7 @@ from caulk.data.numbers import is_number, undressed
 from caulk.tables.cells import fold, is_missing_word
 
 MAX_TITLE_ROWS = 100
+SAMPLE_ROWS = 300
 UNNAMED = "Unnamed: "
 
 _YEAR = re.compile(r"(19|20)\d\d")
@@ -26,49 +27,42 @@ def is_blank(row: Sequence[str]) -> bool:
     return not "".join(row).strip()
 
 
-def find_header(rows: Sequence[Sequence[str]], expect: Collection[str]) -> int | None:
-    """The position of the header among the first rows, or `None` if they are all blank."""
+def find_header(rows: list[list[str]], given: int | None, expect: Collection[str]) -> int | None:
+    """The header's position among the first rows: -1 if row 0 is `given`, `None` if it is blank."""
     used = [at for at, row in enumerate(rows) if not is_blank(row)]
-    if not used:
-        return None
+    if given is not None or not used:
+        return (given or 0) - 1 if used and (not given or given - 1 in used) else None
     filled = {at: sum(bool(cell.strip()) for cell in rows[at]) for at in used}
     candidates = used[:MAX_TITLE_ROWS]
     later = [rows[at] for at in used[len(used) // 2 :]]
     width = Counter(map(len, later)).most_common(1)[0][0]
     in_use = {at for row in later for at, cell in enumerate(row[:width]) if cell.strip()}
-    usual = len(in_use)
 
     def could_head(at: int) -> bool:
-        row = rows[at]
         # pandas and R leave the name of the index column empty.
-        named = filled[at] + (0 in in_use and not row[0].strip())
-        if named >= usual:
-            return True
+        named = filled[at] + (0 in in_use and not rows[at][0].strip())
         set_apart = at + 1 < len(rows) and is_blank(rows[at + 1])
-        return 2 * named > usual and not set_apart
+        return named >= len(in_use) or (2 * named > len(in_use) and not set_apart)
 
-    by_shape = next((at for at in candidates if could_head(at)), used[0])
-    if not expect:
-        return by_shape
-    scores = {at: hits(rows[at], expect) for at in candidates}
-    by_name = max(candidates, key=lambda at: scores[at])
-    if scores[by_name] <= scores[by_shape] and (by_name >= by_shape or not scores[by_name]):
-        return by_shape
-    if by_name <= by_shape:
-        return by_shape if scores[by_shape] == scores[by_name] else by_name
+    by_shape = next(filter(could_head, candidates), used[0])
+    by_name = max([by_shape, *candidates], key=lambda at: hits(rows[at], expect))
+    if by_name <= by_shape or hits(rows[by_name], expect) > 1:
+        return by_name
     # One data cell that happens to read "text" must not turn the rows above it into a title.
     above = [at for at in candidates if at < by_name]
     is_title = is_blank(rows[by_name - 1]) or all(filled[at] < filled[by_name] for at in above)
-    return by_name if is_title or scores[by_name] > 1 else by_shape
+    return by_name if is_title else by_shape
 
 
 def is_data(first: Sequence[str], body: Sequence[Sequence[str]], expect: Collection[str]) -> bool:
     """Whether a table's first row is like the rows below it, so that there is no header."""
     first = [cell.strip() for cell in first]
     body = [row for row in body if not is_blank(row) and [it.strip() for it in row] != first]
-    if not body or hits(first, set(expect) - set(numbered(len(first)))):
-        return False
-    if _is_scale(first, body[0]):
+    if (
+        not body
+        or hits(first, set(expect) - set(numbered(len(first))))
+        or _is_scale(first, body[0])
+    ):
         return False
     votes = 0
     for name, column in zip(first, itertools.zip_longest(*body, fillvalue=""), strict=False):
@@ -116,14 +110,9 @@ def numbered(width: int) -> list[str]:
 def name_columns(header: Sequence[str]) -> tuple[list[str], frozenset[str]]:
     """Distinct names for the header's cells, and those names that the header repeats."""
     given = [cell.strip().strip("\ufeff") or f"{UNNAMED}{at}" for at, cell in enumerate(header)]
-    taken, names = set(given), []
-    seen: Counter[str] = Counter()
+    counts, names = Counter(given), dict[str, str]()
     for name in given:
-        unique = name
-        if seen[name]:
-            while (unique := f"{name}.{seen[name]}") in taken:
-                seen[name] += 1
-            taken.add(unique)
-        seen[name] += 1
-        names.append(unique)
-    return names, frozenset(name for name, count in seen.items() if count > 1)
+        spares = (f"{name}.{number}" for number in itertools.count(1))
+        free = (it for it in spares if it not in counts and it not in names)
+        names[next(free) if name in names else name] = name
+    return list(names), frozenset(name for name, count in counts.items() if count > 1)

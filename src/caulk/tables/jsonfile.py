@@ -13,7 +13,7 @@ from caulk.core.errors import InputError
 from caulk.tables.header import hits
 from caulk.tables.options import TableOptions
 from caulk.tables.rawfile import BLOCK, RawFile
-from caulk.tables.stream import BATCH_ROWS, Batch, FileStream
+from caulk.tables.stream import Batch, TableStream
 
 Records = tuple[list[Any], Sequence[int]]
 
@@ -25,49 +25,42 @@ _LARGE = 1 << 24
 """Characters from which an array is streamed."""
 
 
-class JsonStream(FileStream):
+class JsonStream(TableStream):
     """Records as an array, one a line, or inside one object that holds the whole table."""
 
     def __init__(
-        self, file: RawFile, options: TableOptions, expect: Collection[str], is_lines: bool
+        self, file: RawFile, kind: str, options: TableOptions, expect: Collection[str]
     ) -> None:
-        super().__init__(file, options)
-        self.seen_all = False
+        super().__init__(file.name, options)
+        self.file, self.notes, self.seen_all = file, file.notes, False
         self._loaded: Records | None = None
         with file.text() as text:
             start = text.read(_LARGE) if b"[" in file.head.partition(b"{")[0] else ""
             self.is_large_array = len(start) == _LARGE and start.lstrip().startswith("[")
             lines = [] if start else list(itertools.islice(filter(str.strip, text), 2))
         if not self.is_large_array and not (len(lines) == 2 and _is_whole(lines[0])):
-            self._loaded = self._document(expect, is_lines)
-        self.columns = next((list(cells) for cells, rows in self._read(None) if rows), [])
-        if not self.columns:
+            self._loaded = self._document(expect, kind == "jsonl")
+        if not any(rows for _, rows, _ in self._read(None, whole=False)) or not self.columns:
             raise self.no_rows()
 
     def learn_columns(self) -> None:
-        if not self.seen_all:
-            self.columns = list(
-                dict.fromkeys(k for it, _ in self._records() for r in it for k in r)
-            )
-            self.seen_all = True
+        for _ in () if self.seen_all else self._read(None, whole=False):
+            pass
+        self.seen_all = True
 
-    def _read(self, columns: list[str] | None) -> Iterator[Batch]:
-        for records, rows in self._records():
-            if columns is None:
-                self.columns = list(dict.fromkeys(itertools.chain(self.columns, *records)))
-            names = self.columns if columns is None else columns
-            yield {name: [record.get(name) for record in records] for name in names}, rows
-
-    def _records(self) -> Iterator[Records]:
+    def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
         read = self._array if self.is_large_array else self._lines
-        for records, rows in _in_batches(*self._loaded) if self._loaded else read():
+        for records, rows in [self._loaded] if self._loaded else read():
             if set(map(type, records)) - {dict}:
                 at = next(at for at, it in enumerate(records) if not isinstance(it, dict))
                 raise InputError(
                     f"{self.name}, row {rows[at]}: {records[at]!r:.40} is not a JSON object",
                     hint='each row must name its columns, as in {"text": "..."}',
                 )
-            yield records, rows
+            if names is None:
+                self.columns = list(dict.fromkeys(itertools.chain(self.columns, *records)))
+            cells = {it: [record.get(it) for record in records] for it in names or self.columns}
+            yield cells, rows, self.file.progress
 
     def _lines(self) -> Iterator[Records]:
         row = 1
@@ -98,7 +91,7 @@ class JsonStream(FileStream):
         except ijson.JSONError:
             # Python writes NaN and integers of any size, and json names the line of a real fault.
             whole, rows = self._loaded = self._document((), False)
-            yield from _in_batches(whole[done:], rows[done:])
+            yield whole[done:], rows[done:]
 
     def _document(self, expect: Collection[str], is_lines: bool) -> Records:
         with self.file.text() as text:
@@ -161,11 +154,6 @@ class JsonStream(FileStream):
             return [dict(zip(map(str, header), cells, strict=True)) for cells in body]
         except ValueError:
             raise InputError(f"{self.name}: its columns differ in length") from None
-
-
-def _in_batches(records: list[Any], rows: Sequence[int]) -> Iterator[Records]:
-    for at in range(0, len(records), BATCH_ROWS):
-        yield records[at : at + BATCH_ROWS], rows[at : at + BATCH_ROWS]
 
 
 def _is_whole(line: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import decimal
 import math
 import re
@@ -29,23 +30,23 @@ def to_numbers(table: Cells, column: str) -> NDArray[Any]:
     values = table.values(column)
     if set(map(type, values)) == {str} and (plain := _plain(table, values)) is not None:
         return plain
-    texts = dict.fromkeys(value for value in values if isinstance(value, str))
-    mark = _decimal_mark(table, column, list(map(tidy, texts)))
-    parsed = {
-        text: math.nan if is_missing_word(text) else parse(tidy(text), mark) for text in texts
-    }
-    numbers = [parsed[value] if isinstance(value, str) else _stored(value) for value in values]
+    texts = {text: tidy(text) for text in values if isinstance(text, str)}
+    mark = _decimal_mark(table, column, list(texts.values()))
+    parsed = {text: _number(neat, mark) for text, neat in texts.items()}
+    numbers = [parsed[it] if isinstance(it, str) else _number(as_text(it), ".") for it in values]
     if None in numbers:
         position = numbers.index(None)
-        if is_number(as_text(values[position]).strip()):
-            problem = f"is not a number with {mark!r} as the decimal mark"
+        problem, hint = "is not a number", "correct the cell, or choose another column"
+        if is_number(as_text(values[position])):
+            problem += f" with {mark!r} as the decimal mark"
             hint = "write the whole column with one decimal mark, or set --decimal"
-        else:
-            problem, hint = "is not a number", "correct the cell, or choose another column"
         raise table.bad_cell(column, position, problem, hint)
-    if all(type(number) is int and abs(number) < 2**63 for number in numbers):
-        return np.array(numbers, dtype=np.int64)
-    return np.array(numbers, dtype=np.float64)
+    is_whole = all(type(number) is int and abs(number) < 2**63 for number in numbers)
+    return np.array(numbers, dtype=np.int64 if is_whole else np.float64)
+
+
+def _number(text: str, mark: str) -> float | None:
+    return math.nan if is_missing_word(text) else parse(text, mark)
 
 
 def _plain(table: Cells, texts: list[str]) -> NDArray[Any] | None:
@@ -53,20 +54,22 @@ def _plain(table: Cells, texts: list[str]) -> NDArray[Any] | None:
     joined = "".join(texts)
     if "_" in joined or "," in joined:
         return None
-    try:
+    with contextlib.suppress(ValueError, OverflowError):
         return np.fromiter(map(int, texts), np.int64, len(texts))
-    except (ValueError, OverflowError):
-        pass
-    if table.options.decimal == "," or shown_mark(t.strip() for t in texts[:1000]) != ".":
-        return None
-    try:
-        return np.fromiter(map(float, texts), np.float64, len(texts))
-    except ValueError:
-        return None
+    if table.options.decimal != "," and shown_mark(map(str.strip, texts[:1000])) == ".":
+        with contextlib.suppress(ValueError):
+            return np.fromiter(map(float, texts), np.float64, len(texts))
+    return None
 
 
-def _mark_of_neighbours(table: Cells, column: str, rows: int) -> str | None:
-    """The decimal mark that the first `rows` of the other columns of numbers agree on."""
+def _has_mark(text: str) -> bool:
+    return ("," in text or "." in text) and is_number(text)
+
+
+def _known_mark(table: Cells, column: str, texts: list[str], rows: int) -> str | None:
+    """The mark that was given, or that `texts` show, or the first `rows` of the other numbers."""
+    if (mark := table.options.decimal or shown_mark(texts)) or not any(map(_has_mark, texts)):
+        return mark or "."
     shown = {
         shown_mark(cells)
         for cells in table.neighbours(column, rows)
@@ -75,18 +78,10 @@ def _mark_of_neighbours(table: Cells, column: str, rows: int) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def _has_mark(text: str) -> bool:
-    return ("," in text or "." in text) and is_number(text)
-
-
 def _decimal_mark(table: Cells, column: str, texts: list[str]) -> str:
-    if mark := table.options.decimal or shown_mark(texts):
+    if mark := _known_mark(table, column, texts, 10_000):
         return mark
     doubtful = list(filter(_has_mark, texts))
-    if not doubtful:
-        return "."
-    if mark := _mark_of_neighbours(table, column, 10_000):
-        return mark
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
     if table.delimiter != ";" and not any("," in text for text in doubtful):
         return "."
@@ -107,10 +102,8 @@ def plain_numbers(table: Cells, column: str) -> dict[str, str]:
         for text in written
         if not _IN_NO_NUMBER.search(text) and not (neat := tidy(text)).isdigit()
     }
-    mark = table.options.decimal or shown_mark(number for number, _ in numbers.values())
-    if not mark and any(_has_mark(number) for number, _ in numbers.values()):
-        # Few rows, since this is asked for every column of every batch.
-        mark = _mark_of_neighbours(table, column, 100)
+    # Few rows, since this is asked for every column of every batch.
+    mark = _known_mark(table, column, [number for number, _ in numbers.values()], 100)
     mark = mark or ("," if table.delimiter == ";" else ".")
     plain = {}
     for text, (number, is_percentage) in numbers.items():
@@ -118,15 +111,3 @@ def plain_numbers(table: Cells, column: str) -> dict[str, str]:
         if digits := with_point(number, mark) or with_point(number, "," if mark == "." else "."):
             plain[text] = f"{decimal.Decimal(digits).scaleb(-2):f}" if is_percentage else digits
     return plain
-
-
-def _stored(value: Any) -> float | None:
-    if isinstance(value, bool | np.bool_ | np.timedelta64):
-        return None
-    if isinstance(value, int | np.integer):
-        return int(value) if abs(int(value)) < 10**300 else math.inf * (1 if value > 0 else -1)
-    if isinstance(value, float | np.floating | decimal.Decimal):
-        # Excel stores every number as a float.
-        number = float(value)
-        return int(number) if number.is_integer() and abs(number) < 2**53 else number
-    return math.nan if as_text(value) == "" else None

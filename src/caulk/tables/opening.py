@@ -9,18 +9,21 @@ from collections.abc import Collection
 from typing import Any
 
 from caulk.core.errors import InputError
+from caulk.tables.delimited import DelimitedStream
+from caulk.tables.excel import ExcelStream
+from caulk.tables.jsonfile import JsonStream
 from caulk.tables.options import TableOptions
 from caulk.tables.rawfile import RawFile
 from caulk.tables.stream import TableStream
 from caulk.tables.table import Table
 
 _EXTENSIONS = {
-    **dict.fromkeys([".csv"], "csv"),
-    **dict.fromkeys([".tsv", ".tab"], "tsv"),
-    **dict.fromkeys([".json"], "json"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".jsonlines"], "jsonl"),
-    **dict.fromkeys([".parquet", ".pq"], "parquet"),
-    **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "json": (".json",),
+    "jsonl": (".jsonl", ".ndjson", ".jsonlines"),
+    "parquet": (".parquet", ".pq"),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
 }
 _ARCHIVE = re.compile(r"\.(gz|gzip|zst|zstd|bz2|xz)$")
 _NO_DATA = re.compile(r"/[._]")
@@ -50,42 +53,28 @@ def open_table(
     """A file or frame, ready to be read in batches. Use it as a context manager."""
     options = options or TableOptions()
     if not isinstance(source, str | os.PathLike):
-        from caulk.tables.frames import open_frame
+        from caulk.tables.frames import FrameStream
 
-        return open_frame(source, name or "the frame", options)
-    path = os.fspath(source)
-    file = RawFile(path, name or path, options.encoding)
+        return FrameStream(source, name or "the frame", options)
+    file = RawFile(path := os.fspath(source), name or path, options.encoding)
     with file.resources:
-        stream = _open_file(file, _named_format(path), options, expect)
+        kind = options.file_format or _format_of(file, _named_format(path))
+        if kind == "parquet":
+            from caulk.tables.frames import ParquetStream
+
+            stream: TableStream = ParquetStream(file, options)
+        elif kind == "excel":
+            stream = ExcelStream(file, options, expect)
+        else:
+            reader = JsonStream if kind in ("json", "jsonl") else DelimitedStream
+            stream = reader(file, kind, options, expect)
         stream.resources = file.resources.pop_all()
     return stream
 
 
-def _open_file(
-    file: RawFile, named: str | None, options: TableOptions, expect: Collection[str]
-) -> TableStream:
-    kind = options.file_format or _format_of(file, named)
-    # These two formats are not read from front to back.
-    path = file.unpacked_copy() if file.is_packed and kind in ("parquet", "excel") else file.path
-    if kind == "parquet":
-        from caulk.tables.frames import ParquetStream
-
-        return ParquetStream(path, file.name, options)
-    if kind == "excel":
-        from caulk.tables.excel import ExcelStream
-
-        return ExcelStream(path, file.name, options, expect)
-    if kind in ("json", "jsonl"):
-        from caulk.tables.jsonfile import JsonStream
-
-        return JsonStream(file, options, expect, is_lines=kind == "jsonl")
-    from caulk.tables.delimited import DelimitedStream
-
-    return DelimitedStream(file, options, expect, "\t" if kind == "tsv" else ",")
-
-
 def _named_format(path: str) -> str | None:
-    return _EXTENSIONS.get(os.path.splitext(_ARCHIVE.sub("", path.lower()))[1])
+    name = _ARCHIVE.sub("", path.lower())
+    return next((kind for kind, endings in _EXTENSIONS.items() if name.endswith(endings)), None)
 
 
 def _format_of(file: RawFile, named: str | None) -> str:
@@ -103,13 +92,9 @@ def _format_of(file: RawFile, named: str | None) -> str:
             f"{file.name} is HTML or XML, not a table that can be read",
             hint="a download may have failed; otherwise save it as CSV or .xlsx",
         )
-    if named in ("json", "jsonl"):
-        return named
-    if _JSON_START.match(start):
+    if named not in ("json", "jsonl") and _JSON_START.match(start):
         return "json"
-    if named == "parquet" and head:
-        return named
-    return "tsv" if named == "tsv" else "csv"
+    return named if named and named != "excel" and head else "csv"
 
 
 def find_files(pattern: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
@@ -124,9 +109,7 @@ def find_files(pattern: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
         found = [os.path.join(folder, name) for folder, _, names in walk for name in names]
         inner = {file: "/" + os.path.relpath(file, path).replace(os.sep, "/") for file in found}
         found = [it for it in found if _named_format(it) or not _NO_DATA.search(inner[it])]
-        tables = sorted(
-            file for file in found if _named_format(file) and not _ASIDE.search(inner[file])
-        )
+        tables = sorted(it for it in found if _named_format(it) and not _ASIDE.search(inner[it]))
         if not tables:
             raise InputError(
                 f"the folder {path} holds no CSV, TSV, JSON, JSON Lines, Parquet or Excel file",
@@ -136,10 +119,9 @@ def find_files(pattern: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
     if os.path.exists(path) or not re.search(r"[*?\[]", path):
         return [path], []
     matched = sorted(glob.glob(path, recursive=True))
-    files = [file for file in matched if not os.path.isdir(file)]
     if not matched:
         raise InputError(f"no file matches {path}")
-    if files:
+    if files := [file for file in matched if not os.path.isdir(file)]:
         return files, []
     nested = [find_files(folder) for folder in matched]
     return [f for tables, _ in nested for f in tables], [f for _, rest in nested for f in rest]

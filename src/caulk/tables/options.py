@@ -1,20 +1,19 @@
-"""The options that settle what a file leaves open, and the reader's limits."""
+"""The options that settle what a file leaves open."""
 
 from __future__ import annotations
 
-import codecs
+import zoneinfo
 from dataclasses import dataclass
 
 from caulk.core.errors import InputError, did_you_mean
 
-MAX_FIELD = 64_000_000
-"""Characters in one cell of CSV, past which a quote was surely never closed."""
-
 FORMATS = ("csv", "tsv", "json", "jsonl", "parquet", "excel")
 QUOTINGS = ("double", "backslash", "none")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
-_DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
-_DECIMALS = {"point": ".", "dot": ".", "comma": ","}
+DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe"}
+_MARKS = {"\\t": "\t", "space": " ", "point": ".", "dot": "."} | {
+    v: k for k, v in DELIMITERS.items()
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +34,8 @@ class TableOptions:
     """The zone of times that are written without an offset."""
 
     def __post_init__(self) -> None:
-        for name, aliases in (("delimiter", _DELIMITERS), ("decimal", _DECIMALS)):
-            value = getattr(self, name)
-            object.__setattr__(self, name, aliases.get(value, value))
+        for name in ("delimiter", "decimal"):
+            object.__setattr__(self, name, _MARKS.get(value := getattr(self, name), value))
         for name, choices in (
             ("file_format", FORMATS),
             ("quoting", QUOTINGS),
@@ -56,21 +54,13 @@ class TableOptions:
             )
         if self.header_row is not None and self.header_row < 0:
             raise InputError(f"the header row is counted from 1, so it cannot be {self.header_row}")
-        if self.encoding is not None:
+        for value, use, what, examples in (
+            (self.encoding, "".encode, "text encoding", "utf-8, utf-16, cp1252 or shift_jis"),
+            (self.timezone, zoneinfo.ZoneInfo, "time zone", "UTC or Europe/Berlin"),
+        ):
             try:
-                "".encode(codecs.lookup(self.encoding).name)
-            except LookupError:
-                raise InputError(
-                    f"{self.encoding!r} is not a known text encoding",
-                    hint="use a name such as utf-8, utf-16, cp1252, cp1251 or shift_jis",
-                ) from None
-        if self.timezone is not None:
-            import zoneinfo
-
-            try:
-                zoneinfo.ZoneInfo(self.timezone)
-            except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-                raise InputError(
-                    f"{self.timezone!r} is not a known time zone",
-                    hint="use a name such as UTC or Europe/Berlin",
-                ) from None
+                if value is not None:
+                    use(value)
+            except (LookupError, ValueError, OSError):
+                hint = f"use a name such as {examples}"
+                raise InputError(f"{value!r} is not a known {what}", hint) from None

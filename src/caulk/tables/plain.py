@@ -12,8 +12,8 @@ from caulk.data.dates import is_date
 from caulk.data.numbers import is_number, undressed
 from caulk.tables.cells import as_text, is_missing_word
 from caulk.tables.columns import Cells
-from caulk.tables.instants import to_instants
 from caulk.tables.numbers import plain_numbers
+from caulk.tables.times import to_instants
 
 Kind = Literal["numbers", "percentages", "dates", "text"]
 

@@ -24,7 +24,6 @@ BLOCK = 1 << 18
 _ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff]")
 _NO_ACCENTED_LETTER = re.compile(rb"[\x80-\xff]{3,}|[\xc2\xc3][\x80-\xbf]")
-_HINT = "name its encoding with --encoding, such as cp1252, cp1251, shift_jis or gbk"
 
 
 class RawFile:
@@ -34,10 +33,8 @@ class RawFile:
         self.path, self.name, self.named_encoding = path, name, encoding
         self.resources = contextlib.ExitStack()
         self.notes: list[str] = []
-        if os.path.isdir(path):
-            raise InputError(f"{name} is a folder", hint="name a file in it")
-        if not os.path.isfile(path):
-            self.path = self.unpacked_copy()
+        self.is_packed = not os.path.isfile(path)
+        self.path = self.unpacked()
         with self.bytes() as file:
             self.head, self.is_packed = file.read(4096), file is not self._stored
 
@@ -53,6 +50,8 @@ class RawFile:
                 self._stored = stored = opened.enter_context(open(self.path, "rb"))
             except FileNotFoundError:
                 raise InputError(f"{self.name} does not exist", _nearest(self.path)) from None
+            except IsADirectoryError:
+                raise InputError(f"{self.name} is a folder", "name a file in it") from None
             except OSError as error:
                 raise InputError(f"cannot read {self.name}: {error.strerror}") from error
             # xopen believes a name over the content, and browsers unpack a `.gz` as they save it.
@@ -67,7 +66,10 @@ class RawFile:
                 problem = "is truncated" if isinstance(error, EOFError) else f"is damaged ({error})"
                 raise InputError(f"{self.name} {problem}", "download or copy it again") from error
 
-    def unpacked_copy(self) -> str:
+    def unpacked(self) -> str:
+        """The path of the content as a plain file, which can be read in any order."""
+        if not self.is_packed:
+            return self.path
         with self.bytes() as source:
             path = os.path.join(self.resources.enter_context(tempfile.TemporaryDirectory()), "copy")
             with open(path, "wb") as target:
@@ -97,26 +99,26 @@ class RawFile:
         return found or "utf-8"
 
     @contextlib.contextmanager
-    def text(self, encoding: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
-        encoding = encoding or self.encoding
+    def text(self) -> Iterator[IO[str]]:
+        encoding = self.encoding
         # Translating line ends is slow, and in a file of LF lines a CR may be text.
         newline = "\n" if re.match(rb"[^\r\n]*\n", self.head) else None
         try:
-            with self.bytes() as file, io.TextIOWrapper(file, encoding, errors, newline) as text:
+            with self.bytes() as file, io.TextIOWrapper(file, encoding, newline=newline) as text:
                 yield text
         except UnicodeError as error:
-            if errors != "strict":
-                raise InputError(f"cannot decode {self.name}: {error}", _HINT) from error
             raise self._undecodable(encoding) from error
 
     def _undecodable(self, encoding: str) -> InputError:
-        with self.text(encoding, "replace") as marked, self.text(encoding, "ignore") as dropped:
-            pairs = enumerate(itertools.zip_longest(marked, dropped), 1)
-            row = next((row for row, (one, other) in pairs if one != other), 1)
+        row = 1
+        with self.bytes() as file, contextlib.suppress(UnicodeError):
+            for line in io.TextIOWrapper(file, encoding, "surrogateescape"):
+                line.encode()
+                row += 1
         return InputError(
             f"{self.name}, row {row}: the text is not valid {encoding.upper()}, so the file is in "
             "another encoding, mixes two or is truncated",
-            _HINT,
+            hint="name its encoding with --encoding, such as cp1252, cp1251, shift_jis or gbk",
         )
 
 

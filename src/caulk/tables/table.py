@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from caulk.core.errors import InputError
 from caulk.tables.columns import Cells
-from caulk.tables.instants import to_instants
 from caulk.tables.numbers import to_numbers
 from caulk.tables.plain import to_plain_text
-from caulk.tables.typed import to_frame, to_times
+from caulk.tables.times import to_instants, to_times
+from caulk.tables.typed import to_frame
 
 
 class Table(Cells):
