@@ -50,6 +50,11 @@ def test_a_text_has_one_hash_however_it_was_made(compiled, texts):
         assert len(kernel.hashes(texts)) == 4 * len(texts)
 
 
+@given(st.lists(st.text("aeE <=\u0301\u0338\u0323…ﬁ\u00a0\u1100\u1161")))
+def test_the_two_kernels_compose_accents_alike(compiled, texts):
+    assert compiled.words(texts) == plain_kernel.words(texts)
+
+
 def test_a_pair_right_at_the_threshold_is_found(kernel):
     index = load_kernel().Index(["abcdefghi"], 0.8, "")
     assert brute.all_hits(index.near, ["abcdefgh", "abcdefg"]) == {(0, 0, 0.8)}

@@ -163,6 +163,7 @@ LONG = ("a,b\n" + "".join(f"{at},{at * at}\n" for at in range(60_000))).encode()
         (b"\xef\xbb\xbf\r\n\n", "t.csv is empty"),
         (b"a,b\n", "no rows below its header"),
         (b"a,b\n1,2\n3\n4,5\n", "t.csv, row 3: the row has 1 cell but the header has 2"),
+        (b'"Best" one\nx\ny\n', "t.csv, row 1: text follows the closing quote"),
         (b"a,b\n1,2,3\n", "t.csv, row 2: the row has 3 cells"),
         (b"a,b\n1,2,3,4,5\n", "t.csv, row 2: the row has 5 cells"),
         (b"Title\na,b,c\n1,2,3\n4,5\n6,7,8\n", "t.csv, row 4: the row has 2 cells"),

@@ -19,6 +19,7 @@
 #endif
 
 enum { GRAM = 5, LEVELS = 256, SHADES = 8, WINDOW = 20, WORK = 200000000 };
+#define ROLL 0x9E3779B97F4A7C15u
 #define PADDING 0x110000u
 #define MAX_LENGTH 0x1FFFFFFFu
 /* Bounds lean this far to the safe side; the verdict itself is a plain division. */
@@ -57,8 +58,8 @@ struct Index {
     uint8_t *levels;
     Postings prefixes, anchors;
     uint32_t window; /* the length of an anchor */
-    uint8_t *is_anchor; /* a bit for each hash, few enough to stay in the cache */
-    uint32_t anchor_mask;
+    uint64_t *sieve; /* two bits of one word for each anchor, few enough to stay in the cache */
+    uint32_t sieve_mask;
     Grams ignored;
 };
 
@@ -250,18 +251,21 @@ anchor_start(const Index *index, const Entry *entry)
     return index->starts[entry->grams] < last ? index->starts[entry->grams] : last;
 }
 
-static inline uint32_t
-hash_window(uint32_t first_gram, uint32_t last_gram)
-{
-    return first_gram * 3 + last_gram * 2;
-}
-
-static uint32_t
+/* A polynomial, so that a search can roll it along a text. Its high bits are the good ones. */
+static uint64_t
 hash_anchor(const Index *index, const Entry *entry)
 {
-    const uint32_t *at = index->chars + entry->chars + anchor_start(index, entry);
-    size_t last = entry->length < GRAM ? 0 : index->window - GRAM;
-    return hash_window(hash_gram(at), hash_gram(at + last));
+    const uint32_t *chars = index->chars + entry->chars + anchor_start(index, entry);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < index->window && i < entry->length; i++)
+        hash = (hash + chars[i]) * ROLL;
+    return hash;
+}
+
+static inline uint64_t
+sieve_bits(uint64_t hash)
+{
+    return (uint64_t)1 << (hash >> 26 & 63) | (uint64_t)1 << (hash >> 20 & 63);
 }
 
 static int
@@ -277,7 +281,7 @@ post(const Index *index, Postings *postings, int anchor_only)
             uint32_t prefix = anchor_only ? shape->size > 0 : shape->size - shape->tail;
             for (uint32_t i = 0; i < prefix; i++) {
                 const uint32_t *gram = index->chars + entry->chars + index->starts[entry->grams + i];
-                uint32_t hash = anchor_only ? hash_anchor(index, entry) : hash_gram(gram);
+                uint32_t hash = anchor_only ? hash_anchor(index, entry) >> 32 : hash_gram(gram);
                 uint32_t *offset = &postings->offsets[hash & index->mask];
                 if (filling)
                     postings->entries[--*offset] = e;
@@ -296,21 +300,18 @@ post(const Index *index, Postings *postings, int anchor_only)
 }
 
 static int
-mark_anchors(Index *index)
+fill_sieve(Index *index)
 {
-    size_t bits = 1024;
-    while (bits < (size_t)index->count * 32 && bits < (size_t)1 << 31)
-        bits *= 2;
-    index->anchor_mask = (uint32_t)(bits - 1);
-    if (!(index->is_anchor = calloc(bits / 8, 1)))
-        return 0;
-    for (uint32_t e = 0; e < index->count; e++) {
-        if (index->shapes[e].size) {
-            uint32_t hash = hash_anchor(index, &index->entries[e]);
-            index->is_anchor[(hash & index->anchor_mask) / 8] |= 1 << hash % 8;
-        }
+    size_t words = 16;
+    while (words < index->count / 2)
+        words *= 2;
+    index->sieve_mask = (uint32_t)(words - 1);
+    index->sieve = calloc(words, 8);
+    for (uint32_t e = 0; index->sieve && e < index->count; e++) {
+        uint64_t hash = index->shapes[e].size ? hash_anchor(index, &index->entries[e]) : 0;
+        index->sieve[hash >> 32 & index->sieve_mask] |= sieve_bits(hash);
     }
-    return 1;
+    return index->sieve != NULL;
 }
 
 static int
@@ -358,7 +359,7 @@ build(Index *index, const Text *texts, Grams *set)
         index->first_of_size[size] = (uint32_t)e;
     }
     return ok && post(index, &index->prefixes, 0) && post(index, &index->anchors, 1)
-           && mark_anchors(index);
+           && fill_sieve(index);
 }
 
 Index *
@@ -387,7 +388,7 @@ index_free(Index *index)
     void *parts[] = {index->entries,          index->shapes,           index->chars,
                      index->starts,           index->first_of_size,    index->levels,
                      index->prefixes.offsets, index->prefixes.entries, index->anchors.offsets,
-                     index->anchors.entries,  index->is_anchor};
+                     index->anchors.entries,  index->sieve};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
         free(parts[i]);
     grams_free(&index->ignored);
@@ -513,17 +514,21 @@ index_contained(const Index *index, const Text *texts, size_t count, size_t *nex
     const uint32_t *offsets = index->anchors.offsets;
     uint32_t *last_row = calloc((size_t)index->count + 1, 4);
     size_t work = 0, window = index->window;
+    const uint64_t *sieve = index->sieve, sieve_mask = index->sieve_mask;
+    uint64_t weight = 1;
+    for (size_t i = 0; i < window; i++)
+        weight *= ROLL;
     int ok = last_row != NULL;
     for (; ok && *next < count && hits->count < limit && work < WORK; ++*next) {
         size_t length = texts[*next].length;
         ok = grams_load(&set, texts[*next]);
-        for (size_t at = 0; ok && at + GRAM <= length; at++)
-            set.hashes[at] = hash_gram(set.chars + at);
-        for (size_t at = 0; ok && at + window <= length; at++) {
-            uint32_t hash = hash_window(set.hashes[at], set.hashes[at + window - GRAM]);
-            uint32_t bucket = hash & index->mask;
-            if (!(index->is_anchor[(hash & index->anchor_mask) / 8] >> hash % 8 & 1))
+        uint64_t hash = 0;
+        for (size_t end = 0; ok && end < length; end++) {
+            uint64_t leaving = end < window ? 0 : set.chars[end - window] * weight;
+            hash = (hash + (set.chars[end] - leaving)) * ROLL;
+            if (sieve_bits(hash) & ~sieve[hash >> 32 & sieve_mask] || end + 1 < window)
                 continue;
+            size_t at = end + 1 - window, bucket = hash >> 32 & index->mask;
             for (uint32_t p = offsets[bucket]; ok && p < offsets[bucket + 1]; p++, work++) {
                 uint32_t e = index->anchors.entries[p];
                 const Entry *entry = &index->entries[e];

@@ -44,10 +44,31 @@ ascii_words(const Py_UCS1 *text, Py_ssize_t length, char *restrict out)
     return result;
 }
 
+/* NFKC, which is slow on every character. Of the ASCII at either end it can change only the last
+   letter before an accent, so the rest is kept from it. */
+static PyObject *
+compose(PyObject *text)
+{
+    Py_ssize_t start = 0, length = PyUnicode_GET_LENGTH(text), end = length;
+    while (start + 1 < end && PyUnicode_READ_CHAR(text, start + 1) < 128
+           && PyUnicode_READ_CHAR(text, start) < 128)
+        start++;
+    while (end > start && PyUnicode_READ_CHAR(text, end - 1) < 128)
+        end--;
+    PyObject *middle = PyUnicode_Substring(text, start, end);
+    if (middle)
+        Py_SETREF(middle, PyObject_CallMethod(unicodedata, "normalize", "sO", "NFKC", middle));
+    PyObject *head = middle ? PyUnicode_Substring(text, 0, start) : NULL;
+    PyUnicode_AppendAndDel(&head, middle);
+    if (head)
+        PyUnicode_AppendAndDel(&head, PyUnicode_Substring(text, end, length));
+    return head;
+}
+
 static PyObject *
 wide_words(PyObject *written)
 {
-    PyObject *composed = PyObject_CallMethod(unicodedata, "normalize", "sO", "NFKC", written);
+    PyObject *composed = compose(written);
     PyObject *text =
         composed ? PyObject_CallMethod((PyObject *)&PyUnicode_Type, "casefold", "O", composed) : NULL;
     Py_XDECREF(composed);

@@ -85,8 +85,9 @@ class Target:
         self.row_labels = self.code_labels(labels)
 
     @functools.cached_property
-    def _written(self) -> list[tuple[str, ...]]:
-        return [row for batch in self.batches for row in zip(*batch.cells, strict=True)]
+    def _written(self) -> list[str]:
+        rows = (zip(*batch.cells, strict=True) for batch in self.batches)
+        return list(map("\0".join, itertools.chain.from_iterable(rows)))
 
     def _written_variously(self, keys: list[str]) -> set[str]:
         """The words of rows that may differ in symbols. Only these have them in their key."""
@@ -141,8 +142,8 @@ class Target:
     @functools.cached_property
     def _sieve(self) -> NDArray[np.bool_]:
         """Marks the hashes of the wordings, which rules most rows out faster than a set can."""
-        sieve = np.zeros(32 * len(self._wordings) + 1, np.bool_)
-        sieve[_hashes(self._wordings) % len(sieve)] = True
+        sieve = np.zeros(16 << len(self._wordings).bit_length(), np.bool_)
+        sieve[_slots(self._wordings, sieve)] = True
         return sieve
 
     @functools.cached_property
@@ -206,12 +207,11 @@ class Target:
     def _copies(self, done: Normalised) -> NDArray[np.int64]:
         """The key of each row's copy, or -1. Symbols are found only where they could decide."""
         exact, unsure = np.full(len(done.keys), -1), []
-        sifted = np.flatnonzero(self._sieve[_hashes(done.keys) % len(self._sieve)]).tolist()
+        sifted = np.flatnonzero(self._sieve.take(_slots(done.keys, self._sieve))).tolist()
         for at in [at for at in sifted if done.keys[at] in self._wordings]:
             key = self.keys.get(done.keys[at], -1)
-            if key >= 0 and self._written[self._firsts[key]] == tuple(
-                it[at] for it in done.written
-            ):
+            written = "\0".join([column[at] for column in done.written])
+            if key >= 0 and self._written[self._firsts[key]] == written:
                 exact[at] = key
             else:
                 unsure.append((at, key))
@@ -255,13 +255,14 @@ class Target:
 
     def _with_symbols(self, key: int) -> Normalised:
         if key not in self._in_full:
-            cells = [[cell] for cell in self._written[self._firsts[key]]]
+            batch, at = self.locate(self._firsts[key])
+            cells = [[column[at]] for column in batch.cells]
             self._in_full[key] = Normalised(cells, self.settings, symbols=True)
         return self._in_full[key]
 
 
-def _hashes(keys: Collection[str]) -> NDArray[np.uint32]:
-    return np.frombuffer(load_kernel().hashes(keys), np.uint32)
+def _slots(keys: Collection[str], sieve: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    return np.frombuffer(load_kernel().hashes(keys), np.uint32) & np.uint32(len(sieve) - 1)
 
 
 def _search(kind: str, find: Any, texts: list[str]) -> Iterator[Hits]:

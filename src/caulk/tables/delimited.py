@@ -112,7 +112,7 @@ class DelimitedStream(TableStream):
         """Whether a record is neither blank nor the header again. A broken one is an error."""
         width = len(self.columns)
         if isinstance(record, Malformed):
-            problem, hint = next(it for sign, it in _FAULTS.items() if sign in record[0])
+            problem, hint = next(it for sign, it in _FAULTS.items() if sign in record.message)
             raise InputError(f"{self.name}, row {row}: {problem}", hint)
         if is_blank(record):
             # In a file of one column, "" is how an empty cell is told from a blank line.

@@ -17,7 +17,11 @@ _LIMIT_LOCK = threading.RLock()
 
 
 class Malformed(list[str]):
-    """Stands for a record that the csv module refuses. Its one cell is that module's message."""
+    """Stands for a record that the csv module refuses."""
+
+    def __init__(self, error: csv.Error) -> None:
+        super().__init__(["?"])
+        self.message = str(error)
 
 
 class Dialect(NamedTuple):
@@ -46,7 +50,7 @@ def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
         try:
             return next(reader, None)
         except csv.Error as error:
-            return Malformed([str(error)])
+            return Malformed(error)
         finally:
             csv.field_size_limit(before)
 

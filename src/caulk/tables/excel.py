@@ -10,12 +10,12 @@ from caulk.tables.cells import as_text, fold
 from caulk.tables.header import SAMPLE_ROWS, UNNAMED, find_header, hits
 from caulk.tables.options import TableOptions
 from caulk.tables.rawfile import RawFile
-from caulk.tables.stream import LoadedStream
+from caulk.tables.stream import TableStream
 
 Grid = list[list[Any]]
 
 
-class ExcelStream(LoadedStream):
+class ExcelStream(TableStream):
     is_workbook = True
 
     def __init__(self, file: RawFile, options: TableOptions, expect: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from caulk.core.errors import InputError, require
 from caulk.tables.header import name_columns
 from caulk.tables.options import TableOptions
 from caulk.tables.rawfile import RawFile
-from caulk.tables.stream import BATCH_ROWS, Batch, LoadedStream, TableStream
+from caulk.tables.stream import BATCH_ROWS, Batch, TableStream
 
 _BATCH_BYTES = 1 << 22
 
@@ -57,7 +57,7 @@ class ParquetStream(TableStream):
                 yield dict(zip(names or self.columns, series, strict=True)), rows, done / total
 
 
-class FrameStream(LoadedStream):
+class FrameStream(TableStream):
     """A frame, a mapping of columns, or a sequence of records. It is never changed."""
 
     def __init__(self, source: Any, name: str, options: TableOptions) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import itertools
 import json
@@ -44,8 +45,8 @@ class JsonStream(TableStream):
             raise self.no_rows()
 
     def learn_columns(self) -> None:
-        for _ in () if self.seen_all else self._read(None, whole=False):
-            pass
+        if not self.seen_all:
+            collections.deque(self._read(None, whole=False), maxlen=0)
         self.seen_all = True
 
     def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:

@@ -77,7 +77,7 @@ def _layout(
     least = max((at + 1 for at, name in enumerate(names) if name.strip()), default=1)
     fitting = sum(len(row) >= least and is_blank(row[len(names) :]) for row in body)
     # The sample may end inside a quoted cell, which is no fault of the dialect.
-    faults = sum(isinstance(row, Malformed) and "end of data" not in row[0] for row in rows)
+    faults = sum(isinstance(row, Malformed) and "end of data" not in row.message for row in rows)
     fit, found = max(fitting - faults, 0) / max(len(body), 1), hits(names, expect)
     first = next(at for at, row in enumerate(rows) if not is_blank(row))
     is_first = header <= first

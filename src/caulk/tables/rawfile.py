@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import functools
+import glob
 import io
 import itertools
 import os
@@ -35,25 +36,21 @@ class RawFile:
         self.notes: list[str] = []
         self.is_packed = not os.path.isfile(path)
         self.path = self.unpacked()
+        self._size = os.path.getsize(self.path) or 1
         with self.bytes() as file:
             self.head, self.is_packed = file.read(4096), file is not self._stored
 
     @property
     def progress(self) -> float:
-        stored = self._stored
-        return 1.0 if stored.closed else stored.tell() / max(os.path.getsize(self.path), 1)
+        return 1.0 if self._stored.closed else self._stored.tell() / self._size
 
     @contextlib.contextmanager
     def bytes(self) -> Iterator[IO[bytes]]:
         with contextlib.ExitStack() as opened:
             try:
                 self._stored = stored = opened.enter_context(open(self.path, "rb"))
-            except FileNotFoundError:
-                raise InputError(f"{self.name} does not exist", _nearest(self.path)) from None
-            except IsADirectoryError:
-                raise InputError(f"{self.name} is a folder", "name a file in it") from None
             except OSError as error:
-                raise InputError(f"cannot read {self.name}: {error.strerror}") from error
+                raise _unreadable(self.path, self.name, error) from None
             # xopen believes a name over the content, and browsers unpack a `.gz` as they save it.
             stored.raw.name = self.path if self.path.endswith(".zst") else ""  # type: ignore[attr-defined]
             try:
@@ -82,12 +79,10 @@ class RawFile:
             blocks = iter(lambda: file.read(BLOCK) + file.readline(1 << 22), b"")
             # Plain ASCII says nothing, and the first accent may come after many rows.
             ahead = itertools.islice(blocks, 64 if self.is_packed else 4096)
-            sample = next((it for it in ahead if not it.isascii() or b"\0" in it), None)
-        if sample is None:
-            return self.named_encoding or "utf-8"
+            sample = next((it for it in ahead if not it.isascii() or b"\0" in it), b"")
         found = _detected(sample)
         if self.named_encoding and found in ("utf-8", "cp1252", None):
-            if found == "utf-8" != codecs.lookup(self.named_encoding).name.removesuffix("-sig"):
+            if sample and found == "utf-8" != codecs.lookup(self.named_encoding).name[:5]:
                 self.notes.append(f"{self.name} looks like UTF-8, but was read as --encoding says")
             return self.named_encoding
         if found == "cp1252":
@@ -133,9 +128,12 @@ def _detected(sample: bytes) -> str | None:
     )["encoding"]
 
 
-def _nearest(path: str) -> str | None:
-    folder, name = os.path.split(path)
-    with contextlib.suppress(OSError):
-        if nearest := closest(name, os.listdir(folder or ".")[:10_000]):
-            return f"did you mean {os.path.join(folder, nearest)!r}?"
-    return None
+def _unreadable(path: str, name: str, error: OSError) -> InputError:
+    if isinstance(error, IsADirectoryError):
+        return InputError(f"{name} is a folder", "name a file in it")
+    if not isinstance(error, FileNotFoundError):
+        return InputError(f"cannot read {name}: {error.strerror}")
+    folder, wanted = os.path.split(path)
+    nearest = closest(wanted, glob.glob("*", root_dir=folder or ".")[:10_000])
+    hint = nearest and f"did you mean {os.path.join(folder, nearest)!r}?"
+    return InputError(f"{name} does not exist", hint)

@@ -87,9 +87,16 @@ class TableStream(Columns):
             )
         return max(header + self.has_header, 0)
 
+    def hold(self, cells: Mapping[str, Any], rows: Sequence[int]) -> None:
+        """Take columns that are in memory. A source that is streamed overrides `_read` instead."""
+        self._held, self.columns = (cells, rows), list(cells)
+        if not self.columns:
+            raise self.no_rows()
+
     def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
         """These columns or all. With `whole`, columns that have types must come in one batch."""
-        raise NotImplementedError
+        cells, rows = self._held
+        yield {name: cells[name] for name in names or self.columns}, rows, 1.0
 
     def _has_field(self, name: str) -> bool:
         return any(batch._has_field(name) for batch in self.batches([name]))
@@ -108,15 +115,3 @@ class TableStream(Columns):
         if self.fields and columns:
             table.columns = list(dict.fromkeys(map(self.find, columns)))
         return table
-
-
-class LoadedStream(TableStream):
-    """Columns that are in memory already."""
-
-    def hold(self, cells: Mapping[str, Any], rows: Sequence[int]) -> None:
-        self.cells, self.rows, self.columns = cells, rows, list(cells)
-        if not self.columns:
-            raise self.no_rows()
-
-    def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
-        yield {name: self.cells[name] for name in names or self.columns}, self.rows, 1.0
