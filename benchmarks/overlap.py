@@ -185,6 +185,7 @@ def main():
             )
             peer = show("exact, DuckDB", measure(repeat, __file__, "duckdb", *files))
             print(f"  {peer[1] / ours[1]:.1f}x")
+            show("exact and contained, caulk", caulk(repeat, *files, "contained", "--no-near"))
         if "near" in arguments.only:
             ours = show("near, caulk", caulk(repeat, *files, "near", "--no-contained"))
             peer = show("near, rensa with verification", measure(repeat, __file__, "rensa", *files))

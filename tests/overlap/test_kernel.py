@@ -42,12 +42,10 @@ def test_the_two_kernels_normalise_every_character_alike(compiled):
     assert compiled.words(texts) == plain_kernel.words(texts)
 
 
-@given(st.lists(st.text(min_size=1), unique=True))
-def test_a_text_has_one_hash_however_it_was_made(compiled, texts):
-    again = [f"😀{text}"[1:] for text in texts]
-    for kernel in (compiled, plain_kernel):
-        assert kernel.hashes(texts) == kernel.hashes(again)
-        assert len(kernel.hashes(texts)) == 4 * len(texts)
+@given(st.text(st.characters(codec="ascii")))
+def test_a_text_and_its_words_have_the_same_sum_of_letters(compiled, text):
+    assert compiled.letter_sums([text]) == compiled.letter_sums(compiled.words([text]))
+    assert any(compiled.letter_sums([text])) == any(map(str.isalnum, text))
 
 
 @given(st.lists(st.text("aeE <=\u0301\u0338\u0323…ﬁ\u00a0\u1100\u1161")))
@@ -100,7 +98,7 @@ for _ in range(100_000):
     text = "".join(chance.choices('a,,""\\n\\r' + chance.choice("bé中😀"), k=chance.randrange(12)))
     columns = ([], None, [])[: chance.randrange(4)]
     _split.split(text, ",", chance.random() < 0.8, chance.choice(["", "a"]), columns)
-    _kernel.hashes([text])
+    _kernel.letter_sums([text])
 """
 
 

@@ -339,3 +339,32 @@ def test_public_data_sets_give_the_counts_of_a_brute_force(
     report = check_overlap(shared_data / "text" / train, shared_data / "text" / test, text=column)
     assert (report.pairs[0].exact, report.pairs[0].near) == counts
     assert not any(finding.evidence.get("template") for finding in report.findings)
+
+
+@pytest.mark.parametrize("normalize", ["unicode", "ascii", "none"])
+@pytest.mark.parametrize("columns", [["a"], ["a", "b"]])
+def test_copies_alone_are_those_that_the_full_search_finds(normalize, columns):
+    cells = [
+        "Fine day",
+        "fine, DAY",
+        "ﬁne day",
+        "day fine",
+        "1 + 2",
+        "1 - 2",
+        "café",
+        "caf",
+        "?",
+        "",
+    ]
+    rows = [{"a": a, "b": b, "y": a[:1]} for a in cells for b in cells]
+    options = {"text": columns, "label": "y", "normalize": normalize, "contained": False}
+    for step in (7, 23, 31):
+        quick, full = (
+            check_overlap(rows, rows[::step], near=it, **options).to_dict() for it in (None, 0.99)
+        )
+        assert quick["figures"]["splits"] == full["figures"]["splits"]
+        ours, theirs = (
+            [it for it in report["findings"] if it["rule"] == "exact-copy"]
+            for report in (quick, full)
+        )
+        assert ours == theirs != []

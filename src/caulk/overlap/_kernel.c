@@ -10,6 +10,7 @@ enum { UNKNOWN, OTHER, MARK, LETTER };
 /* Filled as characters turn up, from the running Python's own Unicode tables. */
 static uint8_t classes[0x110000];
 static char lowered[128];
+static uint32_t weights[128];
 static PyObject *unicodedata;
 
 static int
@@ -44,25 +45,20 @@ ascii_words(const Py_UCS1 *text, Py_ssize_t length, char *restrict out)
     return result;
 }
 
-/* NFKC, which is slow on every character. Of the ASCII at either end it can change only the last
-   letter before an accent, so the rest is kept from it. */
+/* NFKC. Composing is its slow half, and in two steps it is skipped if nothing can combine, as in
+   Chinese with its wide commas. */
 static PyObject *
 compose(PyObject *text)
 {
-    Py_ssize_t start = 0, length = PyUnicode_GET_LENGTH(text), end = length;
-    while (start + 1 < end && PyUnicode_READ_CHAR(text, start + 1) < 128
-           && PyUnicode_READ_CHAR(text, start) < 128)
-        start++;
-    while (end > start && PyUnicode_READ_CHAR(text, end - 1) < 128)
-        end--;
-    PyObject *middle = PyUnicode_Substring(text, start, end);
-    if (middle)
-        Py_SETREF(middle, PyObject_CallMethod(unicodedata, "normalize", "sO", "NFKC", middle));
-    PyObject *head = middle ? PyUnicode_Substring(text, 0, start) : NULL;
-    PyUnicode_AppendAndDel(&head, middle);
-    if (head)
-        PyUnicode_AppendAndDel(&head, PyUnicode_Substring(text, end, length));
-    return head;
+    PyObject *is_done = PyObject_CallMethod(unicodedata, "is_normalized", "sO", "NFKC", text);
+    PyObject *result = is_done ? Py_NewRef(text) : NULL;
+    if (is_done == Py_False) {
+        Py_SETREF(result, PyObject_CallMethod(unicodedata, "normalize", "sO", "NFKD", result));
+        if (result)
+            Py_SETREF(result, PyObject_CallMethod(unicodedata, "normalize", "sO", "NFC", result));
+    }
+    Py_XDECREF(is_done);
+    return result;
 }
 
 static PyObject *
@@ -136,25 +132,19 @@ words(PyObject *module, PyObject *texts)
 }
 
 static PyObject *
-hashes(PyObject *module, PyObject *texts)
+letter_sums(PyObject *module, PyObject *texts)
 {
     Py_ssize_t longest;
     PyObject *held = hold_strings(texts, &longest);
     PyObject *result = held ? PyBytes_FromStringAndSize(NULL, 4 * PyTuple_GET_SIZE(held)) : NULL;
     for (Py_ssize_t i = 0; result && i < PyTuple_GET_SIZE(held); i++) {
-        /* Python stores equal strings as equal bytes. */
         PyObject *text = PyTuple_GET_ITEM(held, i);
-        const unsigned char *bytes = PyUnicode_DATA(text);
-        size_t left = (size_t)PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text);
-        uint64_t mixed = left, word;
-        for (; left >= 8; left -= 8, bytes += 8) {
-            memcpy(&word, bytes, 8);
-            mixed = (mixed ^ mixed >> 29 ^ word) * 0x9E3779B97F4A7C15u;
-        }
-        for (word = 0; left; left--)
-            word = word << 8 | *bytes++;
-        uint32_t hash = (uint32_t)((mixed ^ mixed >> 29 ^ word) * 0xD6E8FEB86659FD93u >> 32);
-        memcpy(PyBytes_AS_STRING(result) + 4 * i, &hash, 4);
+        const Py_UCS1 *chars = PyUnicode_DATA(text);
+        Py_ssize_t length = PyUnicode_IS_ASCII(text) ? PyUnicode_GET_LENGTH(text) : 0;
+        uint32_t sum = 0;
+        for (Py_ssize_t at = 0; at < length; at++)
+            sum += weights[chars[at]];
+        memcpy(PyBytes_AS_STRING(result) + 4 * i, &sum, 4);
     }
     Py_XDECREF(held);
     return result;
@@ -285,7 +275,7 @@ static PyTypeObject IndexType = {
 };
 
 static PyMethodDef methods[] = {
-    {"words", words, METH_O, NULL}, {"hashes", hashes, METH_O, NULL}, {NULL}};
+    {"words", words, METH_O, NULL}, {"letter_sums", letter_sums, METH_O, NULL}, {NULL}};
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "caulk.overlap._kernel", .m_size = -1, .m_methods = methods};
@@ -293,8 +283,11 @@ static struct PyModuleDef definition = {
 PyMODINIT_FUNC
 PyInit__kernel(void)
 {
-    for (int c = 0; c < 128; c++)
+    for (int c = 0; c < 128; c++) {
         lowered[c] = Py_ISALNUM(c) ? Py_TOLOWER(c) : ' ';
+        uint64_t mixed = lowered[c] == ' ' ? 0 : lowered[c] * 0x9E3779B97F4A7C15u;
+        weights[c] = (uint32_t)((mixed ^ mixed >> 29) * 0xD6E8FEB86659FD93u >> 32);
+    }
     unicodedata = PyImport_ImportModule("unicodedata");
     PyObject *module = unicodedata ? PyModule_Create(&definition) : NULL;
     if (module && (PyModule_AddType(module, &IndexType) < 0

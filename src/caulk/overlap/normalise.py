@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import decimal
+import itertools
+import operator
 import re
 from collections.abc import Sequence
 
@@ -94,7 +96,9 @@ def _words(cells: list[str], only_ascii: bool, lost: set[int]) -> list[str]:
         ):
             done[at] = text
         lost.update(wide)
-    return done if all(done) else [it or cell.strip() for it, cell in zip(done, cells, strict=True)]
+    for at in itertools.compress(range(len(done)), map(operator.not_, done)):
+        done[at] = cells[at].strip()
+    return done
 
 
 def _number(cell: str) -> str | None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import array
 import functools
 import math
 import struct
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 
 NAME = "python"
 GRAM = 5
@@ -37,9 +36,12 @@ def words(texts: Sequence[str]) -> list[str]:
     return [text if any(map(str.isalnum, text)) else "" for text in joined]
 
 
-def hashes(texts: Iterable[str]) -> bytes:
-    """32 bits for each text. Equal texts get the same, within one kernel and process."""
-    return array.array("I", [hash(text) & 0xFFFFFFFF for text in texts]).tobytes()
+def letter_sums(texts: Sequence[str]) -> bytes:
+    """For each text, 32 bits that add up its letters and digits in any case, or 0 for "unknown".
+
+    The C kernel knows them for ASCII. Here they would take longer than the work that they spare.
+    """
+    return bytes(4 * len(texts))
 
 
 def grams(text: str) -> set[str]:

@@ -181,16 +181,18 @@ def compare(
     lock: AbstractContextManager[Any],
 ) -> Iterator[tuple[int, Found]]:
     """Add a batch to each target's tally, and yield each chunk of hits with the target's place."""
-    for rows in _pieces(batch, targets):
+    for piece in _pieces(batch, targets):
+        rows = _candidates(piece, targets)
         done = Normalised(rows.cells, targets[0].settings)
-        groups = list(map(count_groups, rows.groups))
+        groups = list(map(count_groups, piece.groups))
         for position, (target, tally) in enumerate(zip(targets, tallies, strict=True)):
             labels = None if rows.labels is None else target.code_labels(rows.labels)
+            labelled = int((target.code_labels(piece.labels or []) != NO_LABEL).sum())
             with lock:
-                tally.counts["labelled"] += 0 if labels is None else int((labels != NO_LABEL).sum())
+                tally.counts["labelled"] += labelled
                 tally.kernels.add(load_kernel().NAME)
                 tally.counts.update(
-                    rows=len(rows), empty=done.keys.count(""), discarded=done.discarded
+                    rows=len(piece), empty=done.keys.count(""), discarded=done.discarded
                 )
                 for at, (ours, theirs) in enumerate(zip(groups, target.groups, strict=True)):
                     tally.groups[at].update({k: n for k, n in ours.items() if not k or k in theirs})
@@ -203,6 +205,15 @@ def compare(
                     with lock:
                         tally.best[hits.kind].add(found, labels)
                 yield position, found
+
+
+def _candidates(rows: Rows, targets: Sequence[Target]) -> Rows:
+    """Where only copies of texts are sought, most rows can be ruled out as they are written."""
+    settings = targets[0].settings
+    if settings.near or settings.contained or settings.model or settings.whole_rows:
+        return rows
+    kept = np.flatnonzero(np.any([it.may_have_copy(rows) for it in targets], axis=0)).tolist()
+    return rows.take(lambda column: [column[at] for at in kept])
 
 
 def _pieces(batch: Rows, targets: Sequence[Target]) -> Iterator[Rows]:

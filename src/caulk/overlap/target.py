@@ -6,7 +6,7 @@ import functools
 import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,9 +55,13 @@ class Target:
         done = [Normalised(batch.cells, settings) for batch in batches]
         self.discarded = sum(it.discarded for it in done)
         keys = list(itertools.chain.from_iterable(it.keys for it in done))
-        self._wordings = set(filter(None, keys) if done[0].lacks_symbols else ())
-        """The keys without symbols."""
-        mixed = self._written_variously(keys) if self._wordings else set()
+        rows = (zip(*batch.cells, strict=True) for batch in batches if done[0].lacks_symbols)
+        written = list(map("\0".join, itertools.chain.from_iterable(rows)))
+        self._wordings = dict(zip(keys, written, strict=False))
+        """For each key without symbols, a row as it was written."""
+        # Only rows that may differ in symbols alone have them in their key.
+        mixed = {k for k, it in zip(keys, written, strict=False) if k and it != self._wordings[k]}
+        self._wordings.pop("", None)
         for start, it in zip(self.starts.tolist(), done, strict=False):
             alike = [at for at, key in enumerate(it.keys) if key in mixed]
             for at, key in zip(alike, it.with_symbols(alike).keys, strict=True):
@@ -72,8 +76,6 @@ class Target:
         self.weights = np.bincount(self.row_keys[self.row_keys >= 0], minlength=len(self.texts))
         self._by_key = np.argsort(self.row_keys, kind="stable")
         self._key_starts = np.searchsorted(self.row_keys[self._by_key], range(len(self.texts) + 1))
-        self._firsts: list[int] = self._by_key[self._key_starts[:-1]].tolist()
-        """The first row of each key."""
         self.groups = [
             count_groups(itertools.chain.from_iterable(columns))
             for columns in zip(*(batch.groups for batch in batches), strict=True)
@@ -83,16 +85,6 @@ class Target:
         distinct = {_label(label) for label in set(labels)} - {""}
         self.label_codes = {label: code for code, label in enumerate(sorted(distinct))}
         self.row_labels = self.code_labels(labels)
-
-    @functools.cached_property
-    def _written(self) -> list[str]:
-        rows = (zip(*batch.cells, strict=True) for batch in self.batches)
-        return list(map("\0".join, itertools.chain.from_iterable(rows)))
-
-    def _written_variously(self, keys: list[str]) -> set[str]:
-        """The words of rows that may differ in symbols. Only these have them in their key."""
-        last = dict(zip(keys, self._written, strict=True))
-        return {key for key, it in zip(keys, self._written, strict=True) if key and it != last[key]}
 
     def __getstate__(self) -> dict[str, Any]:
         """The kernel's indexes cannot be pickled, and are quickly built again."""
@@ -136,14 +128,13 @@ class Target:
     def vectors(self) -> NDArray[np.float32]:
         from caulk.overlap.semantic import embed
 
-        firsts = map(self.locate, self._firsts)
+        firsts = (self.locate(row) for row in self._by_key[self._key_starts[:-1]])
         return embed(str(self.settings.model), [batch.text(at) for batch, at in firsts])
 
     @functools.cached_property
     def _sieve(self) -> NDArray[np.bool_]:
-        """Marks the hashes of the wordings, which rules most rows out faster than a set can."""
-        sieve = np.zeros(16 << len(self._wordings).bit_length(), np.bool_)
-        sieve[_slots(self._wordings, sieve)] = True
+        sieve = np.zeros(16 << len(self.texts).bit_length(), np.bool_)
+        sieve[_letter_sums(self.texts) % len(sieve)] = True
         return sieve
 
     @functools.cached_property
@@ -163,7 +154,6 @@ class Target:
     def prepare(self) -> None:
         """Build every index, so that threads can share them."""
         needs = {
-            "_sieve": self._wordings,
             "_near": self.settings.near,
             "_contained": self.settings.contained,
             "vectors": self.settings.model,
@@ -171,6 +161,11 @@ class Target:
         for name, is_needed in needs.items():
             if is_needed and self.texts:
                 getattr(self, name)
+
+    def may_have_copy(self, rows: Rows) -> NDArray[np.bool_]:
+        """False for most rows that are neither a copy nor empty, which need no normalising."""
+        sums = np.array(list(map(_letter_sums, rows.cells)))
+        return self._sieve[sums.sum(axis=0) % len(self._sieve)] | ~sums.all(axis=0)  # type: ignore[no-any-return]
 
     def match(self, rows: Rows, done: Normalised) -> Iterator[Hits]:
         """Every match of these rows, in chunks of bounded size. Some chunks may be empty."""
@@ -207,11 +202,11 @@ class Target:
     def _copies(self, done: Normalised) -> NDArray[np.int64]:
         """The key of each row's copy, or -1. Symbols are found only where they could decide."""
         exact, unsure = np.full(len(done.keys), -1), []
-        sifted = np.flatnonzero(self._sieve.take(_slots(done.keys, self._sieve))).tolist()
-        for at in [at for at in sifted if done.keys[at] in self._wordings]:
+        is_known = map(self._wordings.__contains__, done.keys)
+        for at in itertools.compress(itertools.count(), is_known):
             key = self.keys.get(done.keys[at], -1)
             written = "\0".join([column[at] for column in done.written])
-            if key >= 0 and self._written[self._firsts[key]] == written:
+            if key >= 0 and self._wordings[done.keys[at]] == written:
                 exact[at] = key
             else:
                 unsure.append((at, key))
@@ -255,14 +250,14 @@ class Target:
 
     def _with_symbols(self, key: int) -> Normalised:
         if key not in self._in_full:
-            batch, at = self.locate(self._firsts[key])
+            batch, at = self.locate(self._by_key[self._key_starts[key]])
             cells = [[column[at]] for column in batch.cells]
             self._in_full[key] = Normalised(cells, self.settings, symbols=True)
         return self._in_full[key]
 
 
-def _slots(keys: Collection[str], sieve: NDArray[np.bool_]) -> NDArray[np.uint32]:
-    return np.frombuffer(load_kernel().hashes(keys), np.uint32) & np.uint32(len(sieve) - 1)
+def _letter_sums(texts: list[str]) -> NDArray[np.uint32]:
+    return np.frombuffer(load_kernel().letter_sums(texts), np.uint32)
 
 
 def _search(kind: str, find: Any, texts: list[str]) -> Iterator[Hits]:
