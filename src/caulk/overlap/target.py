@@ -194,8 +194,9 @@ class Target:
         rows = np.flatnonzero(exact >= 0)
         yield Hits("exact", rows, exact[rows], np.ones(len(rows)))
         if self.settings.near:
-            for hits in self._by_cells(done) if self.settings.is_table else self._by_grams(done):
-                yield hits.where(hits.keys != exact[hits.rows])
+            for hits in self._alike(done):
+                hits = hits.where(hits.keys != exact[hits.rows])
+                yield self._counting_symbols(hits, done) if done.lacks_symbols else hits
         if self.settings.contained:
             yield from self._inside(done)
 
@@ -218,40 +219,48 @@ class Target:
             )
         return exact
 
-    def _by_cells(self, done: Normalised) -> Iterator[Hits]:
+    def _alike(self, done: Normalised) -> Iterator[Hits]:
+        if not self.settings.is_table:
+            yield from _search("near", self._near.near, done.texts)
+            return
         for rows, keys in self._near.search(done.cells):
             yield Hits("near", rows, keys, np.full(len(rows), 1 - 1 / len(done.cells)))
 
-    def _by_grams(self, done: Normalised) -> Iterator[Hits]:
-        for hits in _search("near", self._near.near, done.texts):
-            similarities = hits.similarities.copy()
-            # Texts with the same words are as similar as their symbols make them.
-            same = np.flatnonzero(similarities == 1) if done.lacks_symbols else np.arange(0)
-            same = same[[done.texts[hits.rows[at]] == self.texts[hits.keys[at]] for at in same]]
-            for at, text in zip(
-                same, done.with_symbols(hits.rows[same].tolist()).texts, strict=True
-            ):
-                if text != (ours := self._with_symbols(hits.keys[at]).texts[0]):
-                    similarities[at] = jaccard(grams(text), grams(ours))
-            yield Hits("near", hits.rows, hits.keys, similarities).where(
-                similarities >= self.settings.near
-            )
+    def _counting_symbols(self, hits: Hits, done: Normalised) -> Hits:
+        """Texts with the same words are as similar as their symbols make them."""
+        similarities, same = hits.similarities.copy(), np.flatnonzero(hits.similarities == 1)
+        same = same[[done.texts[hits.rows[at]] == self.texts[hits.keys[at]] for at in same]]
+        for at, text in zip(same, done.with_symbols(hits.rows[same].tolist()).texts, strict=True):
+            if text != (ours := self._with_symbols(hits.keys[at]).texts[0]):
+                similarities[at] = jaccard(grams(text), grams(ours))
+        is_near = similarities >= self.settings.near
+        return Hits("near", hits.rows, hits.keys, similarities).where(is_near)
 
     def _inside(self, done: Normalised) -> Iterator[Hits]:
         for hits in _search("contained", self._contained.contained, done.texts):
             keys = self.long_enough[hits.keys]
-            rows = np.unique(hits.rows).tolist()
-            documents = dict(zip(rows, done.with_symbols(rows).texts, strict=True))
-            pairs = zip(hits.rows.tolist(), keys.tolist(), strict=True)
+            pairs = list(zip(hits.rows.tolist(), keys.tolist(), strict=True))
+            # A text that stands there as written spares finding the symbols of a long document.
             whole = [
-                _stands_in(self._with_symbols(key).texts[0], documents[row]) for row, key in pairs
+                len(done.written) == 1 and _stands_in(self._cells(key)[0], done.written[0][row])
+                for row, key in pairs
             ]
+            unsure = [at for at, is_whole in enumerate(whole) if not is_whole]
+            rows = sorted({pairs[at][0] for at in unsure})
+            documents = dict(zip(rows, done.with_symbols(rows).texts, strict=True))
+            for at in unsure:
+                row, key = pairs[at]
+                whole[at] = _stands_in(self._with_symbols(key).texts[0], documents[row])
             yield Hits("contained", hits.rows, keys, hits.similarities).where(whole)
+
+    def _cells(self, key: int) -> list[str]:
+        """The first row with this key, as it was written."""
+        batch, at = self.locate(self._by_key[self._key_starts[key]])
+        return [column[at] for column in batch.cells]
 
     def _with_symbols(self, key: int) -> Normalised:
         if key not in self._in_full:
-            batch, at = self.locate(self._by_key[self._key_starts[key]])
-            cells = [[column[at]] for column in batch.cells]
+            cells = [[cell] for cell in self._cells(key)]
             self._in_full[key] = Normalised(cells, self.settings, symbols=True)
         return self._in_full[key]
 
