@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
-from caulk.tables.dialect import MAX_FIELD, Malformed, settle_quoting
+from caulk.tables.dialect import MAX_FIELD, Malformed, long_fields, settle_quoting
 from caulk.tables.header import SAMPLE_ROWS, UNNAMED, is_blank
 from caulk.tables.layout import NO_DELIMITER, choose_layout
 from caulk.tables.options import TableOptions
@@ -81,7 +81,8 @@ class DelimitedStream(TableStream):
     def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
         picks = {name: self.columns.index(name) for name in names or self.columns}
         with self.file.text() as text:
-            row = 1 + len(list(itertools.islice(self.dialect.records(text), self.skip)))
+            with long_fields():
+                row = 1 + len(list(itertools.islice(self.dialect.records(text), self.skip)))
             while piece := text.read(BLOCK):
                 cells: dict[int, list[str]] = {at: [] for at in picks.values()}
                 count, used = self._split(piece, cells)
@@ -89,10 +90,11 @@ class DelimitedStream(TableStream):
                 rest = (piece[used:] + text.readline()).removesuffix(_END_OF_DOS_FILE)
                 # The last record may go on beyond those lines.
                 records = self.dialect.records(itertools.chain(lines := io.StringIO(rest), text))
-                while lines.tell() < len(rest):
-                    if self._is_data(record := next(records), row):
-                        kept[row] = record
-                    row += 1
+                with long_fields():
+                    while lines.tell() < len(rest):
+                        if self._is_data(record := next(records), row):
+                            kept[row] = record
+                        row += 1
                 for at, column in cells.items():
                     column[count:] = [record[at] for record in kept.values()]
                 is_unbroken = count + len(kept) == row - first
@@ -117,7 +119,7 @@ class DelimitedStream(TableStream):
         if is_blank(record):
             # In a file of one column, "" is how an empty cell is told from a blank line.
             return width == 1 and record == [""] and self.dialect.quoting != "none"
-        if len(record) < width or not is_blank(record[width:]):
+        if len(record) != width and (len(record) < width or not is_blank(record[width:])):
             raise InputError(
                 f"{self.name}, row {row}: the row has {plural(len(record), 'cell')} but the header "
                 f"has {width} ({self.dialect.delimiter.join(record)[:40]!r})",
@@ -125,7 +127,11 @@ class DelimitedStream(TableStream):
                 if len(record) > width
                 else "complete or remove the row; if it is the last, the file may be truncated",
             )
-        if width > 1 and [record[0].lstrip("\ufeff"), *record[1:]] == self.header:
+        if (
+            width > 1
+            and record[0].lstrip("\ufeff") == self.header[0]
+            and record[1:] == self.header[1:]
+        ):
             note = f"{self.name}: rows that repeat the header were passed over"
             self.notes += [] if note in self.notes else [note]
             return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import itertools
 import threading
@@ -31,8 +32,10 @@ class Dialect(NamedTuple):
     """A space follows each delimiter."""
 
     def records(self, lines: Iterable[str]) -> Iterator[list[str]]:
+        """Take them within `long_fields`."""
         if self.quoting == "none":
-            return (line.rstrip("\r\n").split(self.delimiter) for line in lines)
+            yield from (line.rstrip("\r\n").split(self.delimiter) for line in lines)
+            return
         reader = csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -40,21 +43,26 @@ class Dialect(NamedTuple):
             skipinitialspace=self.padded,
             strict=True,
         )
-        return iter(lambda: _next_record(reader), None)
+        while True:
+            try:
+                yield from reader
+                return
+            except csv.Error as error:
+                yield Malformed(error)
 
 
-def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
-    # The csv module's limit belongs to the whole process, so it is raised only for a moment.
+@contextlib.contextmanager
+def long_fields() -> Iterator[None]:
+    """The csv module's limit belongs to the whole process, so it is raised only for a moment."""
     with _LIMIT_LOCK:
         before = csv.field_size_limit(MAX_FIELD)
         try:
-            return next(reader, None)
-        except csv.Error as error:
-            return Malformed(error)
+            yield
         finally:
             csv.field_size_limit(before)
 
 
+@long_fields()
 def settle_quoting(name: str, lines: Iterator[str], dialect: Dialect, width: int) -> Dialect:
     """Whether the quotes in a TSV file wrap cells or are just text, by the first line that tells.
 

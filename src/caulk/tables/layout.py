@@ -9,7 +9,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from caulk.core.errors import InputError
-from caulk.tables.dialect import Dialect, Malformed
+from caulk.tables.dialect import Dialect, Malformed, long_fields
 from caulk.tables.header import SAMPLE_ROWS, find_header, hits, is_blank, numbered
 from caulk.tables.options import DELIMITERS, TableOptions
 
@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     """The expected names found, the trust in the header, its height, and the rows that fit it."""
 
 
+@long_fields()
 def choose_layout(
     name: str, sample: str, options: TableOptions, expect: Collection[str], usual: str
 ) -> Layout:
