@@ -232,7 +232,7 @@ def test_rows_keep_their_ids_when_unpacked_into_a_list(trace, end):
 @pytest.mark.parametrize("end", [150, 170])
 def test_slices_of_a_plain_list_that_overlap_are_found_as_copies(trace, end):
     script = f"""
-    rows = [[i * 0.37 % 1, i * 0.11 % 1] for i in range(200)]
+    rows = [[math.sin(i), math.cos(i * i)] for i in range(200)]
     labels = [i % 2 for i in range(200)]
     model = KNN().fit(rows[:{end}], labels[:{end}])
     print(model.score(rows[150:], labels[150:]))

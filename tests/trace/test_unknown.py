@@ -89,12 +89,12 @@ DOUBTS = {
         """,
     "a file of rows written by hand": """
         with open("h.csv", "w", newline="") as file:
-            csv.writer(file).writerows(<<X|X_train>>)
-        X_train = np.loadtxt("h.csv", delimiter=",")[:150]
+            csv.writer(file).writerows(<<X - X.mean()|X>>)
+        X_train, X_test = np.split(np.loadtxt("h.csv", delimiter=","), [150])
         """,
     "a table as text": """
-        text = pd.DataFrame(<<X|X_train>>).to_csv(index=False)
-        X_train = pd.read_csv(io.StringIO(text)).to_numpy()[:150]
+        text = pd.DataFrame(<<X - X.mean()|X>>).to_csv(index=False)
+        X_train, X_test = np.split(pd.read_csv(io.StringIO(text)).to_numpy(), [150])
         """,
     "the output of a child": """
         scale = <<float(subprocess.check_output(["echo", "2"]))|2>>

@@ -25,7 +25,7 @@ from caulk.lineage.influences import (
     spread,
 )
 from caulk.lineage.rows import NOVELTY, Rows
-from caulk.lineage.scores import HAND_WRITTEN, Part, Score, pooled
+from caulk.lineage.scores import HAND_WRITTEN, added, peek, pooled
 from caulk.lineage.sites import Site
 from caulk.lineage.values import (
     DATA,
@@ -34,7 +34,9 @@ from caulk.lineage.values import (
     PREDICTION,
     Ancestry,
     Lineage,
+    Part,
     Predictor,
+    Score,
     blend,
     joint_predictor,
     new_column,
@@ -128,7 +130,7 @@ def _is_mean_of_all(scores: Sequence[Score], result: Any) -> bool:
         return not shape_of(result)
     if any(math.isclose(number, sum(values) / n, rel_tol=1e-6) for n in (1, len(values))):
         return True
-    return len({bool(score.peek().trained) for score in scores}) == 1
+    return len({bool(peek(score).trained) for score in scores}) == 1
 
 
 def reduced(lineage: Lineage, site: Site, name: str, result: Any) -> Lineage:
@@ -194,7 +196,7 @@ def _score_arithmetic(name: str, present: Sequence[Lineage], site: Site) -> Line
     if name in _SUMS and len(present) == 2 and not (present[0].learned or present[1].learned):
         a, b = present[0].ancestry.scores, present[1].ancestry.scores
         if len(a) == len(b) == 1 and a[0] is not b[0] and a[0].place == b[0].place:
-            return Lineage(Ancestry(scores=(a[0].plus(b[0]),)))
+            return Lineage(Ancestry(scores=(added(a[0], b[0]),)))
     scores: list[Score] = []
     for each in present:
         if each.ancestry.role == ERROR and not each.ancestry.scores:

@@ -10,9 +10,9 @@ from caulk.flow.session import RUN
 from caulk.lineage.decisions import Decision, decided, decisions_in
 from caulk.lineage.influences import NOTHING, Learned, merged, only
 from caulk.lineage.rows import NOVELTY
-from caulk.lineage.scores import HAND_WRITTEN, Score, pooled
+from caulk.lineage.scores import HAND_WRITTEN, pooled
 from caulk.lineage.sites import Site
-from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, learning
+from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, Score, learning
 
 
 def control(site: Site, *, inherited: bool = True) -> Learned:

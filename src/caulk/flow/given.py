@@ -48,7 +48,8 @@ def blurred(op: Op, learned: Learned, kept: Sequence[str] = ("unknown", "decisio
 
 def written(op: Op, inputs: Sequence[Lineage]) -> Learned:
     """The influences on a text or a file that these were written into."""
-    if not (rows := rows_in(inputs)):
+    # Rows that nothing has influenced are data like any other, and sight may begin with them again.
+    if not (rows := rows_in(each for each in inputs if each.learned or each.ancestry.scores)):
         return inherited(inputs)
     step = Unknown(op.place, f"what {op.name}() wrote, which was read back in another form", rows)
     return {**inherited(inputs), step: None}

@@ -1,18 +1,15 @@
-"""Kinds of data, such as arrays and frames. An adapter registers one for each of its types."""
+"""Kinds of data, such as arrays and frames. A library's module registers its own."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from caulk.flow.calls import Callee, CallTable
 from caulk.lineage.influences import Column
 from caulk.lineage.rows import Rows
 from caulk.lineage.values import ONE_ROW, Ancestry, Lineage
-
-if TYPE_CHECKING:
-    from caulk.flow.operation import Op
 
 MOST_COLUMNS = 2048
 SEQUENCES = (list, tuple)
@@ -20,7 +17,10 @@ CONTAINERS = (list, tuple, dict, set)
 
 
 class Kind:
-    """How to read one family of types. The methods may call the library's own, never the user's."""
+    """How to read one family of types. The methods may call the library's own, never the user's.
+
+    `op` is an `operation.Op`, whose class is built on this module.
+    """
 
     is_data = True
     """False for helpers, such as a grouping, that have no rows of their own."""
@@ -65,23 +65,23 @@ class Kind:
         """The lineage of the item that iteration yields at `position`."""
         return row_at(lineage, position)
 
-    def getitem(self, op: Op) -> Lineage | None:
+    def getitem(self, op: Any) -> Lineage | None:
         raise NotImplementedError
 
-    def getattr(self, op: Op) -> Lineage | None:
+    def getattr(self, op: Any) -> Lineage | None:
         raise NotImplementedError
 
-    def setitem(self, op: Op) -> None:
+    def setitem(self, op: Any) -> None:
         """`op.args` are the target, the key and the new value. The store has yet to happen."""
 
-    def setattr(self, op: Op) -> None:
+    def setattr(self, op: Any) -> None:
         pass
 
-    def operated(self, op: Op) -> Lineage | None:
+    def operated(self, op: Any) -> Lineage | None:
         """The lineage of an operator's result, where that only describes work still to be done."""
         return None
 
-    def aligned(self, op: Op, lineage: Lineage) -> Lineage:
+    def aligned(self, op: Any, lineage: Lineage) -> Lineage:
         """The lineage of an operator's result, where the operands are not matched by position."""
         return lineage
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from caulk.flow.session import RUN
 from caulk.lineage.influences import NOTHING, Learned
-from caulk.lineage.scores import HAND_WRITTEN, Meeting, Part, Score
+from caulk.lineage.scores import HAND_WRITTEN, Meeting
 from caulk.lineage.sites import Site
-from caulk.lineage.values import DATA, PREDICTION, Ancestry, Lineage
+from caulk.lineage.values import DATA, PREDICTION, Ancestry, Lineage, Part, Score
 
 
 def note_labels(labels: Lineage | None) -> None:

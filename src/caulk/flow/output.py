@@ -90,7 +90,7 @@ def formatted(pairs: Pairs, site: Site) -> Lineage | None:
         return row.bare()
     # The text may be parsed again.
     learned = merge_all([learned, *(spread(ancestry.learned, None) for ancestry in ancestries)])
-    if rows := RowSet.union(each.rows.set for _, each in pairs if each and each.rows is not None):
+    if rows := RowSet.union(e.rows.set for _, e in pairs if e and e.rows is not None and e.learned):
         learned = merged(learned, unknown_step(site, "rows that were turned into text", rows))
     return Lineage(Ancestry(learned)) if learned else None
 

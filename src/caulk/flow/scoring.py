@@ -17,8 +17,8 @@ from caulk.flow.sources import examine, unknown_step
 from caulk.flow.table import entry_for, lookup, put
 from caulk.lineage.decisions import Decision, decided, decisions_in
 from caulk.lineage.influences import Influence, clock, merge_all, merged, spread, upstream
-from caulk.lineage.scores import Part, Score
-from caulk.lineage.values import PREDICTION, Ancestry, Lineage, Predictor
+from caulk.lineage.scores import settle
+from caulk.lineage.values import PREDICTION, Ancestry, Lineage, Part, Predictor, Score
 from caulk.record.rows import NO_ROWS
 
 _MOST_ROWS_TO_RESCORE = 1_000_000
@@ -63,7 +63,7 @@ def score(op: Op, event: events.Score) -> Lineage:
 
 def _on_untouched_rows(event: events.Score, part: Part, score: Score) -> float | None:
     """The metric on the scored rows that were not trained on, where some were."""
-    tally = score.tally
+    tally = settle(score)
     rows = part.rows
     if not (tally.trained and tally.untouched) or rows is None or event.again is None:
         return None

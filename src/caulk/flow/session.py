@@ -9,17 +9,14 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from caulk.lineage.decisions import Decision
 from caulk.lineage.influences import Learned, Unknown
 from caulk.lineage.ledger import Ledger
 from caulk.lineage.sites import HOOKED, NOWHERE, Place, Site, Unit
+from caulk.lineage.values import Score
 from caulk.record.schema import Reason
-
-if TYPE_CHECKING:
-    from caulk.flow.operation import Op
-    from caulk.lineage.scores import Score
 
 
 class StopRun(BaseException):
@@ -41,7 +38,8 @@ def _is_from_signal(error: BaseException) -> bool:
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        self.stack: list[Op] = []
+        self.stack: list[Any] = []
+        """The operations that are pending. Their class is built on this module."""
         self.busy = False
         """A hook is at work, so any of the user's code that it sets off must run plain."""
 
@@ -117,7 +115,7 @@ class Run:
                 HOOKED[site.index] = not self.paces[site].exhausted
             self.cooled.clear()
 
-    def stack(self) -> list[Op]:
+    def stack(self) -> list[Any]:
         """This thread's pending operations, less those that an exception has ended."""
         stack = self.thread.stack
         while stack and stack[-1].pending() is None:

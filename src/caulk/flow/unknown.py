@@ -26,12 +26,12 @@ from caulk.flow.operators import changed_in_place
 from caulk.flow.table import entry_for, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import are_rivals, decided, decisions_in
 from caulk.lineage.influences import Learned, Unknown, clock, merge_all, merged
-from caulk.lineage.scores import Score
 from caulk.lineage.values import (
     PLAIN,
     Ancestry,
     Lineage,
     Predictor,
+    Score,
     blend,
     learning,
     new_column,

@@ -15,8 +15,7 @@ from caulk.libraries.shared import callbacks, training
 from caulk.libraries.shared.handlers import nothing
 from caulk.libraries.torch.weights import tensors_in
 from caulk.lineage.influences import Learned, merge_all, merged
-from caulk.lineage.scores import Score
-from caulk.lineage.values import Lineage
+from caulk.lineage.values import Lineage, Score
 
 __all__ = ["lightning_fabric"]
 

@@ -6,8 +6,7 @@ from caulk.flow import algebra
 from caulk.flow.kinds import number_of
 from caulk.flow.operation import Op, handler
 from caulk.libraries.shared import totals
-from caulk.lineage.scores import Score
-from caulk.lineage.values import Lineage
+from caulk.lineage.values import Lineage, Score
 
 _OWNERS = ("torchmetrics.Metric", "torchmetrics.MetricCollection")
 

@@ -17,8 +17,7 @@ from caulk.flow.table import lookup, put
 from caulk.libraries.shared import callbacks, training
 from caulk.libraries.shared.handlers import nothing
 from caulk.lineage.influences import NOTHING, Learned, merge_all, merged
-from caulk.lineage.scores import Score
-from caulk.lineage.values import DATA, ONE_ROW, Lineage, blend, new_column
+from caulk.lineage.values import DATA, ONE_ROW, Lineage, Score, blend, new_column
 
 _TOKENIZER = "transformers.PreTrainedTokenizerBase"
 _STEERS = ("should_training_stop", "should_epoch_stop", "load_state_dict")

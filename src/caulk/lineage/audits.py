@@ -11,8 +11,8 @@ from caulk.lineage.contents import Content
 from caulk.lineage.influences import SELECTION
 from caulk.lineage.ledger import DataSource, Ledger
 from caulk.lineage.rows import Window
-from caulk.lineage.scores import MOST_EVALUATIONS, Evaluation, Tally
 from caulk.lineage.sites import Site
+from caulk.lineage.values import MOST_EVALUATIONS, Evaluation, Tally
 from caulk.record import schema
 from caulk.record.rows import RowSet
 

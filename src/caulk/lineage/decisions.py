@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caulk.lineage.influences import Influence, Learned, only
-from caulk.lineage.scores import Score
 from caulk.lineage.sites import Place
-from caulk.lineage.values import Ancestry, Lineage
+from caulk.lineage.values import Ancestry, Lineage, Score
 from caulk.record.rows import NO_ROWS, RowSet
 
 STOPPING_POINT, LEARNING_RATE, CALIBRATION = "stopping point", "learning rate", "calibration"

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from caulk.lineage.decisions import Decision
 from caulk.lineage.influences import Unknown
 from caulk.lineage.rows import Rows
-from caulk.lineage.scores import Score
+from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
+from caulk.lineage.values import Score
 from caulk.record.rows import RowSet
 
 _WAITING = 32
@@ -115,7 +116,7 @@ class Ledger:
     def _file(self, shown: Shown) -> None:
         score = shown.score
         line = self._shown.setdefault(score.place, {})
-        tally = score.tally
+        tally = settle(score)
         key: object = (score.time, score.pooled, score.chosen_by)
         if not tally.untouched or len(line) >= _KEPT_PER_LINE:
             # Keep one of each kind, so that memory stays flat however long the training.

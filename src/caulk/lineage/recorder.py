@@ -12,6 +12,7 @@ from caulk.lineage.contents import Content
 from caulk.lineage.decisions import CALIBRATION, LEARNING_RATE, STOPPING_POINT, Decision
 from caulk.lineage.influences import Influence, Unknown
 from caulk.lineage.ledger import DataSource, Ledger, Shown
+from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
 from caulk.record import schema
 from caulk.record.rows import RowSet
@@ -82,7 +83,7 @@ class Recorder:
         return tuple(self._influence(each) for each in influences if each.counts)
 
     def _score(self, shown: Shown) -> schema.Score:
-        score, tally = shown.score, shown.score.tally
+        score, tally = shown.score, settle(shown.score)
         rows = tally.rows
         label = next(
             (e.part.truth.ancestry.column for e in tally.evaluations if e.part.truth), None

@@ -1,33 +1,17 @@
-"""Scores, the folds or batches that they are made of, and how those stand to the training."""
+"""How the folds or batches of a score stand to the training."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
-from caulk.lineage.influences import Influence, Learned, Unknown, clock
+from caulk.lineage.influences import Influence, Unknown
 from caulk.lineage.rows import Rows
-from caulk.lineage.sites import Place, Site
-from caulk.lineage.values import Lineage, Predictor
+from caulk.lineage.sites import Place
+from caulk.lineage.values import EMPTY, Evaluation, Part, Predictor, Score, Tally, last_of_each_line
 from caulk.record.rows import NO_ROWS, RowSet
 
 HAND_WRITTEN = "hand-written"
 _MOST_PENDING = 64
-MOST_EVALUATIONS = 200
-
-
-class Part(NamedTuple):
-    """Predictions for `rows`, compared with `truth`."""
-
-    rows: Rows | None
-    learned: Learned
-    predictor: Predictor | None
-    truth: Lineage | None
-
-    @property
-    def trained_on(self) -> bool:
-        """The gradient of this very comparison went into the model."""
-        return self.predictor is not None and any(run.trained for run in self.predictor.passes)
 
 
 class Meeting(Influence):
@@ -36,76 +20,6 @@ class Meeting(Influence):
     def __init__(self, place: Place, part: Part) -> None:
         super().__init__("meeting", place, "", NO_ROWS)
         self.part = part
-
-
-class Evaluation(NamedTuple):
-    """Held-out rows and the fits that predicted them, kept for the audits of the split."""
-
-    part: Part
-    """Cut down to its first row."""
-    rows: RowSet
-    fits: tuple[Influence, ...]
-
-
-class Tally(NamedTuple):
-    """What is known of some parts, each judged on its own."""
-
-    trained: RowSet = NO_ROWS
-    untouched: RowSet = NO_ROWS
-    fits: Mapping[Influence, RowSet] = {}
-    """The predictors' fits, each with the scored rows that it was trained on."""
-    hits: Mapping[Influence, RowSet] = {}
-    """The other influences that learned from scored rows and then reached them."""
-    descends: frozenset[Influence] = frozenset()
-    lost: tuple[Unknown, ...] = ()
-    """The unknown steps that may have let the scored rows in."""
-    assumed: tuple[Unknown, ...] = ()
-    """Those that are taken to have treated each scored row by itself."""
-    blind: bool = False
-    """A part had no known rows, or no known model."""
-    picked: Site | None = None
-    copied: Site | None = None
-    evaluations: tuple[Evaluation, ...] = ()
-    by_hand: bool = False
-    split: Site | None = None
-    """Where the rows were held out. `picked` may be only the loader that served them."""
-
-    @property
-    def rows(self) -> RowSet:
-        return self.trained | self.untouched
-
-    def plus(self, other: Tally) -> Tally:
-        if self is EMPTY or other is EMPTY:
-            return other if self is EMPTY else self
-        return Tally(
-            self.trained | other.trained,
-            self.untouched | other.untouched,
-            _united(self.fits, other.fits),
-            _united(self.hits, other.hits),
-            self.descends | other.descends,
-            _distinct(self.lost + other.lost),
-            _distinct(self.assumed + other.assumed),
-            self.blind or other.blind,
-            self.picked or other.picked,
-            self.copied or other.copied,
-            (self.evaluations + other.evaluations)[:MOST_EVALUATIONS],
-            self.by_hand and other.by_hand,
-            self.split or other.split,
-        )
-
-
-EMPTY = Tally()
-
-
-def _distinct(steps: Iterable[Unknown]) -> tuple[Unknown, ...]:
-    """The last of each line."""
-    return tuple({step.place: step for step in steps}.values())
-
-
-def _united(
-    a: Mapping[Influence, RowSet], b: Mapping[Influence, RowSet]
-) -> dict[Influence, RowSet]:
-    return {**a, **{key: rows | a.get(key, NO_ROWS) for key, rows in b.items()}}
 
 
 def _hand_written_fits(part: Part, scored: RowSet) -> list[Influence]:
@@ -163,7 +77,7 @@ def tally_of(part: Part) -> Tally:
     if part.rows is None or not part.learned:
         rows = part.rows.set if part.rows is not None else NO_ROWS
         history = frozenset(part.learned)
-        return Tally(untouched=rows, descends=history, lost=_distinct(steps), blind=True)
+        return Tally(untouched=rows, descends=history, lost=last_of_each_line(steps), blind=True)
     scored, learned = part.rows.set, part.learned
     predictors = [influence for influence in learned if influence.kind == "fit"]
     by_hand = not predictors
@@ -212,8 +126,8 @@ def tally_of(part: Part) -> Tally:
         fits,
         hits,
         frozenset(learned),
-        _distinct(lost),
-        _distinct(assumed),
+        last_of_each_line(lost),
+        last_of_each_line(assumed),
         not fits and all(influence.kind != "statistic" for influence in learned),
         part.rows.picked,
         next((fit.copied for fit, hit in fits.items() if hit and fit.copied), None),
@@ -249,88 +163,35 @@ def _settled(parts: Sequence[Part]) -> Tally:
     return total
 
 
-class Score:
-    """A figure of merit. Parts wait unjudged, since `backward` may still claim a loss."""
+def peek(score: Score) -> Tally:
+    return score.settled.plus(_settled(score.pending))
 
-    value: float | None = None
-    loose = False
-    """Its value is whatever is shown in the end: there is no metric function to ask."""
-    weight = 1
-    candidates: str | None = None
-    rivals: Sequence[float] = ()
-    cross_validated = False
-    folds_are_held_out = False
-    pooled = False
-    by_group = False
-    """It has a figure for each group of its rows, and we do not know the groups."""
-    chosen_by: tuple[Influence, ...] = ()
-    chosen_at = 0
-    untouched_value: float | None = None
 
-    def __init__(self, place: Place, metric: str, parts: Sequence[Part]) -> None:
-        self.place = place
-        self.metric = metric
-        self.time = clock()
-        self._tally = EMPTY
-        self._parts = tuple(parts)
-        predictors = [part.predictor for part in parts if part.predictor]
-        self.version = predictors[0].version if predictors else self.time
-        self._last_version = self.version
-        self.models = tuple(
-            dict.fromkeys(model for predictor in predictors for model in predictor.models)
-        )
-        self.passes = tuple(run for predictor in predictors for run in predictor.passes)
+def settle(score: Score) -> Tally:
+    """Judge its parts for good. No `backward` can claim them after this."""
+    if score.pending:
+        score.settled, score.pending, score.passes = peek(score), (), ()
+    return score.settled
 
-    def __repr__(self) -> str:
-        return f"<{self.metric} {self.value} at {self.place.site}>"
 
-    @property
-    def pending(self) -> tuple[Part, ...]:
-        return self._parts
-
-    @property
-    def rows(self) -> RowSet:
-        pending = [part.rows for part in self._parts if part.rows is not None]
-        return self._tally.rows | (Rows.concatenate(pending).set if pending else NO_ROWS)
-
-    def peek(self) -> Tally:
-        return self._tally.plus(_settled(self._parts))
-
-    @property
-    def tally(self) -> Tally:
-        if self._parts:
-            self._tally, self._parts, self.passes = self.peek(), (), ()
-        return self._tally
-
-    def but(self, **changes: Any) -> Score:
-        changed = object.__new__(Score)
-        changed.__dict__ = {**self.__dict__, **changes}
-        return changed
-
-    def chosen(self, decisions: Iterable[Influence]) -> Score:
-        new = [decision for decision in decisions if decision not in self.chosen_by]
-        if not new:
-            return self
-        return self.but(chosen_by=(*self.chosen_by, *new)[-16:], chosen_at=clock())
-
-    def plus(self, other: Score) -> Score:
-        """The sum or mean of two executions of one line."""
-        total = self.but(pooled=True, time=max(self.time, other.time), passes=())
-        total._tally = self._tally.plus(other._tally)
-        total._parts = self._parts + other._parts
-        if len(total._parts) > _MOST_PENDING:
-            older, total._parts = total._parts[:-8], total._parts[-8:]
-            total._tally = total._tally.plus(_settled(older))
-        if other.version != self._last_version:
-            total.version, total._last_version = hash((self.version, other.version)), other.version
-        total.weight = self.weight + other.weight
-        total.value = total.untouched_value = None
-        if self.value is not None and other.value is not None:
-            total.value = (self.value * self.weight + other.value * other.weight) / total.weight
-        total.models = other.models
-        if other.chosen_by:
-            total.chosen_by = tuple(dict.fromkeys(self.chosen_by + other.chosen_by))[-64:]
-        return total
+def added(one: Score, other: Score) -> Score:
+    """The sum or mean of two executions of one line."""
+    total = one.but(pooled=True, time=max(one.time, other.time), passes=())
+    total.settled = one.settled.plus(other.settled)
+    total.pending = one.pending + other.pending
+    if len(total.pending) > _MOST_PENDING:
+        older, total.pending = total.pending[:-8], total.pending[-8:]
+        total.settled = total.settled.plus(_settled(older))
+    if other.version != one.last_version:
+        total.version, total.last_version = hash((one.version, other.version)), other.version
+    total.weight = one.weight + other.weight
+    total.value = total.untouched_value = None
+    if one.value is not None and other.value is not None:
+        total.value = (one.value * one.weight + other.value * other.weight) / total.weight
+    total.models = other.models
+    if other.chosen_by:
+        total.chosen_by = tuple(dict.fromkeys(one.chosen_by + other.chosen_by))[-64:]
+    return total
 
 
 def pooled(scores: Sequence[Score]) -> tuple[Score, ...]:
@@ -338,5 +199,5 @@ def pooled(scores: Sequence[Score]) -> tuple[Score, ...]:
     lines: dict[Place, Score] = {}
     for score in scores:
         earlier = lines.get(score.place)
-        lines[score.place] = score if earlier is None else earlier.plus(score)
+        lines[score.place] = score if earlier is None else added(earlier, score)
     return tuple(lines.values())

@@ -1,21 +1,29 @@
-"""Lineage: which rows a value holds, and what has influenced it."""
+"""Lineage: which rows a value holds, what has influenced it, and which scores it is."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from caulk.lineage.influences import NOTHING, Column, Influence, Learned, merge_all, merged
+from caulk.lineage.influences import (
+    NOTHING,
+    Column,
+    Influence,
+    Learned,
+    Unknown,
+    clock,
+    merge_all,
+    merged,
+)
 from caulk.lineage.rows import Rows
-from caulk.lineage.sites import Site
-
-if TYPE_CHECKING:
-    from caulk.lineage.scores import Score
+from caulk.lineage.sites import Place, Site
+from caulk.record.rows import NO_ROWS, RowSet
 
 DATA, PREDICTION, ERROR = range(3)
 ONE_ROW = -1
 """The axis of a value that is, or lies within, a single row."""
 MOST_SCORES = 4096
+MOST_EVALUATIONS = 200
 
 
 class ForwardPass:
@@ -249,3 +257,139 @@ def new_column(
     column = column or Column()
     origin = ancestry.origin | {column} if same_row else frozenset((column,))
     return ancestry._replace(column=column, origin=origin)
+
+
+class Part(NamedTuple):
+    """Predictions for `rows`, compared with `truth`."""
+
+    rows: Rows | None
+    learned: Learned
+    predictor: Predictor | None
+    truth: Lineage | None
+
+    @property
+    def trained_on(self) -> bool:
+        """The gradient of this very comparison went into the model."""
+        return self.predictor is not None and any(run.trained for run in self.predictor.passes)
+
+
+class Evaluation(NamedTuple):
+    """Held-out rows and the fits that predicted them, kept for the audits of the split."""
+
+    part: Part
+    """Cut down to its first row."""
+    rows: RowSet
+    fits: tuple[Influence, ...]
+
+
+class Tally(NamedTuple):
+    """What is known of some parts, each judged on its own."""
+
+    trained: RowSet = NO_ROWS
+    untouched: RowSet = NO_ROWS
+    fits: Mapping[Influence, RowSet] = {}
+    """The predictors' fits, each with the scored rows that it was trained on."""
+    hits: Mapping[Influence, RowSet] = {}
+    """The other influences that learned from scored rows and then reached them."""
+    descends: frozenset[Influence] = frozenset()
+    lost: tuple[Unknown, ...] = ()
+    """The unknown steps that may have let the scored rows in."""
+    assumed: tuple[Unknown, ...] = ()
+    """Those that are taken to have treated each scored row by itself."""
+    blind: bool = False
+    """A part had no known rows, or no known model."""
+    picked: Site | None = None
+    copied: Site | None = None
+    evaluations: tuple[Evaluation, ...] = ()
+    by_hand: bool = False
+    split: Site | None = None
+    """Where the rows were held out. `picked` may be only the loader that served them."""
+
+    @property
+    def rows(self) -> RowSet:
+        return self.trained | self.untouched
+
+    def plus(self, other: Tally) -> Tally:
+        if self is EMPTY or other is EMPTY:
+            return other if self is EMPTY else self
+        return Tally(
+            self.trained | other.trained,
+            self.untouched | other.untouched,
+            _united(self.fits, other.fits),
+            _united(self.hits, other.hits),
+            self.descends | other.descends,
+            last_of_each_line(self.lost + other.lost),
+            last_of_each_line(self.assumed + other.assumed),
+            self.blind or other.blind,
+            self.picked or other.picked,
+            self.copied or other.copied,
+            (self.evaluations + other.evaluations)[:MOST_EVALUATIONS],
+            self.by_hand and other.by_hand,
+            self.split or other.split,
+        )
+
+
+EMPTY = Tally()
+
+
+def last_of_each_line(steps: Iterable[Unknown]) -> tuple[Unknown, ...]:
+    """The last of each line."""
+    return tuple({step.place: step for step in steps}.values())
+
+
+def _united(
+    a: Mapping[Influence, RowSet], b: Mapping[Influence, RowSet]
+) -> dict[Influence, RowSet]:
+    return {**a, **{key: rows | a.get(key, NO_ROWS) for key, rows in b.items()}}
+
+
+class Score:
+    """A figure of merit. Parts wait unjudged, since `backward` may still claim a loss."""
+
+    value: float | None = None
+    loose = False
+    """Its value is whatever is shown in the end: there is no metric function to ask."""
+    weight = 1
+    candidates: str | None = None
+    rivals: Sequence[float] = ()
+    cross_validated = False
+    folds_are_held_out = False
+    pooled = False
+    by_group = False
+    """It has a figure for each group of its rows, and we do not know the groups."""
+    chosen_by: tuple[Influence, ...] = ()
+    chosen_at = 0
+    untouched_value: float | None = None
+
+    def __init__(self, place: Place, metric: str, parts: Sequence[Part]) -> None:
+        self.place = place
+        self.metric = metric
+        self.time = clock()
+        self.settled = EMPTY
+        self.pending = tuple(parts)
+        predictors = [part.predictor for part in parts if part.predictor]
+        self.version = predictors[0].version if predictors else self.time
+        self.last_version = self.version
+        self.models = tuple(
+            dict.fromkeys(model for predictor in predictors for model in predictor.models)
+        )
+        self.passes = tuple(run for predictor in predictors for run in predictor.passes)
+
+    def __repr__(self) -> str:
+        return f"<{self.metric} {self.value} at {self.place.site}>"
+
+    @property
+    def rows(self) -> RowSet:
+        pending = [part.rows for part in self.pending if part.rows is not None]
+        return self.settled.rows | (Rows.concatenate(pending).set if pending else NO_ROWS)
+
+    def but(self, **changes: Any) -> Score:
+        changed = object.__new__(Score)
+        changed.__dict__ = {**self.__dict__, **changes}
+        return changed
+
+    def chosen(self, decisions: Iterable[Influence]) -> Score:
+        new = [decision for decision in decisions if decision not in self.chosen_by]
+        if not new:
+            return self
+        return self.but(chosen_by=(*self.chosen_by, *new)[-16:], chosen_at=clock())

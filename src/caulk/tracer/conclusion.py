@@ -11,7 +11,7 @@ from caulk.judge.report import RunReport
 from caulk.judge.verdicts import judge
 from caulk.lineage.ledger import Shown
 from caulk.lineage.recorder import Recorder
-from caulk.lineage.scores import Score
+from caulk.lineage.values import Score
 from caulk.record.schema import Record
 from caulk.tracer import guarded
 

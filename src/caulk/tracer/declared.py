@@ -25,9 +25,8 @@ from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put, tag
 from caulk.lineage.decisions import decided
 from caulk.lineage.influences import Influence
-from caulk.lineage.scores import Score
 from caulk.lineage.sites import Site, Unit
-from caulk.lineage.values import DATA, ONE_ROW, Ancestry, Lineage
+from caulk.lineage.values import DATA, ONE_ROW, Ancestry, Lineage, Score
 from caulk.record.rows import RowSet
 from caulk.tracer.instrument import operations
 

@@ -14,8 +14,7 @@ from caulk.flow.operation import Op
 from caulk.libraries.shared import callbacks as _callbacks
 from caulk.libraries.shared import training
 from caulk.lineage.influences import Learned, merge_all, merged
-from caulk.lineage.scores import Score
-from caulk.lineage.values import Lineage
+from caulk.lineage.values import Lineage, Score
 
 _ACTIONS = ("stop_training", "set_weights", "load_weights", "learning_rate")
 

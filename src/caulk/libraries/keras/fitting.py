@@ -14,8 +14,7 @@ from caulk.libraries.keras.feeding import count_of, fed
 from caulk.libraries.shared import training
 from caulk.libraries.shared.handlers import run_plain
 from caulk.lineage.influences import Learned
-from caulk.lineage.scores import Score
-from caulk.lineage.values import Lineage
+from caulk.lineage.values import Lineage, Score
 
 before(*(f"keras.Model.{name}" for name in ("evaluate", "predict*", "*_on_batch")))(run_plain)
 

@@ -23,6 +23,7 @@ from caulk.libraries.shared.tables import (
     with_names,
 )
 from caulk.lineage.rows import Rows
+from caulk.lineage.scores import peek
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
 from caulk.record.rows import RowSet
 
@@ -120,7 +121,7 @@ def _aggregated(op: Op) -> Lineage | None:
         influence.by_group |= influence.time > op.began
     scores = lineage.ancestry.scores
     if scores and scores[0].by_group and own.rows is not None:
-        return _by_side(op, own, own.rows, scores[0].peek().trained) or lineage
+        return _by_side(op, own, own.rows, peek(scores[0]).trained) or lineage
     return lineage
 
 

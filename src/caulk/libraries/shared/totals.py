@@ -5,7 +5,8 @@ from __future__ import annotations
 from caulk.flow import containers
 from caulk.flow.operation import Op
 from caulk.flow.table import TABLE
-from caulk.lineage.scores import Score
+from caulk.lineage.scores import added
+from caulk.lineage.values import Score
 
 _TOTAL = "<total>"
 
@@ -17,7 +18,7 @@ def total(op: Op) -> Score | None:
 
 def add(op: Op, score: Score) -> None:
     earlier = total(op)
-    containers.set_slots(op.receiver, {_TOTAL: earlier.plus(score) if earlier else score})
+    containers.set_slots(op.receiver, {_TOTAL: added(earlier, score) if earlier else score})
 
 
 def reset(op: Op) -> None:

@@ -27,13 +27,14 @@ from caulk.lineage.influences import (
     spread,
     upstream,
 )
-from caulk.lineage.scores import Score
+from caulk.lineage.scores import settle
 from caulk.lineage.values import (
     MOST_SCORES,
     PREDICTION,
     Ancestry,
     Lineage,
     Predictor,
+    Score,
     learning,
     new_column,
 )
@@ -95,7 +96,7 @@ def tag_log(op: Op, score: Score, values: Iterable[Any], steering: Learned, *, s
     score = score.chosen(decisions_in(steering))
     if shown:
         show(op, score, plotted=True)
-    score.tally  # noqa: B018 - judged once, for all the copies
+    settle(score)  # Judged once, for all the copies
     for age, value in enumerate(reversed([*values][-MOST_SCORES:])):
         each = score.but(
             value=number_of(value), version=hash((score.version, age)) if age else score.version

@@ -25,8 +25,7 @@ from caulk.libraries.statsmodels.specification import (
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import Influence, clock, merge_all, merged, spread, upstream
 from caulk.lineage.rows import Rows
-from caulk.lineage.scores import Score
-from caulk.lineage.values import ERROR, PREDICTION, Ancestry, Lineage, Predictor, learning
+from caulk.lineage.values import ERROR, PREDICTION, Ancestry, Lineage, Predictor, Score, learning
 from caulk.record.rows import NO_ROWS
 
 _NAMES = """ResultsWrapper Results VARProcess PredictionResults PredictionResultsBase

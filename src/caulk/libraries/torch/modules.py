@@ -26,7 +26,6 @@ from caulk.lineage.influences import (
     spread,
     upstream,
 )
-from caulk.lineage.scores import Score
 from caulk.lineage.values import (
     ERROR,
     ONE_ROW,
@@ -35,6 +34,7 @@ from caulk.lineage.values import (
     ForwardPass,
     Lineage,
     Predictor,
+    Score,
 )
 from caulk.record.schema import Reason
 

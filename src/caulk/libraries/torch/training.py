@@ -28,11 +28,11 @@ from caulk.lineage.influences import (
     spread,
     upstream,
 )
-from caulk.lineage.scores import Part
 from caulk.lineage.sites import Place
 from caulk.lineage.values import (
     Ancestry,
     Lineage,
+    Part,
     learning,
 )
 from caulk.record.rows import RowSet

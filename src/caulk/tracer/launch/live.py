@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from caulk.flow.session import RUN
 from caulk.judge.report import RunReport
 from caulk.lineage.ledger import Page, Shown
+from caulk.lineage.scores import settle
 from caulk.tracer.conclusion import conclude, leaks_of
 from caulk.tracer.launch import tracing
 from caulk.tracer.launch.cells import Cells
@@ -38,7 +39,7 @@ def _assigned(source: str) -> set[str]:
 
 
 def _held_out(page: Page) -> list[Shown]:
-    return [shown for shown in page.shown if shown.score.tally.untouched or not shown.score.rows]
+    return [shown for shown in page.shown if settle(shown.score).untouched or not shown.score.rows]
 
 
 def _is_edit(old: _Run, new: _Run) -> bool:

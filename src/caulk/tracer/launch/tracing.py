@@ -16,8 +16,8 @@ from caulk.flow import files, table
 from caulk.flow.calls import CallTable
 from caulk.flow.kinds import is_a, is_users_class
 from caulk.flow.session import RUN, StopRun
-from caulk.lineage.scores import Score
 from caulk.lineage.sites import HOOKED, SITES
+from caulk.lineage.values import Score
 from caulk.tracer import declared
 from caulk.tracer.conclusion import is_certain_leak
 from caulk.tracer.instrument.hooks import HOOKS
