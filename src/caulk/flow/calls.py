@@ -41,7 +41,9 @@ def identify(function: Any) -> tuple[Callee, Any]:
         receiver = function.__self__
         inner = function.__func__ if kind is types.MethodType else function
         name = getattr(inner, "__name__", "")
-        if receiver is None or issubclass(type(receiver), types.ModuleType):
+        # A function that pybind11 made is bound to its own description.
+        is_bare = type(receiver).__name__.startswith(("PyCapsule", "pybind11_detail"))
+        if receiver is None or is_bare or issubclass(type(receiver), types.ModuleType):
             return Callee(None, function.__module__ or "", name), None
         if not issubclass(type(receiver), type):
             return Callee(type(receiver), "", name), receiver

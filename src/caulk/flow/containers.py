@@ -192,6 +192,13 @@ def _runs(slots: Sequence[Any], site: Site) -> Lineage:
     return assembly.end_to_end(parts, site)
 
 
+def listed(found: list[tuple[Any, Lineage | None]], whole: Lineage | None = None) -> Lineage:
+    """The lineage of an iterator, whose items are added to `found` as it yields them."""
+    return (whole or Lineage()).but(
+        detail=found, stream=lambda at: found[at][1] if at < len(found) else None
+    )
+
+
 def drained(lineage: Lineage, site: Site) -> Lineage | None:
     """The lineage of all that a generator expression or a `map` has yielded."""
     if type(lineage.detail) is not list:

@@ -12,10 +12,11 @@ from caulk.flow import branches, containers, files, given, reach, sources
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, shape_of, state_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
-from caulk.flow.table import TRACKED, is_empty, put, slot_for
+from caulk.flow.table import TRACKED, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import NOTHING, Learned, merged, only
 from caulk.lineage.values import Ancestry, Lineage, learning
+from caulk.record.rows import NO_ROWS
 
 _MOST_CHILDREN = 512
 
@@ -117,11 +118,12 @@ def save(op: Op, file: Any, value: Any) -> None:
     record(key, Saved(snapshot, op.control, stream))
     # For a reader that we do not know.
     held = [each for _, each in reach.tracked([(value, lineage)], op.site, 2)]
-    files.wrote(key, given.written(op, held))
+    given.write(op, [key], held)
 
 
 def record(path: str, saved: Saved) -> None:
     RUN.saved[path] = saved
+    RUN.rows_in_files.pop(path, None)
     files.wrote(
         path, saved.snapshot.lineage.learned if saved.snapshot.lineage else NOTHING, anew=True
     )
@@ -161,6 +163,9 @@ def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
         RUN.ledger.files_read.add(str(files.key_of(file)))
     if is_data(value):
         sources.load([value], name, op.site, stamp and ((stamp, part) if part else stamp))
+        if stamp and (loaded := lookup(value)) and loaded.rows is not None:
+            path = str(stamp[0])
+            RUN.rows_in_files[path] = RUN.rows_in_files.get(path, NO_ROWS) | loaded.rows.set
     elif is_a(value, (tuple, dict)) or (type(value) is list and len(value) <= 8):
         tables = {key: each for key, each in _children(value).items() if is_data(each)}
         for key, table in tables.items():

@@ -33,6 +33,7 @@ from caulk.flow.routes import route_of, summarise
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, is_empty, lookup, put, tag
 from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import merge_all
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Lineage, learning
 from caulk.record.schema import Reason
@@ -149,6 +150,18 @@ def prepared(op: Op) -> Op:
     return op
 
 
+def _drained(op: Op, value: Any, lineage: Lineage | None) -> Lineage | None:
+    """The lineage of a generator or a `map`, whose items the user's code made during `op`."""
+    found = op.returns or []
+    if type(value) not in (types.GeneratorType, map) or (lineage and type(lineage.detail) is list):
+        return lineage
+    if op.paused and lineage is not None and (stream := lineage.stream):
+        # Only the first calls were traced, and the rest drew on the same.
+        learned = merge_all(each.learned for _, each in found if each)
+        return lineage.but(stream=lambda at: decided(stream(at), learned))
+    return containers.listed(found)
+
+
 def finish(op: Op, result: Any) -> Held:
     """Tag the result, and give what a name that holds it must still remember.
 
@@ -156,6 +169,8 @@ def finish(op: Op, result: Any) -> Held:
     """
     op.result, op.finished = result, True
     try:
+        if op.returns and not op.is_user:
+            op.inputs = [_drained(op, *pair) for pair in zip(op.args, op.inputs, strict=True)]
         lineage = op.finish(op)
         if op.read is not None:
             lineage = unread.after_handler(op, op.read, lineage)

@@ -110,6 +110,7 @@ def audit(event: str, args: tuple[Any, ...]) -> None:
         wrote(path, anew=bool(args[2] & os.O_TRUNC))
         if args[2] & os.O_TRUNC:
             RUN.saved.pop(path, None)
+            RUN.rows_in_files.pop(path, None)
     if RUN.thread.stack and not RUN.thread.busy:
         op = RUN.thread.stack[-1]
         op.files = op.files or {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import sys
 import types
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,11 +13,20 @@ from typing import Any
 from caulk.flow import files, models, reach
 from caulk.flow.kinds import is_a, is_data, is_scalar, shape_of, state_of
 from caulk.flow.operation import Held, Op
+from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, entry_for, lookup
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, only, spread
 from caulk.lineage.values import Lineage
-from caulk.record.rows import RowSet
+from caulk.record.rows import NO_ROWS, RowSet
 
+_STREAMS = (
+    io.FileIO,
+    io.BufferedWriter,
+    io.BufferedRandom,
+    io.TextIOWrapper,
+    io.StringIO,
+    io.BytesIO,
+)
 _DEPTH = 6
 _FEWEST_ROWS = 20
 """A shorter array that is new to us is more likely a setting than data."""
@@ -46,13 +56,42 @@ def blurred(op: Op, learned: Learned, kept: Sequence[str] = ("unknown", "decisio
     return merged(only(learned, kept), doubt)
 
 
-def written(op: Op, inputs: Sequence[Lineage]) -> Learned:
-    """The influences on a text or a file that these were written into."""
+def write(op: Op, paths: Iterable[str], inputs: Sequence[Lineage]) -> Learned:
+    """These were written to files, or to a buffer. Returns the influences on what is read back."""
+    learned = inherited(inputs)
     # Rows that nothing has influenced are data like any other, and sight may begin with them again.
-    if not (rows := rows_in(each for each in inputs if each.learned or each.ancestry.scores)):
-        return inherited(inputs)
-    step = Unknown(op.place, f"what {op.name}() wrote, which was read back in another form", rows)
-    return {**inherited(inputs), step: None}
+    if rows := rows_in(each for each in inputs if each.learned or each.ancestry.scores):
+        what = f"what {op.name}() wrote, which was read back in another form"
+        learned = {**learned, Unknown(op.place, what, rows): None}
+    for path in paths:
+        files.wrote(path, learned)
+        RUN.rows_in_files[path] = RUN.rows_in_files.get(path, NO_ROWS) | rows_in(inputs)
+    return learned
+
+
+def write_text(op: Op, held: Sequence[Held]) -> None:
+    """For a call that shows these values, and may do so in a file or a buffer."""
+    if not ("write" in op.name or "dump" in op.name or "file" in op.kwargs):
+        return
+    targets = [op.receiver, *op.args[1:], *op.kwargs.values()]
+    values = [pair for pair in held if type(pair[0]).__module__ != "_io"]
+    if inputs := [each for _, each in reach.tracked(values, op.site, 1)]:
+        opened = [path for path, writes in (op.files or {}).items() if writes]
+        streams = _streams_in(targets)
+        learned = write(op, opened or filter(None, map(files.key_of, streams)), inputs)
+        for stream in streams:
+            if type(stream) in (io.StringIO, io.BytesIO) and (entry := entry_for(stream)):
+                entry.taint(learned)
+
+
+def store(op: Op) -> None:
+    """`container[key] = value`, where we do not know the container."""
+    inputs = [each for _, each in reach.tracked(op.arguments()[2:], op.site, 1)]
+    if inputs and (entry := entry_for(op.args[0], always=True)):
+        op.name = f"{type(op.args[0]).__name__}.__setitem__"
+        rows = rows_in(inputs)
+        step: Learned = {Unknown(op.place, f"{op.name}()", rows): None} if rows else NOTHING
+        entry.taint(blurred(op, merged(write(op, entry.files, inputs), step)))
 
 
 def _module_state(module: types.ModuleType) -> list[Any]:
@@ -75,13 +114,19 @@ class Given:
                 # A library may keep in its globals what it is given.
                 self.roots.append((module, lookup(module)))
             for value, _ in op.arguments() if not is_library_known else ():
-                if is_a(value, (str, os.PathLike)) and (path := files.key_of(value)):
-                    self._paths[path] = files.stamp(path)
-                if type(value) is str:
-                    self.roots += reach.named_in(value)
+                self._note_paths(value)
             if not is_library_known:
                 self._adopt(op)
         self._depth = 1 if self.is_standard else _DEPTH
+
+    def _note_paths(self, value: Any) -> None:
+        """A library that is not written in Python opens files without a word."""
+        paths = [value] if is_a(value, (str, os.PathLike)) else []
+        if type(value) is str:
+            self.roots += reach.named_in(value)
+            paths += re.findall(r"'([^'\n]+)'", value[:100_000])
+        for path in filter(None, map(files.key_of, paths)):
+            self._paths[path] = files.stamp(path)
 
     def _adopt(self, op: Op) -> None:
         """Data that is new to us must have rows, or what the call makes of it would seem new."""
@@ -109,8 +154,9 @@ class Given:
     def changed(self, op: Op, *, assuming: bool) -> Iterator[Any]:
         """What the call changed. `assuming` adds what it may have, where we cannot tell."""
         receiver = op.receiver
-        if assuming and not (self.is_watched or is_scalar(receiver) or is_data(receiver)):
-            yield receiver
+        if not (self.is_watched or is_scalar(receiver) or is_data(receiver)):
+            if assuming or reach.fingerprint(receiver) is None:
+                yield receiver
         for root, before in self._before:
             is_known = is_data(root) or models.fitted_of(lookup(root)) is not None
             hidden = assuming and not is_known
@@ -121,34 +167,33 @@ class Given:
             found = [p for p, old in before if (hidden if old is None else _print(p) != old)]
             yield from {id(each): each for each in (root, *found)}.values() if found else ()
 
-    def files_read(self, op: Op) -> list[str]:
+    def _files_held(self) -> list[str]:
         held = (TABLE.get(id(part)) for root, _ in self.roots for part in reach.parts(root, 1))
-        found = [path for entry in held if entry for path in entry.files]
-        found += [path for path, old in self._paths.items() if old and old == files.stamp(path)]
-        return found + [path for path, writes in (op.files or {}).items() if not writes]
+        return [path for entry in held if entry for path in entry.files]
+
+    def files_read(self, op: Op) -> list[str]:
+        found = [path for path, old in self._paths.items() if old and old == files.stamp(path)]
+        found += [path for path, writes in (op.files or {}).items() if not writes]
+        return found + self._files_held()
 
     def files_written(self, op: Op) -> list[str]:
         found = [path for path, old in self._paths.items() if old != files.stamp(path)]
         found += [path for path, writes in (op.files or {}).items() if writes]
-        return found + streams_in([root for root, _ in self.roots])
+        found += [path for path in self._files_held() if path in RUN.written]
+        streams = _streams_in([root for root, _ in self.roots])
+        return found + [path for path in map(files.key_of, streams) if path]
 
     def keep_files(self, made: Any, paths: Sequence[str]) -> None:
-        """A connection may go on reading the file that it was opened on."""
-        is_handle = paths and not is_scalar(made) and reach.fingerprint(made) is None
-        if is_handle and type(made).__module__ != "_io" and (entry := entry_for(made, always=True)):
-            entry.files = paths
+        """A connection or an archive may go on using the files that it was opened on."""
+        if paths and hasattr(type(made), "close") and type(made).__module__ != "_io":
+            if entry := entry_for(made, always=True):
+                entry.files = list(dict.fromkeys(paths))
 
 
-def streams_in(values: Sequence[Any]) -> list[str]:
+def _streams_in(values: Sequence[Any]) -> list[Any]:
     """The files that are open for writing among these, or behind a writer among them."""
     found = (part for value in values for part in reach.parts(value, 3))
-    streams = (
-        each
-        for each in found
-        if type(each) in (io.FileIO, io.BufferedWriter, io.BufferedRandom, io.TextIOWrapper)
-    )
-    paths = (files.key_of(each) for each in streams if _is_writable(each))
-    return list(dict.fromkeys(filter(None, paths)))
+    return [each for each in found if type(each) in _STREAMS and _is_writable(each)]
 
 
 def _is_writable(stream: Any) -> bool:

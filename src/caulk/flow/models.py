@@ -294,9 +294,11 @@ def _model(op: Op, model: Any) -> tuple[Learned, Fitted | None]:
     if fitted := fitted_of(lineage):
         held = [entry.lineage for entry in fitted.parts if entry.lineage]
         if any(now.call > fitted.call for each in held if (now := fitted_of(each))):
+            # Where each part is known, nothing is left of the fit of the whole.
+            own = decisions_in(own) if len(held) == len(fitted.parts) else own
             own = merge_all(
                 [
-                    decisions_in(own),
+                    own,
                     *(upstream(each.learned) for each in held[:-1]),
                     held[-1].learned,
                 ]

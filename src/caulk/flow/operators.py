@@ -6,7 +6,7 @@ import collections
 import types
 from typing import Any
 
-from caulk.flow import algebra, branches, choices, containers, meetings, models, output
+from caulk.flow import algebra, branches, choices, containers, given, meetings, models, output
 from caulk.flow.kinds import (
     SEQUENCES,
     is_a,
@@ -19,7 +19,7 @@ from caulk.flow.kinds import (
 )
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
-from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for, write
+from caulk.flow.table import TABLE, TRACKED, entry_for, is_empty, lookup, put, slot_for, write
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import merge_all, restricted, spread
 from caulk.lineage.sites import Site
@@ -136,6 +136,9 @@ def getattribute(op: Op) -> Lineage | None:
     if own.many_rows and own.rows is not None and shape_of(op.result)[:1] == (len(own.rows),):
         return own.bare()
     fitted = models.fitted_of(own)
+    if fitted and is_data(op.result) and not op.fresh and (entry := entry_for(op.result)):
+        # To write into its weights is to change the model.
+        entry.buffer = TABLE.get(id(owner))
     return Lineage(
         Ancestry(spread(own.learned, own.rows), predictor=fitted and Predictor(fitted.version))
     )
@@ -263,6 +266,8 @@ def store_item(op: Op) -> None:
             slots[position] = slot
             if is_new:
                 containers.set_slots(container, slots)
+    elif not is_users_class(type(container)):
+        given.store(op)
 
 
 def store_attribute(op: Op) -> None:
@@ -272,8 +277,12 @@ def store_attribute(op: Op) -> None:
         return
     containers.set_slot(owner, name, value, lineage)
     if lineage is not None and not lineage.ancestry.scores and not is_users_class(type(owner)):
-        # `model.C = best_c`
-        models.configure(owner, decisions_in(lineage.learned))
+        # `model.C = best_c`, or `scaler.mean_ = means`
+        is_model = models.fitted_of(op.inputs[0]) is not None and lineage.rows is None
+        if is_model and name.endswith("_") and (entry := entry_for(owner)):
+            entry.taint(lineage.learned)
+        else:
+            models.configure(owner, decisions_in(lineage.learned))
 
 
 def current(container: Any, key: Any, is_attribute: bool) -> Any:

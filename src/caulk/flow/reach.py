@@ -13,7 +13,7 @@ import gc
 import itertools
 import re
 import types
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from caulk.flow import containers, twins
@@ -95,6 +95,9 @@ def tracked(
         is_container = is_a(value, CONTAINERS)
         if is_container and len(value) <= _SHORT and not _is_table(value, lineage):
             inner = containers.items_of(value, lineage)
+        elif lineage is not None and lineage.stream and type(lineage.detail) is not list:
+            inner = [(object(), each) for each in _wholes(_first(lineage.stream))]
+            is_container = True
         else:
             lineage = containers.gather(value, lineage, site)
             if is_empty(lineage) or is_users_class(type(value)):
@@ -103,10 +106,28 @@ def tracked(
                 inner += [(each, lookup(each)) for each in inside(value)]
         if lineage is not None and not is_empty(lineage):
             yield value, lineage
-        if not is_scalar(value):
+        if not is_scalar(value) and type(value) is not object:
             seen.add(id(value))
-        if (depth or is_container) and len(seen) < _MOST_PARTS:
-            yield from tracked(inner, site, depth - (not is_container), seen)
+        if (depth > 0 or is_container or is_users_function(value)) and len(seen) < _MOST_PARTS:
+            yield from tracked(
+                inner, site, depth - (not is_container and not is_users_function(value)), seen
+            )
+
+
+def _first(stream: Callable[[int], Lineage | None]) -> Lineage | None:
+    with contextlib.suppress(IndexError):
+        return stream(0)
+    return None
+
+
+def _wholes(item: Lineage | None) -> Iterator[Lineage]:
+    """What an iterator runs over, going by its first item."""
+    for part in item.parts or () if item else ():
+        yield from _wholes(part)
+    if item is not None and item.rows is not None:
+        yield item.bare(rows=item.rows.parent or item.rows, axis=0)
+    elif item is not None:
+        yield item.bare()
 
 
 def _is_table(items: Any, lineage: Lineage | None) -> bool:

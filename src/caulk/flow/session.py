@@ -15,7 +15,8 @@ from caulk.lineage.decisions import Decision
 from caulk.lineage.influences import Learned, Unknown
 from caulk.lineage.ledger import Ledger
 from caulk.lineage.sites import HOOKED, NOWHERE, Place, Site, Unit
-from caulk.lineage.values import Score
+from caulk.lineage.values import Lineage, Score
+from caulk.record.rows import RowSet
 from caulk.record.schema import Reason
 
 
@@ -40,6 +41,8 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.stack: list[Any] = []
         """The operations that are pending. Their class is built on this module."""
+        self.handed: tuple[int, Lineage | None] = 0, None
+        """The id of what a function last returned or yielded, and its lineage."""
         self.busy = False
         """A hook is at work, so any of the user's code that it sets off must run plain."""
 
@@ -95,6 +98,8 @@ class Run:
         """The columns that any model has had for its labels, and their names."""
         self.has_meetings = False
         self.written: dict[str, Written] = {}
+        self.rows_in_files: dict[str, RowSet] = {}
+        """What each file is known to hold, should unknown code read it."""
         self.started = 0
         """When the trace began, on the clock of the files."""
         self.last_script = ""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, copies, events, matching, models, output, scoring, sources
+from caulk.flow import algebra, copies, events, given, matching, models, output, scoring, sources
 from caulk.flow.assembly import with_copies
 from caulk.flow.kinds import is_a, is_data, is_scalar, shape_of
 from caulk.flow.operation import Op
@@ -106,7 +106,10 @@ def _outcomes(op: Op, event: events.Event) -> list[tuple[Any, Lineage | None]]:
                 put(event.into, lineage or Lineage())
             return [(event.into, lineage)]
         case events.Show():
-            output.show([(v, op.lineage(v)) for v in event.values], op.site, plotted=event.plotted)
+            shown = [(value, op.lineage(value)) for value in event.values]
+            output.show(shown, op.site, plotted=event.plotted)
+            given.write_text(op, shown)
+            return [(op.result, output.formatted(shown, op.site))] if type(op.result) is str else []
     return []
 
 

@@ -23,6 +23,7 @@ from caulk.flow.kinds import (
 )
 from caulk.flow.operation import Handler, Op
 from caulk.flow.operators import changed_in_place
+from caulk.flow.session import RUN
 from caulk.flow.table import entry_for, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import are_rivals, decided, decisions_in
 from caulk.lineage.influences import Learned, Unknown, clock, merge_all, merged
@@ -36,6 +37,7 @@ from caulk.lineage.values import (
     learning,
     new_column,
 )
+from caulk.record.rows import NO_ROWS, RowSet
 from caulk.record.schema import Reason
 
 FALLBACKS: set[Handler] = set()
@@ -65,7 +67,7 @@ def before_call(op: Op, *, is_library_known: bool = True) -> None:
 
 def _settings(op: Op) -> Learned:
     """What decided the arguments. A number from a row of results may pass for one of its scores."""
-    held = [(v, each) for v, each in op.arguments() if not is_data(v)]
+    held = [(v, each) for v, each in op.arguments() if not (is_data(v) and each and each.rows)]
     scored = [(v, each) for v, each in held if each and each.ancestry.scores]
     values = [v for v, each in held if not (each and each.ancestry.scores)]
     chosen = (decisions_in(each.learned) for v, each in scored if is_number(v) and not op.is_user)
@@ -257,8 +259,11 @@ def call(op: Op) -> Lineage | None:
     else:
         given = given or Given(op)
         held, read, written = given.values(op), given.files_read(op), given.files_written(op)
-        given.keep_files(op.result, read)
+        given.keep_files(op.result, read + written)
     learned = blurred(op, files.behind(read, op.site), kept=("unknown",))
+    if given and not given.is_standard:
+        if rows := RowSet.union(RUN.rows_in_files.get(path, NO_ROWS) for path in read):
+            learned = merged(learned, sources.unknown_step(op.site, f"{op.name}()", rows))
     inputs = [lineage for _, lineage in held]
     step = _Step(op, held, learned) if rows_in(inputs) else None
     left = step.ancestry.learned if step else merged(inherited(inputs), learned)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import types
 from typing import Any
@@ -12,19 +13,20 @@ from caulk.flow import (
     branches,
     choices,
     containers,
-    files,
+    dispatch,
     given,
     operators,
     output,
     reach,
 )
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, shape_of
-from caulk.flow.operation import Op, before, handler
-from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for
+from caulk.flow.operation import Held, Op, before, handler
+from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for, tag
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import MISSING, merge_all
 from caulk.lineage.values import ERROR, Ancestry, Lineage, learning
 
+_FEW = 256
 _MOST_FIELDS = 1000
 
 
@@ -42,12 +44,7 @@ def _nothing(op: Op) -> None:
 def show(op: Op) -> None:
     held = op.arguments()
     output.show([*held, *(op.returns or ())], op.site)
-    target = op.receiver if op.receiver is not None else op.kwargs.get("file", op.argument(1))
-    paths = [path for path, writes in (op.files or {}).items() if writes]
-    if op.name.startswith(("write", "dump")) or "file" in op.kwargs:
-        if inputs := [each for _, each in reach.tracked(held, op.site, 1)]:
-            for path in paths or given.streams_in([target]):
-                files.wrote(path, given.written(op, inputs))
+    given.write_text(op, held)
 
 
 @handler(*_names("str repr ascii format :str.format :str.format_map :str.join"))
@@ -371,6 +368,28 @@ def _zip(op: Op) -> Lineage | None:
 def _enumerate(op: Op) -> Lineage | None:
     (stream,) = _streams(op, [op.argument(0)])
     return stream and Lineage(stream=lambda at: Lineage(parts=[None, stream(at, None)]))
+
+
+@before("builtins.map")
+def _map_arrays(op: Op) -> None:
+    """A library's function that is mapped over a few arrays is followed like any call of it."""
+    if len(op.args) != 2 or reach.is_users_function(function := op.args[0]):
+        return
+    stream = containers.stream_of(op.args[1], op.inputs[1] or TRACKED)
+    first = stream(0, None) if stream and 0 < (*shape_of(op.args[1]), 0)[0] <= _FEW else None
+    if first is None or not first.many_rows:
+        return
+    found: list[Held] = []
+
+    def follow(item: Any) -> Any:
+        if is_data(item) and (lineage := stream(len(found), item)):
+            tag(item, lineage)
+        result, lineage = dispatch.on_behalf(op, function, [item], {})
+        found.append((None if is_data(result) else result, lineage or lookup(result)))
+        return result
+
+    op.run = functools.partial(map, follow, op.args[1])
+    op.finish = lambda _: containers.listed(found)
 
 
 @handler("builtins.iter", "builtins.reversed", "builtins.map", "tqdm.tqdm", "tqdm.tqdm_*")

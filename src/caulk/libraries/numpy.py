@@ -90,7 +90,7 @@ register(
     _ALL,
     """*_like zeros ones empty eye identity shape ndim size iterable isscalar allclose array_equal
     array_equiv result_type issubdtype set_printoptions errstate shares_memory may_share_memory
-    setdiff1d intersect1d union1d meshgrid tobytes setflags""",
+    setdiff1d intersect1d union1d meshgrid setflags""",
 )
 register(arrays.missing, _FUNCTIONS, "isnan isinf isfinite isnat")
 register(arrays.reshaped, _ALL, "reshape ravel flatten squeeze expand_dims atleast_*d getA1")

@@ -12,11 +12,15 @@ from caulk.flow import (
     assembly,
     choices,
     containers,
+    dispatch,
+    reach,
     sources,
+    unknown,
 )
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, is_number, is_scalar, row_at, shape_of
 from caulk.flow.operation import Op, before
+from caulk.flow.table import lookup
 from caulk.libraries.pandas import labels, storing
 from caulk.libraries.pandas.calls import (
     METHODS,
@@ -28,7 +32,7 @@ from caulk.libraries.pandas.calls import (
 )
 from caulk.libraries.pandas.labels import is_frame, is_labelled, is_series
 from caulk.libraries.shared import arrays
-from caulk.libraries.shared.handlers import register, summarises_columns
+from caulk.libraries.shared.handlers import applied, register
 from caulk.libraries.shared.tables import (
     ancestries_by_label,
     lagged,
@@ -127,6 +131,10 @@ def _applied(op: Op) -> Lineage | None:
     returned = [containers.gather(value, each, op.site) for value, each in op.returns or ()]
     ancestries = [each.ancestry for each in returned if each is not None]
     learned = merge_all([from_arguments(op), *(ancestry.learned for ancestry in ancestries)])
+    is_whole = op.name == "transform" or (is_frame(op.receiver) and not is_sideways(op, 1))
+    learned = merged(
+        learned, applied(op, function, own if is_whole and "map" not in op.name else None)
+    )
     if own.rows is None or not own.many_rows:
         return own.plus(learned)
     if shape_of(result)[:1] != (len(own.rows),):
@@ -142,13 +150,6 @@ def _applied(op: Op) -> Lineage | None:
             if ancestry.column
             else new_column(ancestry.plus(learned))
         )
-    if (
-        not op.returns
-        and (is_frame(op.receiver) or op.name == "transform")
-        and op.name in ("apply", "transform")
-        and summarises_columns(function)
-    ):
-        learned = merged(learned, algebra.statistic(own, op.site, f"{op.name}()").learned)
     predictor = next(
         (ancestry.predictor for ancestry in ancestries if ancestry.predictor and ancestry.role),
         None,
@@ -264,7 +265,7 @@ def _inserted(op: Op) -> None:
     storing.replace(op.receiver, set_columns(own, [(op.argument("column"), ancestry)]))
 
 
-@before("pandas.DataFrame.assign", "pandas.NDFrame.pipe")
+@before("pandas.DataFrame.assign")
 def _offer_frame(op: Op) -> None:
     own = op.own
     op.callback = lambda value: (
@@ -272,10 +273,19 @@ def _offer_frame(op: Op) -> None:
     )
 
 
+@before("pandas.NDFrame.pipe")
+def _pipe(op: Op) -> None:
+    _offer_frame(op)
+    if op.args and callable(function := op.args[0]) and not reach.is_users_function(function):
+        args = (op.receiver, *op.args[1:])
+        op.run = lambda: dispatch.on_behalf(op, function, args, op.kwargs)[0]
+        op.finish = lambda op: lookup(op.result)
+
+
 def _evaluated(op: Op) -> Lineage | None:
     own, result, text = op.own, outcome(op), str(op.argument(0))
     if own is None or not is_labelled(result):
-        return None
+        return unknown.call(op)
     if not is_frame(result):
         return own.bare(ancestry=_of_formula(op, own, text))
     for target, formula in _ASSIGNMENT.findall(text):

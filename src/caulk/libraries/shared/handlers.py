@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import types
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from caulk.flow import containers, copies, output, reach, sources
+from caulk.flow import algebra, containers, copies, given, output, reach, sources
+from caulk.flow.calls import identify
 from caulk.flow.events import StandIn
 from caulk.flow.kinds import Kind
-from caulk.flow.operation import Handler, Held, Op, handler
-from caulk.flow.table import is_empty, put
+from caulk.flow.operation import HANDLERS, Handler, Held, Op, handler
+from caulk.flow.table import is_empty, lookup, put
+from caulk.lineage.influences import NOTHING, Learned, Unknown, merged
 from caulk.lineage.values import Lineage
 
 _ACROSS_ROWS = ("scale", "rankdata", "winsorize")
@@ -31,12 +33,27 @@ def run_plain(op: Op) -> None:
     op.quiet = lambda name: True
 
 
-def summarises_columns(function: Any) -> bool:
-    """For a function that another library calls for the user, where we do not see the call."""
-    if type(function) is not types.FunctionType or reach.is_users_function(function):
-        return False
-    name = function.__name__
-    return name in _ACROSS_ROWS or name.endswith(("zscore", "_scale", "_transform"))
+def applied(op: Op, function: Any, columns: Lineage | None) -> Learned:
+    """What comes of a library's function that another library calls, where we do not see the call.
+
+    `columns` are given if the function gets them whole, and not one cell or row at a time.
+    """
+    if reach.is_users_function(function) or not callable(function):
+        return NOTHING
+    learned = given.inherited(
+        each for _, each in reach.tracked([(function, lookup(function))], op.site, 3)
+    )
+    callee = identify(function)[0]
+    library = (callee.module or str(getattr(callee.owner, "__module__", ""))).partition(".")[0]
+    if columns is None or columns.rows is None or columns.ancestry.role:
+        return learned
+    if library in HANDLERS.libraries or library in sys.stdlib_module_names:
+        if callee.name in _ACROSS_ROWS or callee.name.endswith(("zscore", "_scale", "_transform")):
+            return merged(learned, algebra.statistic(columns, op.site, f"{callee.name}()").learned)
+        return learned
+    step = Unknown(op.place, f"{callee.name}()", columns.rows.set)
+    step.per_row, step.uses = True, columns.ancestry.origin
+    return {**learned, step: None}
 
 
 def gathered(op: Op, pairs: Iterable[Held]) -> list[Held]:

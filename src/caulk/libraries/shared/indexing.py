@@ -295,7 +295,7 @@ def assign(
             picks
         )
         if own is None or own.rows is None or new.ancestry.scores:
-            put(target, Lineage(ancestry))
+            changed_in_place(target, own, Lineage(ancestry))
             return
     lineage = own or Lineage()
     is_stretch = type(row_key) is int and new.many_rows and len(new.rows or ()) > 1

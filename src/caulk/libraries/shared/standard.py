@@ -9,7 +9,7 @@ from caulk.flow import algebra, containers, copies, matching, unknown
 from caulk.flow.kinds import SEQUENCES, is_a, is_data
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
-from caulk.flow.table import put, release
+from caulk.flow.table import entry_for, put, release
 from caulk.libraries import builtins
 from caulk.libraries.shared import workers as workers
 from caulk.libraries.shared.handlers import (
@@ -116,7 +116,7 @@ def _chain(op: Op) -> Lineage | None:
     if not op.gathered() or not all(is_data(v) or is_a(v, SEQUENCES) for v, _ in parts):
         return unknown.call(op)
     found = builtins.chained(parts)
-    return Lineage(detail=found, stream=lambda at: found[at][1] if at < len(found) else None)
+    return containers.listed(found)
 
 
 @handler("collections.Counter")
@@ -125,5 +125,13 @@ def _counter(op: Op) -> Lineage | None:
     return lineage and algebra.reduced(lineage, op.site, "Counter", op.result)
 
 
+@handler("collections.Counter.update", "collections.Counter.subtract")
+def _counted(op: Op) -> None:
+    added = op.data(op.argument(0)) if op.args else None
+    if added is not None and added.many_rows and (entry := entry_for(op.receiver)):
+        entry.taint(algebra.reduced(added, op.site, "Counter", None).learned)
+
+
+handler("dataclasses.replace")(unknown.constructed)
 register(nothing, ("functools",), "partial wraps lru_cache cache")
-register(nothing, ("threading", "asyncio", "time", "sys"), "*")
+register(nothing, ("threading", "time", "sys"), "*")

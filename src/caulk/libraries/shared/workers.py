@@ -53,7 +53,7 @@ class Outcomes:
                 yield each
 
         op.result = noted(op.result)
-        return Lineage(detail=found, stream=lambda at: found[at][1] if at < len(found) else None)
+        return containers.listed(found)
 
 
 @before(*_POOLS)
@@ -98,5 +98,6 @@ register(
     ("multiprocessing.BaseManager", "multiprocessing.BaseContext"),
     "dict list Queue Namespace Array Value RawArray",
 )
+register(from_another_process, ("os",), "popen")
 register(nothing, ("concurrent",), "as_completed wait")
 before("multiprocessing.BaseProcess.start")(lambda op: files.child_started())

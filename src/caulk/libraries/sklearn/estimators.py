@@ -41,9 +41,7 @@ def fit_events(call: Call) -> Iterator[Event]:
                     *structure.leaves(model),
                     call.argument("sample_weight"),
                 ],
-                holds=list(structure.leaves(model))
-                if in_place and structure.members(model) and model is estimator
-                else structure.prefitted(model),
+                holds=structure.parts(model),
                 columns=columns,
                 slight=structure.learns_only_words(named),
             )
@@ -72,9 +70,6 @@ def transform(call: Call) -> Iterator[Event]:
         yield Statistic(
             learned[-1], [call.argument(1)], "the encoding that transform() made with y"
         )
-    for function in structure.column_statistics(estimator):
-        learned.append(StandIn())
-        yield Statistic(learned[-1], [data], f"{function}()")
     yield Transform(
         estimator if len(learned) == 1 else learned, data, call.result, columns, columnwise
     )

@@ -15,12 +15,13 @@ from caulk.flow.operation import Handler, Op, before, handler
 from caulk.flow.table import entry_for, is_empty, lookup, put
 from caulk.libraries.shared import arrays
 from caulk.libraries.shared.handlers import (
+    applied,
     nothing,
     register,
     run_plain,
 )
-from caulk.libraries.sklearn import validation
-from caulk.lineage.decisions import decisions_in
+from caulk.libraries.sklearn import structure, validation
+from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import Learned, merge_all
 from caulk.lineage.values import Lineage
 
@@ -141,6 +142,21 @@ def _then_steered(steered: list[tuple[Any, Learned]], finish: Handler, op: Op) -
             if models.fitted_of(lookup(model)) and (entry := entry_for(model)):
                 entry.taint(learned)
     return lineage
+
+
+@before(*(f"sklearn.{cls}.*transform" for cls in ("BaseEstimator", "TransformerMixin")))
+def _before_transform(op: Op) -> None:
+    steps = structure.leaves(op.receiver)
+    found = [vars(step) for step in steps if is_instance(step, "sklearn.FunctionTransformer")]
+    functions = [s["func"] for s in found if (s["kw_args"] or {}).get("axis") not in (1, -1)]
+    if functions:
+        op.finish = functools.partial(_through, functions, op.finish)
+
+
+def _through(functions: list[Any], finish: Handler, op: Op) -> Lineage | None:
+    """A step that keeps nothing may still learn from whatever rows it is applied to."""
+    lineage, data = finish(op), op.data(op.argument(0))
+    return decided(lineage, merge_all(applied(op, function, data) for function in functions))
 
 
 @handler("sklearn.BaseEstimator.set_params")

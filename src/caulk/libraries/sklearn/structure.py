@@ -9,7 +9,6 @@ from typing import Any
 
 from caulk.flow.calls import is_instance
 from caulk.flow.events import Learner
-from caulk.libraries.shared.handlers import summarises_columns
 
 _STATELESS = [
     f"sklearn.{name}"
@@ -71,6 +70,18 @@ def prefitted(estimator: Any) -> list[Any]:
         elif isinstance(state.get("estimators"), list):
             found += [model for step in state["estimators"] for model in prefitted(step[1])]
     return found
+
+
+def parts(estimator: Any) -> list[Any]:
+    """The very models that it applies: the user's own steps, or else the clones that it fitted."""
+    if is_instance(estimator, "sklearn.Pipeline", "sklearn.FeatureUnion"):
+        return [inner for step in members(estimator) for inner in parts(step) or [step]]
+    state = getattr(estimator, "__dict__", {})
+    clones = [state.get(name) for name in ("best_estimator_", "regressor_", "estimator_")]
+    clones += [step[1] for step in state.get("transformers_", ())]
+    clones += list(state.get("named_estimators_", {}).values())
+    found = [each for each in clones if is_instance(each, "sklearn.BaseEstimator")]
+    return [*prefitted(estimator), *(inner for each in found for inner in parts(each) or [each])]
 
 
 def learner(estimator: Any) -> Learner:
@@ -138,13 +149,6 @@ def encodes_with_labels(estimator: Any) -> bool:
     return is_instance(
         estimator, "category_encoders.CatBoostEncoder", "category_encoders.LeaveOneOutEncoder"
     )
-
-
-def column_statistics(estimator: Any) -> list[str]:
-    """The functions in its steps that learn anew from whatever rows they are applied to."""
-    steps = (s for s in leaves(estimator) if is_instance(s, "sklearn.FunctionTransformer"))
-    across = (s for s in steps if (vars(s).get("kw_args") or {}).get("axis") not in (1, -1))
-    return [vars(s)["func"].__name__ for s in across if summarises_columns(vars(s)["func"])]
 
 
 def calibrates(estimator: Any) -> bool:

@@ -210,9 +210,11 @@ def stop(site: Site) -> None:
 class Cursor:
     """Where one run of a loop has got to."""
 
-    __slots__ = ("began", "position", "stream")
+    __slots__ = ("began", "is_lazy", "position", "stream")
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, items: Any) -> None:
+        self.is_lazy = type(items) in (types.GeneratorType, map)
+        """The user's own code may make each item."""
         self.began = clock()
         self.position = 0
         self.stream = stream
@@ -242,7 +244,7 @@ def iterate(site: Site, items: Any) -> None:
         lineage = sources.adopted(items, lineage, site)
     if lineage is not None:
         RUN.touch()
-    site.cursor = Cursor(containers.stream_of(items, lineage))
+    site.cursor = Cursor(containers.stream_of(items, lineage), items)
     # A chosen number of epochs decides everything that the loop does.
     site.open = lineage if lineage is not None and type(items) is range else None
 
@@ -254,6 +256,8 @@ def step(site: Site, frame: types.FrameType, values: Any) -> bool:
     if site.pattern is None or cursor is None:
         return True
     lineage = cursor.stream(cursor.position, values) if cursor.stream else None
+    if cursor.is_lazy:
+        lineage = _handed(values) or lineage
     cursor.position += 1
     if lineage is not None and type(site.pattern) is tuple and is_data(values):
         tag(values, lineage)
@@ -290,12 +294,7 @@ def gathered(site: Site, made: Any) -> None:
         put(made, site.text)
         return
     if site.name == "GeneratorExp":
-        put(
-            made,
-            (site.text or Lineage()).but(
-                detail=pairs, stream=lambda at: pairs[at][1] if at < len(pairs) else None
-            ),
-        )
+        put(made, containers.listed(pairs, site.text))
         return
     site.noted, lineage = None, None
     slots = [slot_for(value, each) for value, each in pairs or ()]
@@ -362,11 +361,24 @@ def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
 
 
 def leave(site: Site, value: Any) -> None:
+    """`value` is returned, or yielded."""
     stack = RUN.stack()
-    if stack:
+    lineage = branches.under(site, value, lookup(value, site.operands[0]), inherited=False)
+    RUN.thread.handed = id(value), lineage
+    if stack and not (site.literal and stack[-1].is_user):
         op = stack[-1]
-        lineage = branches.under(site, value, lookup(value, site.operands[0]), inherited=False)
         if op.returns is None or op.is_user:
             op.returns = []
         if len(op.returns) < twins.BUSY_PASSES:
-            op.returns.append((value, lineage))
+            # A generator's items may be large, and are known without our keeping them.
+            op.returns.append((value if not (site.literal and is_data(value)) else None, lineage))
+
+
+def _handed(value: Any) -> Lineage | None:
+    identity, lineage = RUN.thread.handed
+    RUN.thread.handed = 0, None
+    return lineage if identity == id(value) else None
+
+
+def awaited(site: Site, value: Any) -> None:
+    hand_on(site, value, _handed(value))

@@ -181,6 +181,16 @@ class Expressions(Rewriter):
         site = self.site(node, operands=[self.operand(value)], pattern=[pattern])
         return changed(node, value=self.hook("bind", site, node, value))
 
+    def _Yield(self, node: ast.Yield) -> ast.expr:
+        if node.value is None:
+            return node
+        value = self.expr(node.value)
+        site = self.site(node, operands=[self.operand(value)], literal=True)
+        return changed(node, value=self.hook("leave", site, node.value, value))
+
+    def _Await(self, node: ast.Await) -> ast.expr:
+        return self.hook("awaited", self.site(node), node, self.children(node))
+
     def _Call(self, node: ast.Call) -> ast.expr:
         function, site = node.func, self.site(node)
         if isinstance(function, ast.Name) and function.id in _FRAME_READERS:

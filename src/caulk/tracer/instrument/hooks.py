@@ -249,6 +249,7 @@ class Hooks:
     iterate = _observer(bindings.iterate)
     element = _observer(bindings.element)
     gathered = _observer(bindings.gathered)
+    awaited = _observer(bindings.awaited)
     leave = _observer(bindings.leave)
     displayed = _observer(_displayed)
     release = _observer(_release)

@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import algebra, choices
+from caulk.flow import algebra, choices, sources
 from caulk.flow.kinds import SEQUENCES, is_data, is_number, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.table import is_empty, put
 from caulk.libraries.shared.arrays.cells import deliver, operands
 from caulk.libraries.shared.handlers import regrouped
-from caulk.lineage.influences import merge_all
+from caulk.lineage.influences import merge_all, spread
 from caulk.lineage.values import (
     DATA,
     ERROR,
@@ -22,6 +22,7 @@ from caulk.lineage.values import (
     new_column,
 )
 
+_LOOKING_BACK = ("cumsum", "cumprod", "nancumsum", "diff", "pad", "lfilter", "sosfilt")
 _REGRESSIONS = ("lstsq", "nnls")
 """Given predictions and labels, these fit a blend, where a correlation would be a score."""
 
@@ -63,7 +64,7 @@ def reduction(op: Op) -> Lineage | None:
     if own is None:
         return None
     others = [each for value, each in op.gathered(receiver=False) if value is not op.subject]
-    extra = blend(each.ancestry for each in others if each.rows is None).learned
+    extra = merge_all(spread(each.learned, each.rows) for each in others)
     if axes is not None and not _across_rows(own, axes):
         weights = [algebra.as_parameter(each, op.site) for each in others if each.ancestry.scores]
         extra = merge_all([extra, *weights])
@@ -116,7 +117,14 @@ def along(op: Op) -> Lineage | None:
     if own is None or not own.many_rows:
         return own and own.bare(over=own.over)
     assert own.rows is not None
-    shape = shape_of(op.result)
+    shape, axis = (
+        shape_of(op.result),
+        op.argument("axis", 0 if len(shape_of(op.subject)) == 1 else ""),
+    )
+    is_across = axis is None or (is_number(axis) and axis % len(shape_of(op.subject)) == own.axis)
+    if is_across and op.name not in _LOOKING_BACK and not own.ancestry.role:
+        own = own.plus(sources.unknown_step(op.site, f"{op.name}() across rows", own.rows.set))
+    assert own.rows is not None
     if own.axis < len(shape) and shape[own.axis] == len(own.rows):
         return deliver(
             op, own.bare(ancestry=own.ancestry if own.ancestry.role else new_column(own.ancestry))
