@@ -19,7 +19,7 @@ _BOUND = (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)
 _NAMED = (types.FunctionType, types.BuiltinFunctionType, type)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 # Callables that carry a real name, though they are not functions.
-_FUNCTION_LIKE = ("ufunc", "_ArrayFunctionDispatcher", "cython_function_or_method")
+_FUNCTION_LIKE = ("ufunc", "_ArrayFunctionDispatcher", "cython_function_or_method", "nb_func")
 
 
 class Callee(NamedTuple):
@@ -53,6 +53,8 @@ def identify(function: Any) -> tuple[Callee, Any]:
     if issubclass(kind, _NAMED) or kind.__name__ in _FUNCTION_LIKE:
         module = getattr(function, "__module__", None) or kind.__module__
         return Callee(None, str(module), function.__name__), None
+    if kind.__name__ == "nb_bound_method":
+        return Callee(type(function.__self__), "", function.__name__), function.__self__
     if kind in _UNBOUND:
         return Callee(None, function.__objclass__.__module__, function.__name__), None
     return Callee(kind, "", "__call__"), function

@@ -161,7 +161,11 @@ class Given:
             is_known = is_data(root) or models.fitted_of(lookup(root)) is not None
             hidden = assuming and not is_known
             if type(root) is types.ModuleType:
-                hidden = hidden and type(op.function) is types.BuiltinFunctionType
+                hidden = (
+                    hidden
+                    and type(op.function) is not types.FunctionType
+                    and not is_a(op.function, type)
+                )
                 yield from [root] if hidden else []
                 hidden = False
             found = [p for p, old in before if (hidden if old is None else _print(p) != old)]

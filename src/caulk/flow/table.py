@@ -151,7 +151,7 @@ def put(value: Any, lineage: Lineage) -> None:
         return
     if kind is not None:
         lineage = kind.fitted(value, lineage)
-        if (base := kind.buffer(value)) is not None:
+        if entry.buffer is None and (base := kind.buffer(value)) is not None:
             entry.buffer = entry_for(base)
         entry.read = (entry.buffer or entry).written
         if lineage.rows is not None and lineage.rows.count > 2048:

@@ -76,6 +76,15 @@ def _settings(op: Op) -> Learned:
     return merge_all([models.settings_in(op, values), *chosen, *(each.learned for each in read)])
 
 
+def _is_dict_of(op: Op) -> bool:
+    made = op.result
+    return (
+        is_a(made, dict)
+        and all(dict.get(made, k) is v for k, v in op.kwargs.items())
+        and not op.args
+    )
+
+
 def constructed(op: Op) -> Lineage | None:
     """A new object keeps what decided its arguments, and its fields keep their own lineage."""
     made = op.result
@@ -100,7 +109,7 @@ def constructed(op: Op) -> Lineage | None:
         return None
     given = op.given or Given(op)
     # A namespace or a queue only stores what it is given, where we will find it again.
-    only_stores = given.is_standard and bool(fields) and not op.files
+    only_stores = (given.is_standard and bool(fields) and not op.files) or _is_dict_of(op)
     has_rows = any(each.rows is not None for _, each in given.values(op))
     return call(op) if (has_rows and not only_stores) or given.files_read(op) else None
 
@@ -333,6 +342,8 @@ def lost(op: Op, what: str, reason: Reason) -> Lineage | None:
             return algebra.unchecked(op.site, learned, value)
         if is_data(value) and shape_of(value):
             return sources.with_new_rows(value, PLAIN.plus(learned), op.site)
+        for stream in (each for each in reach.inside(value) if type(each).__module__ == "_io"):
+            put(stream, learning(learned))
         return None if value is None else learning(learned)
 
     op.fresh = True
