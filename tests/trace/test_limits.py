@@ -129,14 +129,14 @@ def test_data_that_never_leaves_plain_lists_shows_no_score(trace):
     assert (run.verdicts, run.code) == ([], 3)
 
 
-def test_labels_in_a_plain_list_show_a_score_only_through_a_metric(trace):
+def test_labels_in_a_plain_list_show_no_score_one_at_a_time(trace):
     predict = """
     labels = [i % 2 for i in range(200)]
     found = KNN().fit(X[:150], labels[:150]).predict(X[150:])
     """
     by_hand = "print(sum(a == b for a, b in zip(found, labels[150:])))"
     assert trace(DATA, predict, by_hand).verdicts == []
-    trace(DATA, predict, "print(accuracy_score(labels[150:], found))").assert_honest()
+    trace(DATA, predict, "print((found == labels[150:]).mean())").assert_honest()
 
 
 BEYOND_SCALE = {

@@ -137,7 +137,8 @@ def reduced(lineage: Lineage, site: Site, name: str, result: Any) -> Lineage:
     """`lineage` reduced over its rows, or over everything where it has none."""
     if lineage.ancestry.scores:
         return summarised(lineage.ancestry, pool=_is_mean_of_all(lineage.ancestry.scores, result))
-    if lineage.axis == ONE_ROW or (lineage.rows is None and lineage.over is None):
+    has_no_rows = lineage.rows is None and lineage.over is None
+    if lineage.axis == ONE_ROW or (has_no_rows and lineage.ancestry.role != ERROR):
         return lineage.bare()
     if lineage.ancestry.column is MISSING:
         return Lineage()
@@ -301,6 +302,8 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         is_single = not lead.many_rows and lead.ancestry.role != PREDICTION
         if lead.ancestry.scores or lead.rows is None or is_single:
             return _score_arithmetic(name, present, site)
+    if name in _DIFFERENCES and len(pairs) == 2 and (errors := _against_new_labels(pairs, lead)):
+        return errors
     if lead.rows is None:
         return _combine_summaries(name, present, site)
 
@@ -358,6 +361,17 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     if name in _PRODUCTS and not ancestry.role and any(_has_fit(other) for other in others):
         ancestry = ancestry._replace(role=PREDICTION)
     return Lineage(_versioned(ancestry, pairs), rows=lead.rows, axis=axis, index=lead.index)
+
+
+def _against_new_labels(pairs: Sequence[Pair], lead: Lineage) -> Lineage | None:
+    """Predictions that are compared with as many values of which we know nothing."""
+    (predictions, _), (labels, known) = pairs if pairs[0][1] is lead else pairs[::-1]
+    shape = shape_of(predictions)
+    if lead.ancestry.role != PREDICTION or known is not None or shape[:1] <= (1,):
+        return None
+    if shape_of(labels) != shape or lead.axis:
+        return None
+    return lead.bare(ancestry=lead.ancestry._replace(role=ERROR))
 
 
 def _is_part_of_the_metric(name: str, lead: Lineage, summary: Lineage) -> bool:

@@ -66,7 +66,12 @@ def _positional_names(function: Any) -> tuple[str, ...]:
 
     with contextlib.suppress(TypeError, ValueError):
         parameters = inspect.signature(function).parameters.values()
-        return tuple(p.name for p in parameters if p.kind < p.VAR_POSITIONAL)
+        # Libraries still take by position, with a warning, what their signatures say is by name.
+        is_open = any(p.kind == p.VAR_POSITIONAL for p in parameters)
+        last = (
+            inspect.Parameter.POSITIONAL_OR_KEYWORD if is_open else inspect.Parameter.KEYWORD_ONLY
+        )
+        return tuple(p.name for p in parameters if p.kind <= last)
     return ()
 
 

@@ -162,14 +162,15 @@ def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
     if stamp:
         RUN.ledger.files_read.add(str(files.key_of(file)))
     if is_data(value):
-        sources.load([value], name, op.site, stamp and ((stamp, part) if part else stamp))
+        key = stamp and ((stamp, part) if part else stamp)
+        sources.load([value], name, op.site, key, describe=0 not in shape_of(value))
         if stamp and (loaded := lookup(value)) and loaded.rows is not None:
             path = str(stamp[0])
             RUN.rows_in_files[path] = RUN.rows_in_files.get(path, NO_ROWS) | loaded.rows.set
     elif is_a(value, (tuple, dict)) or (type(value) is list and len(value) <= 8):
         tables = {key: each for key, each in _children(value).items() if is_data(each)}
-        for key, table in tables.items():
-            sources.load([table], name, op.site, stamp and (stamp, key), describe=False)
+        for member, table in tables.items():
+            sources.load([table], name, op.site, stamp and (stamp, member), describe=False)
     return None
 
 

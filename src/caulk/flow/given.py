@@ -99,6 +99,13 @@ def _module_state(module: types.ModuleType) -> list[Any]:
     return [each for name, each in state if name[:2] != "__" and not callable(each)]
 
 
+def _globals_of(modules: Sequence[types.ModuleType]) -> list[Any]:
+    return [
+        *modules,
+        *(part for each in modules for part in reach.parts(_module_state(each), 3)[1:]),
+    ]
+
+
 class Given:
     def __init__(self, op: Op, *, is_library_known: bool = True) -> None:
         owner = type(op.receiver) if op.receiver is not None else op.function
@@ -106,17 +113,19 @@ class Given:
         self.is_standard = name.partition(".")[0] in sys.stdlib_module_names
         self._paths: dict[str, object] = {}
         self._before: list[tuple[Any, list[tuple[Any, object]]]] = []
+        self._modules: list[types.ModuleType] = []
+        self._globals: list[tuple[Any, object]] = []
         self.is_watched = False
         self.roots: list[Held] = [(op.receiver, op.own)] if op.receiver is not None else []
         self.roots += op.arguments()
-        if not self.is_standard:
-            if op.receiver is None and (module := sys.modules.get(name)):
-                # A library may keep in its globals what it is given.
-                self.roots.append((module, lookup(module)))
-            for value, _ in op.arguments() if not is_library_known else ():
+        if not (self.is_standard or is_library_known):
+            if op.receiver is None:
+                # A library may keep in its globals what it is given, and hand it out elsewhere.
+                names = dict.fromkeys([name, name.partition(".")[0].lstrip("_")])
+                self._modules = [sys.modules[each] for each in names if each in sys.modules]
+            for value, _ in op.arguments():
                 self._note_paths(value)
-            if not is_library_known:
-                self._adopt(op)
+            self._adopt(op)
         self._depth = 1 if self.is_standard else _DEPTH
 
     def _note_paths(self, value: Any) -> None:
@@ -138,18 +147,22 @@ class Given:
     def values(self, op: Op) -> list[tuple[Any, Lineage]]:
         """All that has lineage. A callback that was traced has shown what it brings in."""
         roots = [(v, e) for v, e in self.roots if not (op.entered and reach.is_users_function(v))]
-        return list(reach.tracked([*roots, *(op.returns or ())], op.site, self._depth))
+        found = list(reach.tracked([*roots, *(op.returns or ())], op.site, self._depth))
+        # What it may have kept out of sight counts where a call brings no rows of its own.
+        holders = [*self._modules, *(() if rows_in(e for _, e in found) else self._stores())]
+        return found + [(each, kept) for each in holders if (kept := lookup(each))]
+
+    def _stores(self) -> list[Any]:
+        """Stands for the state that a compiled library keeps outside Python."""
+        return [module.__spec__ for module in self._modules[-1:] if module.__spec__]
 
     def watch(self) -> None:
         """Take fingerprints, to tell afterwards what the call changed."""
         self.is_watched = True
         for root, _ in self.roots:
-            if type(root) is types.ModuleType:
-                state = _module_state(root)
-                found = reach.parts(state, 3)[1:]
-                self._before.append((root, [(root, _print(root)), *_prints(found)]))
-            elif not is_scalar(root) and not reach.is_users_function(root):
+            if not is_scalar(root) and not reach.is_users_function(root):
                 self._before.append((root, _prints(reach.parts(root, self._depth))))
+        self._globals = _prints(_globals_of(self._modules))
 
     def changed(self, op: Op, *, assuming: bool) -> Iterator[Any]:
         """What the call changed. `assuming` adds what it may have, where we cannot tell."""
@@ -158,18 +171,13 @@ class Given:
             if assuming or reach.fingerprint(receiver) is None:
                 yield receiver
         for root, before in self._before:
-            is_known = is_data(root) or models.fitted_of(lookup(root)) is not None
-            hidden = assuming and not is_known
-            if type(root) is types.ModuleType:
-                hidden = (
-                    hidden
-                    and type(op.function) is not types.FunctionType
-                    and not is_a(op.function, type)
-                )
-                yield from [root] if hidden else []
-                hidden = False
+            hidden = assuming and not (is_data(root) or models.fitted_of(lookup(root)))
             found = [p for p, old in before if (hidden if old is None else _print(p) != old)]
             yield from {id(each): each for each in (root, *found)}.values() if found else ()
+        if any(_print(part) != old for part, old in self._globals):
+            yield from self._modules
+        elif assuming and not is_a(op.function, (type, types.FunctionType)):
+            yield from self._stores()
 
     def _files_held(self) -> list[str]:
         held = (TABLE.get(id(part)) for root, _ in self.roots for part in reach.parts(root, 1))

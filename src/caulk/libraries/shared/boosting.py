@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from caulk.core.lazy import np
 from caulk.flow.calls import is_instance
 from caulk.flow.events import POSSIBLE_STOP, STOPPING_POINT, StandIn
 from caulk.libraries import (
@@ -60,7 +61,13 @@ def rows_in(data: Any) -> Any:
 
 
 def container(call: Call) -> Iterator[Event]:
-    yield Holds(call.result, call.argument("data"), call.argument("label"))
+    data, labels = call.argument("data"), call.argument("label")
+    if is_path(data) and hasattr(call.result, "num_row"):
+        # The library reads the file itself, and tells us no more than the number of its rows.
+        path, data = os.fspath(data).partition("?")[0], np.empty((call.result.num_row(), 0))
+        labels = data if labels is None else labels
+        yield Load(path, data)
+    yield Holds(call.result, data, labels)
 
 
 def sliced(call: Call) -> Iterator[Event]:

@@ -60,7 +60,7 @@ def _store(op: Op, value: Any, lineage: Lineage | None) -> None:
     op.control = branches.control(op.site)
     lineage = branches.under(op.site, value, lineage, inherited=True)
     op.args, op.inputs = [*op.args[:2], value], [*op.inputs[:2], lineage]
-    if any(op.inputs):
+    if any(op.inputs) or any(map(containers.may_hold_lineage, op.args[1:])):
         RUN.touch()
         (operators.store_item if op.site.pattern is None else operators.store_attribute)(op)
 
