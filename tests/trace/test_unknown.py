@@ -18,6 +18,7 @@ OPENING = scenes.joined(
     from multiprocessing.pool import ThreadPool
     import joblib
     from tqdm import tqdm
+    np.random.seed(0)
     def made():
         return make_classification(n_samples=200, n_features=5, flip_y=0.2)
     """,
