@@ -402,7 +402,11 @@ def whole(source):
     source = scenes.joined(source)
     for word, lines in ENDINGS.items():
         source = source.replace(word, lines)
-    return source if re.search(r"print\(.*score", source) else scenes.joined(source, FIT, SCORE)
+    return (
+        source
+        if re.search(r"print\(.*score", source, re.DOTALL)
+        else scenes.joined(source, FIT, SCORE)
+    )
 
 
 played = scenes.fixture(

@@ -95,6 +95,16 @@ def _attempt(run: Callable[[], None]) -> BaseException | None:
     return None
 
 
+def _with_room(run: Callable[[], None]) -> None:
+    run()
+
+
+# CPython keeps frames in small blocks, and maps a new one each time a call crosses a block's end.
+# Our own frames push a library's imports across one again and again, which costs a tenth of their
+# time. A very large frame gets a block that has room for all the frames above it.
+_with_room.__code__ = _with_room.__code__.replace(co_stacksize=33_000)
+
+
 def _show(error: BaseException) -> BaseException:
     """Print the traceback as Python does. Returns what ends the script."""
     failure = _attempt(lambda: sys.excepthook(type(error), error, error.__traceback__))
@@ -114,7 +124,7 @@ def _show(error: BaseException) -> BaseException:
 
 def execute(run: Callable[[], None]) -> Outcome:
     """Run the user's code to its very end: its traceback, its threads and its exit handlers."""
-    error = _attempt(run)
+    error = _attempt(lambda: _with_room(run))
     if isinstance(error, SystemExit):
         if not isinstance(error.code, int | None):
             with contextlib.suppress(Exception):
