@@ -50,6 +50,12 @@ DOUBTS = {
         X_train = centre.learn_and_apply(X_train)
         X_test = centre.<<learn_and_apply|apply>>(X_test)
         """,
+    "an object that learns row by row": """
+        running = toolbox.RunningMean()
+        for row in <<X|X_train>>:
+            running.centre(row)
+        X_train = X_train - running.total / 200
+        """,
     "a branch": """
         if toolbox.widest(<<X|X_train>>) >= 0:
             X_train, X_test = X_train * 2, X_test * 2

@@ -120,6 +120,14 @@ class Centre:
         return self.learn(table).apply(table)
 
 
+class RunningMean:
+    total, count = 0, 0
+
+    def centre(self, row):
+        self.total, self.count = self.total + row, self.count + 1
+        return row - self.total / self.count
+
+
 class Model:
     def learn(self, table, labels):
         self.weights = np.linalg.lstsq(table, 2.0 * labels - 1, rcond=None)[0]

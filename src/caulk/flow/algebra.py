@@ -250,9 +250,7 @@ def _running_total(present: Sequence[Lineage], site: Site) -> Lineage | None:
     return Lineage(Ancestry({**learned, grown: None}, predictor=Predictor(grown.root)))
 
 
-def _mixed(
-    ancestries: Sequence[Ancestry], own_cells: Sequence[Ancestry], foreign: bool
-) -> Ancestry:
+def mixed(ancestries: Sequence[Ancestry], own_cells: Sequence[Ancestry], foreign: bool) -> Ancestry:
     """One result column. `own_cells` are the operands that lie in the same row."""
     if len(ancestries) == 1 and not foreign:
         return ancestries[0]
@@ -340,12 +338,12 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         cells = [
             s.columns if len(s.columns or ()) == width else (s.ancestry,) * width for s in sides
         ]
-        columns = (_mixed([*each, extra], each, foreign) for each in zip(*cells, strict=True))
+        columns = (mixed([*each, extra], each, foreign) for each in zip(*cells, strict=True))
         return lead.but(columns=tuple(_versioned(t, pairs) for t in columns), counted=None)
 
     own = [side.ancestry for side in sides if side.rows.same(lead.rows)]  # type: ignore[union-attr]
     ancestries = [each.ancestry for each in (*sides, *others)]
-    ancestry = _mixed(ancestries, own, foreign or len(own) < len(sides))
+    ancestry = mixed(ancestries, own, foreign or len(own) < len(sides))
     if match:
         predictor = match[0].ancestry.predictor or Predictor(clock())
         # What was done to the truth alone, such as centring it, belongs to the metric.
@@ -358,7 +356,7 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         if type(ancestry.column.name) is int and not ancestry.role:
             # `y = X[:, 0] > 0` is how generated data gets its label, and no recoding of a label.
             ancestry = new_column(ancestry)
-    if name in _PRODUCTS and not ancestry.role and any(_has_fit(other) for other in others):
+    if name in _PRODUCTS and not ancestry.role and any(has_fit(other) for other in others):
         ancestry = ancestry._replace(role=PREDICTION)
     return Lineage(_versioned(ancestry, pairs), rows=lead.rows, axis=axis, index=lead.index)
 
@@ -389,7 +387,7 @@ def _is_forecast(value: Any, lineage: Lineage, count: int) -> bool:
     return (*shape_of(value), 1)[0] == count
 
 
-def _has_fit(lineage: Lineage) -> bool:
+def has_fit(lineage: Lineage) -> bool:
     return lineage.rows is None and any(i.kind == "fit" for i in lineage.learned)
 
 
@@ -415,43 +413,4 @@ def _combine_summaries(name: str, present: Sequence[Lineage], site: Site) -> Lin
         )
     ancestries = [each.ancestry for each in present]
     over = summaries[0].over if summaries else None
-    return Lineage(_mixed(ancestries, (), False), over=over)
-
-
-def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lineage | None:
-    """A matrix product: the left operand's last axis meets the right one's first."""
-    kept: Lineage | None = None
-    summed, learned, predictors = [], [], []
-    for position, (value, each) in enumerate(pairs):
-        if each is None:
-            continue
-        rank = len(shape_of(value))
-        inner = rank - 1 if position == 0 else max(rank - 2, 0)
-        if each.ancestry.scores:
-            learned.append(as_parameter(each, site))
-        elif each.rows is None:
-            learned.append(each.learned)
-            predictors += [each.ancestry.predictor] if each.ancestry.predictor else []
-        elif each.axis == inner or (kept is not None and each.axis != ONE_ROW):
-            summed.append(each)
-        else:
-            axis = each.axis if position == 0 or each.axis < 0 else len(shape_of(result)) - 1
-            kept = each.bare(axis=axis)
-    if summed:
-        if len(summed) == 2 and all(each.ancestry.role == ERROR for each in summed):
-            return hand_written(summed[0], site, result)
-        both = summed[0].bare(ancestry=blend(each.ancestry for each in summed)._replace(role=DATA))
-        joint = len({each.ancestry.origin for each in summed}) > 1 or len(summed) == 1
-        summary = statistic(both, site, f"{name}()", joint=joint)
-        learned.append(summary.learned)
-        learned.append(meetings.between(summed[0], summed[-1], site))
-        predictors += [summary.ancestry.predictor] if summary.ancestry.predictor else []
-    parameters = Ancestry(merge_all(learned), predictor=joint_predictor(predictors))
-    if kept is None:
-        return Lineage(parameters)
-    ancestry = _mixed([kept.ancestry, parameters], [kept.ancestry], True)
-    if not ancestry.role and _has_fit(Lineage(parameters)):
-        ancestry = ancestry._replace(
-            role=PREDICTION, predictor=ancestry.predictor or Predictor(clock())
-        )
-    return kept.bare(ancestry=ancestry)
+    return Lineage(mixed(ancestries, (), False), over=over)

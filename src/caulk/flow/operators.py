@@ -6,7 +6,17 @@ import collections
 import types
 from typing import Any
 
-from caulk.flow import algebra, branches, choices, containers, given, meetings, models, output
+from caulk.flow import (
+    algebra,
+    branches,
+    choices,
+    containers,
+    given,
+    meetings,
+    models,
+    output,
+    products,
+)
 from caulk.flow.kinds import (
     SEQUENCES,
     is_a,
@@ -226,7 +236,7 @@ def arithmetic(op: Op) -> Lineage | None:
     pairs = [(v, containers.gather(v, each, op.site)) for v, each in op.arguments()]
     pairs = [(value, None if is_empty(each) else each) for value, each in pairs]
     if op.name in ("matmul", "imatmul"):
-        return algebra.contracted(pairs, result, op.site, "a matrix product")
+        return products.contracted(pairs, result, op.site, "a matrix product")
     lineage = algebra.combine(op.name, pairs, result, op.site)
     kind = kind_of(result)
     if lineage is not None and kind is not None:

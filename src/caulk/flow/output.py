@@ -78,6 +78,8 @@ def formatted(pairs: Pairs, site: Site) -> Lineage | None:
     pairs = list(pairs)
     ancestries = list(_ancestries(pairs))
     scores = tuple(dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores))
+    if not ancestries:
+        return None
     learned = merge_all(decisions_in(ancestry.learned) for ancestry in ancestries)
     if scores:
         return Lineage(Ancestry(learned, scores=scores))

@@ -87,7 +87,7 @@ class Route:
             self.prepare, self.finish = _described(callee._replace(name=site.name), version)
         module = callee.module or str(getattr(callee.owner, "__module__", ""))
         library = module.partition(".")[0]
-        self.is_known = library in HANDLERS.libraries
+        self.is_known = library in HANDLERS.libraries or library in sys.stdlib_module_names
         """caulk describes its library, if not this very call."""
         self.must_read = (
             type(self.finish) is types.FunctionType and library not in sys.stdlib_module_names

@@ -61,6 +61,8 @@ class Pace:
     passes = idle_passes = 0
     last_touch = last_event = last_novelty = -1
     steady = exhausted = False
+    learns = False
+    """For an unknown call on single rows: it has been seen to change its object."""
 
 
 class Run:

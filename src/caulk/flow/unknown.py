@@ -23,10 +23,10 @@ from caulk.flow.kinds import (
 )
 from caulk.flow.operation import Handler, Op
 from caulk.flow.operators import changed_in_place
-from caulk.flow.session import RUN
+from caulk.flow.session import RUN, Pace
 from caulk.flow.table import entry_for, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import are_rivals, decided, decisions_in
-from caulk.lineage.influences import Learned, Unknown, clock, merge_all, merged
+from caulk.lineage.influences import NOTHING, Learned, Unknown, clock, merge_all, merged
 from caulk.lineage.values import (
     PLAIN,
     Ancestry,
@@ -44,25 +44,31 @@ FALLBACKS: set[Handler] = set()
 """The handlers that stand for a whole library, and mostly hand their calls on to `call`."""
 
 _MOST_MEMBERS = 64
+_WATCHED_ROWS = 8
 Pairs = Sequence[tuple[Any, Lineage]]
 
 
 def _is_plain(op: Op) -> bool:
-    """It was given nothing but numbers."""
-    values = (op.receiver, *op.args, *op.kwargs.values())
-    return all(is_scalar(v) and not (type(v) is str and v is not op.receiver) for v in values)
+    """It was given nothing that it could change."""
+    return type(op.receiver) is str or all(
+        map(is_scalar, (op.receiver, *op.args, *op.kwargs.values()))
+    )
 
 
 def before_call(op: Op, *, is_library_known: bool = True) -> None:
-    if type(op.receiver) is str or (_is_plain(op) and type(op.function) is not types.FunctionType):
-        return
-    if type(op.function).__name__ == "ufunc":
+    if (is_library_known and _is_plain(op)) or type(op.function).__name__ == "ufunc":
         return
     op.given = given = Given(op, is_library_known=is_library_known)
     inputs = [each for _, each in given.values(op)]
-    # A call for each single row would spend all its time on fingerprints.
     if inputs and (any(each.many_rows for each in inputs) or all(e.rows is None for e in inputs)):
         given.watch()
+    elif inputs and not is_library_known:
+        # A call for each single row would spend all its time on fingerprints. The first few show
+        # whether it learns from them.
+        pace = RUN.paces[op.site]
+        pace.passes += 1
+        if pace.passes <= _WATCHED_ROWS:
+            given.watch()
 
 
 def _settings(op: Op) -> Learned:
@@ -257,44 +263,60 @@ def _of_scores(op: Op, step: _Step) -> Lineage | None:
     return (decided if is_scalar(op.result) else Lineage.plus)(lineage, {step.step: None})
 
 
+def _from_files(op: Op, given: Given, paths: Sequence[str]) -> Learned:
+    learned = blurred(op, files.behind(paths, op.site), kept=("unknown",))
+    rows = RowSet.union(RUN.rows_in_files.get(path, NO_ROWS) for path in paths)
+    if rows and not given.is_standard:
+        return merged(learned, sources.unknown_step(op.site, f"{op.name}()", rows))
+    return learned
+
+
+def _changed(op: Op, given: Given, *, by_row: bool) -> list[Any]:
+    is_command = op.result is None or op.result is op.receiver
+    pace = RUN.paces[op.site] if by_row else Pace()
+    may_have = is_command or pace.learns or (given.is_watched and not by_row)
+    changed = list(
+        given.changed(op, assuming=may_have and not any(map(is_data, _members(op.result))))
+    )
+    pace.learns = pace.learns or bool(changed)
+    return changed or ([op.receiver] if pace.learns and not is_scalar(op.receiver) else [])
+
+
 def call(op: Op) -> Lineage | None:
     given: Given | None = op.given
-    if (
-        given is None
-        and not (op.files or op.returns)
-        and (type(op.receiver) is str or _is_plain(op))
-    ):
-        held, read, written = op.gathered(), [], []
+    learned, written = NOTHING, []
+    if given is None and not (op.files or op.returns) and _is_plain(op):
+        held = op.gathered()
     else:
         given = given or Given(op)
         held, read, written = given.values(op), given.files_read(op), given.files_written(op)
         given.keep_files(op.result, read + written)
-    learned = blurred(op, files.behind(read, op.site), kept=("unknown",))
-    if given and not given.is_standard:
-        if rows := RowSet.union(RUN.rows_in_files.get(path, NO_ROWS) for path in read):
-            learned = merged(learned, sources.unknown_step(op.site, f"{op.name}()", rows))
+        learned = _from_files(op, given, read) if read else NOTHING
     inputs = [lineage for _, lineage in held]
-    step = _Step(op, held, learned) if rows_in(inputs) else None
-    left = step.ancestry.learned if step else merged(inherited(inputs), learned)
-    for path in written:
-        files.wrote(path, left)
-    if not left:
-        return Lineage(blend(each.ancestry for each in inputs)) if inputs else None
-    has_data = any(map(is_data, _members(op.result)))
-    is_command = op.result is None or op.result is op.receiver
-    assuming = not has_data and (is_command or (given is not None and given.is_watched))
-    changed = list(given.changed(op, assuming=assuming)) if given else []
-    if step is None:
-        return _of_summaries(op, inputs, left, changed)
-    for value in changed:
-        step.mark(value)
-    if step.tables:
-        return _of_rows(op, step, changed)
-    if any(each.ancestry.scores for each in inputs):
-        return _of_scores(op, step)
-    if is_command:
+    if not (inputs or learned):
+        for path in written:
+            files.wrote(path)
         return None
-    pairs = [(None, each.bare()) for each in (*inputs, learning(learned))]
+    has_scores = any(each.ancestry.scores for each in inputs)
+    has_rows = has_scores or any(each.rows is not None for each in inputs)
+    by_row = has_rows and not has_scores and not any(each.many_rows for each in inputs)
+    changed = _changed(op, given, by_row=by_row) if given else []
+    if not has_rows:
+        learned = merged(inherited(inputs), learned)
+        for path in written:
+            files.wrote(path, learned)
+        return _of_summaries(op, inputs, learned, changed)
+    if changed or written or not by_row:
+        step = _Step(op, held, learned)
+        for path in written:
+            files.wrote(path, step.ancestry.learned)
+        for value in changed:
+            step.mark(value)
+        if not by_row:
+            return _of_rows(op, step, changed) if step.tables else _of_scores(op, step)
+    if op.result is None or op.result is op.receiver:
+        return None
+    pairs = [(None, each.bare()) for each in (*inputs, *([learning(learned)] if learned else []))]
     return algebra.combine(op.name, pairs, None, op.site)
 
 

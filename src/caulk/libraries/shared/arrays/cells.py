@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caulk.flow import algebra, choices
+from caulk.flow import algebra, choices, products
 from caulk.flow.kinds import is_data, is_number, shape_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.operators import changed_in_place
@@ -64,7 +64,7 @@ def product(op: Op) -> Lineage | None:
     pairs = operands(op)[:2]
     if not all(shape_of(value) for value, _ in pairs):
         return elementwise(op)
-    return deliver(op, algebra.contracted(pairs, op.result, op.site, "a matrix product"))
+    return deliver(op, products.contracted(pairs, op.result, op.site, "a matrix product"))
 
 
 def where(op: Op) -> Lineage | None:

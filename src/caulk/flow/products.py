@@ -1,0 +1,62 @@
+"""Lineage through matrix products, which are how hand-written models learn and predict."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from caulk.flow import algebra, meetings
+from caulk.flow.algebra import Pair
+from caulk.flow.kinds import shape_of
+from caulk.lineage.influences import clock, merge_all
+from caulk.lineage.sites import Site
+from caulk.lineage.values import (
+    DATA,
+    ERROR,
+    ONE_ROW,
+    PREDICTION,
+    Ancestry,
+    Lineage,
+    Predictor,
+    blend,
+    joint_predictor,
+)
+
+
+def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lineage | None:
+    """A matrix product: the left operand's last axis meets the right one's first."""
+    kept: Lineage | None = None
+    summed, learned, predictors = [], [], []
+    for position, (value, each) in enumerate(pairs):
+        if each is None:
+            continue
+        rank = len(shape_of(value))
+        inner = rank - 1 if position == 0 else max(rank - 2, 0)
+        if each.ancestry.scores:
+            learned.append(algebra.as_parameter(each, site))
+        elif each.rows is None:
+            learned.append(each.learned)
+            predictors += [each.ancestry.predictor] if each.ancestry.predictor else []
+        elif each.axis == inner or (kept is not None and each.axis != ONE_ROW):
+            summed.append(each)
+        else:
+            axis = each.axis if position == 0 or each.axis < 0 else len(shape_of(result)) - 1
+            kept = each.bare(axis=axis)
+    if summed:
+        if len(summed) == 2 and all(each.ancestry.role == ERROR for each in summed):
+            return algebra.hand_written(summed[0], site, result)
+        both = summed[0].bare(ancestry=blend(each.ancestry for each in summed)._replace(role=DATA))
+        joint = len({each.ancestry.origin for each in summed}) > 1 or len(summed) == 1
+        summary = algebra.statistic(both, site, f"{name}()", joint=joint)
+        learned.append(summary.learned)
+        learned.append(meetings.between(summed[0], summed[-1], site))
+        predictors += [summary.ancestry.predictor] if summary.ancestry.predictor else []
+    parameters = Ancestry(merge_all(learned), predictor=joint_predictor(predictors))
+    if kept is None:
+        return Lineage(parameters)
+    ancestry = algebra.mixed([kept.ancestry, parameters], [kept.ancestry], True)
+    if not ancestry.role and algebra.has_fit(Lineage(parameters)):
+        ancestry = ancestry._replace(
+            role=PREDICTION, predictor=ancestry.predictor or Predictor(clock())
+        )
+    return kept.bare(ancestry=ancestry)
