@@ -6,13 +6,14 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caulk.flow import algebra, events, meetings, sources
+from caulk.flow import algebra, events, meetings, reach, sources
 from caulk.flow.containers import items_of
 from caulk.flow.kinds import (
     CONTAINERS,
     is_a,
     is_data,
     is_scalar,
+    is_users_class,
     kind_of,
     number_of,
     shape_of,
@@ -97,14 +98,27 @@ def settings_in(op: Op, values: Sequence[Any], depth: int = 3) -> Learned:
         if depth and is_a(value, CONTAINERS) and len(value) <= 256:
             for each, held in items_of(value, lineage):
                 yield from walk(each, held, depth - 1)
+        elif not op.is_user and is_users_class(type(value)) and hasattr(type(value), "fit"):
+            yield from _read_by_own_step(op, value)
 
     found = (each for value in values for each in walk(value, op.lineage(value), depth))
     return spread(merge_all(found), None)
 
 
+def _read_by_own_step(op: Op, step: Any) -> Iterator[Learned]:
+    """A library runs copies of the user's estimator, which read whatever its methods name."""
+    for method in ("fit", "transform", "predict"):
+        for value, each in reach.tracked(reach.named_by(step, method, learned=False), op.site, 1):
+            yield upstream(settings_of(each, value))
+            if each.many_rows and each.rows is not None:
+                what = f"{type(step).__name__}.{method}(), which reads rows that it is not given,"
+                yield unknown_step(op.site, what, each.rows.set)
+
+
 def shaped_by(op: Op, values: Sequence[Any], data: Any) -> Learned:
     """What a model learns through arguments other than its data, such as weights for its rows."""
-    learned, own = settings_in(op, values), op.data(data) if any(map(is_data, values)) else None
+    learned = upstream(settings_in(op, values))
+    own = op.data(data) if any(map(is_data, values)) else None
     for each in (op.data(value) for value in values if is_data(value)):
         if each is not None and each.rows is not None and each.many_rows:
             learned = merged(learned, upstream(spread(each.learned, each.rows)))

@@ -291,6 +291,8 @@ def store_attribute(op: Op) -> None:
         is_model = models.fitted_of(op.inputs[0]) is not None and lineage.rows is None
         if is_model and name.endswith("_") and (entry := entry_for(owner)):
             entry.taint(lineage.learned)
+        elif hasattr(type(owner), "fit"):
+            models.configure(owner, models.settings_of(lineage, value))
         else:
             models.configure(owner, decisions_in(lineage.learned))
 
@@ -298,7 +300,10 @@ def store_attribute(op: Op) -> None:
 def current(container: Any, key: Any, is_attribute: bool) -> Any:
     """What a plain container or object holds now, or `None`."""
     if is_attribute:
-        return state_of(container).get(key)
+        # A network keeps its parameters in dictionaries of their own.
+        state = state_of(container)
+        places = (state, *(each for each in state.values() if type(each) is dict))
+        return next((each[key] for each in places if key in each), None)
     if is_a(container, dict):
         return dict.get(container, key) if containers.is_plain_key(key) else None
     if is_a(container, (list, collections.deque)) and is_scalar(key) and type(key) is not slice:

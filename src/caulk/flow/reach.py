@@ -70,6 +70,40 @@ def inside(value: Any) -> Iterable[Any]:
     return [*found, *(value.__defaults__ or ())]
 
 
+@functools.lru_cache(maxsize=1024)
+def _methods_from(cls: type, start: str) -> tuple[tuple[Any, ...], frozenset[str]]:
+    """The user's methods that `start` may lead to, and all the attributes that they name."""
+    members = {name: each for base in reversed(cls.__mro__) for name, each in vars(base).items()}
+    methods, names, waiting = [], {start}, [start]
+    while waiting:
+        method: Any = members.get(waiting.pop())
+        while type(method) is types.FunctionType and "__wrapped__" in vars(method):
+            method = vars(method)["__wrapped__"]
+        if is_users_function(method):
+            methods.append(method)
+            waiting += (new := set(twins.plain_code(method.__code__).co_names) - names)
+            names |= new
+    return tuple(methods), frozenset(names)
+
+
+def named_by(owner: Any, method: str, *more: dict[str, Any], learned: bool = True) -> list[Held]:
+    """What a method of the user's reads beside its arguments. `more` hold other attributes.
+
+    Without `learned`, the attributes that `fit` assigns are left out.
+    """
+    methods, names = _methods_from(type(owner), method)  # type: ignore[arg-type]
+    if not learned:
+        fitting = _methods_from(type(owner), "fit")[0]  # type: ignore[arg-type]
+        steps = (
+            s for each in fitting for s in dis.get_instructions(twins.plain_code(each.__code__))
+        )
+        names -= {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    found: list[Held] = [(each, None) for each in methods]
+    for state in (state_of(owner), *more) if methods else ():
+        found += [(state[n], containers.item(owner, None, n, state[n])) for n in names & {*state}]
+    return found
+
+
 def parts(value: Any, depth: int) -> list[Any]:
     """`value` and the objects in it, nearest first."""
     found = {id(value): value}
@@ -151,7 +185,7 @@ def fingerprint(value: Any) -> Hashable:
         return fingerprint(state)
     cls = type(value)
     is_written_in_python = "__slots__" in vars(cls) or "__dict__" in vars(cls)
-    if is_written_in_python or cls.__module__ in _STATELESS:
+    if (is_written_in_python and cls.__module__ != "ctypes") or cls.__module__ in _STATELESS:
         return hash(tuple(map(id, gc.get_referents(value))))
     return None
 

@@ -13,7 +13,7 @@ from caulk.flow.operation import Held, Op
 from caulk.flow.table import is_empty, lookup, put
 from caulk.lineage.decisions import STOPPING_POINT, choice
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, upstream
-from caulk.lineage.values import Lineage
+from caulk.lineage.values import PREDICTION, Lineage
 
 _SHORT = 16
 
@@ -72,6 +72,21 @@ def of_summary(op: Op, events: Sequence[Event], fetched: set[int]) -> Learned:
     return merged(learned, _influences(op, held, like)) if held else learned
 
 
+def _added(op: Op, held: Sequence[tuple[Any, Lineage]], to: Lineage | None) -> Learned:
+    """Another view of the same rows, such as an index of them, adds only its influences."""
+    rows = to.rows if to else None
+    aligned = [e for _, e in held if e.rows and rows and e.rows.set.within(rows.set)]
+    others = [(value, each) for value, each in held if all(each is not e for e in aligned)]
+    return merge_all([_influences(op, others, to), *(each.learned for each in aligned)])
+
+
+def brought_in(op: Op, pairs: Iterable[Held], to: Lineage | None = None) -> Learned:
+    """What code that runs untraced may take from these. A model's outputs are only its state."""
+    found = reach.tracked(pairs, op.site, 2)
+    held = [(v, each) for v, each in found if not (each.ancestry.role or each.ancestry.scores)]
+    return _added(op, held, to) if held else NOTHING
+
+
 def after_handler(op: Op, read: set[int], lineage: Lineage | None) -> Lineage | None:
     """A result that its handler gave no lineage is only form or vocabulary."""
     left = _leaves(op.arguments(), {id(op.subject), *read})
@@ -79,10 +94,11 @@ def after_handler(op: Op, read: set[int], lineage: Lineage | None) -> Lineage | 
     own = lineage or (lookup(op.result) if is_data(op.result) else None)
     if not held or own is None or own.ancestry.scores:
         return lineage
-    # Another view of the same rows, such as their labels for an index, adds only its influences.
-    aligned = [e for _, e in held if e.rows and own.rows and e.rows.set.within(own.rows.set)]
-    others = [(value, each) for value, each in held if all(each is not e for e in aligned)]
-    own = own.plus(merge_all([_influences(op, others, own), *(each.learned for each in aligned)]))
+    own = own.plus(_added(op, held, own))
+    if (predictor := own.ancestry.predictor) and own.ancestry.role == PREDICTION:
+        more = {k: v for _, each in held for k, v in models.features_of(each).items()}
+        predictor = predictor._replace(features={**more, **predictor.features})
+        own = own.mapped(lambda ancestry: ancestry._replace(predictor=predictor))
     if lineage is None:
         put(op.result, own)
     return lineage and own

@@ -90,7 +90,9 @@ def _training(call: Call, fit: Fit, params: Any, sets: Any) -> Iterator[Event]:
         if _prints(settings):
             yield from boosting.printed(fit.model, watched)
         if not chooses and _may_have_stopped(call, fit.model, settings):
-            yield from boosting.stopped_by_callback(fit.model, watched, fit.on)
+            yield from boosting.stopped_by_callback(
+                fit.model, watched, fit.on, boosting.listed(call.argument("callbacks"))
+            )
 
 
 def _may_have_stopped(call: Call, model: Any, settings: Mapping[str, Any]) -> bool:

@@ -53,7 +53,9 @@ def _watching(
         yield from boosting.stops(model, [each for each in watched if each.data is not training])
     elif (state.get("best_iteration") or state.get("_best_iteration") or 0) > 0:
         # The library sets it only when a callback ends the training.
-        yield from boosting.stopped_by_callback(model, watched, training)
+        yield from boosting.stopped_by_callback(
+            model, watched, training, listed(call.argument("callbacks"))
+        )
     if not call.finished:
         return
     best = state.get("best_score") or state.get("_best_score")

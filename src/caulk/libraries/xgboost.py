@@ -49,7 +49,7 @@ def _training(
     # These come last: a history and a log hold every round, so nothing in them was chosen.
     yield from boosting.stops(fit.model, deciding)
     if call.finished and not deciding and _may_have_stopped(call, callbacks):
-        yield from boosting.stopped_by_callback(fit.model, watched, fit.on)
+        yield from boosting.stopped_by_callback(fit.model, watched, fit.on, callbacks)
 
 
 def _may_have_stopped(call: Call, callbacks: Sequence[Any]) -> bool:

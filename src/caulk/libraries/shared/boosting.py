@@ -23,6 +23,7 @@ from caulk.libraries import (
     Score,
     Show,
 )
+from caulk.libraries.shared.callbacks import rows_held
 
 
 class Watched(NamedTuple):
@@ -133,9 +134,12 @@ def stops(model: Any, deciding: Iterable[Watched]) -> Iterator[Event]:
         yield Choice(model, data, STOPPING_POINT, labels=labels)
 
 
-def stopped_by_callback(model: Any, watched: Iterable[Watched], training: Any) -> Iterator[Event]:
-    """A callback that we do not know ended the training: by any of these sets, or by the clock."""
-    for _, data, labels in watched:
+def stopped_by_callback(
+    model: Any, watched: Iterable[Watched], training: Any, callbacks: Sequence[Any]
+) -> Iterator[Event]:
+    """One that we do not know ended the training: by these sets, by its own, or by the clock."""
+    held = [Watched("", data) for each in callbacks for data in rows_held(each)]
+    for _, data, labels in (*watched, *held):
         if data is not training:
             yield Choice(model, data, POSSIBLE_STOP, labels=labels)
 

@@ -62,6 +62,10 @@ def _reached(callback: Any) -> list[Any]:
     return [*found.values(), *latest]
 
 
+def rows_held(callback: Any) -> list[Any]:
+    return [each for each in _reached(callback) if (held := lookup(each)) and held.many_rows]
+
+
 def doubt(
     op: Op,
     callback: Any,
@@ -74,12 +78,10 @@ def doubt(
 
     Those are any that it holds itself, and the `watched` sets if it names one of their figures.
     """
-    reached = _reached(callback)
-    words = {each for each in reached if type(each) is str}
+    words = {each for each in _reached(callback) if type(each) is str}
     if words.isdisjoint(actions):
         return NOTHING
-    held = (lookup(each) for each in reached)
-    sets = [each for each in held if each is not None and each.many_rows]
+    sets = map(lookup, rows_held(callback))
     return unseen_choice(op, callback, [*sets, *(watched if any(map(is_figure, words)) else ())])
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, copies, files, models, sources
+from caulk.flow import algebra, containers, copies, files, models, sources, unread
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import number_of
 from caulk.flow.operation import Op
@@ -144,6 +144,7 @@ def train(op: Op, module: Any, data: Sequence[Lineage | None], settings: Sequenc
             learned = merged(learned, sources.unknown_step(op.site, what))
             continue
         learned = merged(learned, upstream(spread(each.learned, each.rows)))
+        learned = merged(learned, unread.brought_in(op, parts_of(module).read_by_forward(), each))
         for weights in parts_of(module, fresh=True).weights:
             weights.grow("fit", "fit", op.place, type(module).__name__, each.rows)
             weights.version = clock()

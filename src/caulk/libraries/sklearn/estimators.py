@@ -61,11 +61,8 @@ def transform(call: Call) -> Iterator[Event]:
         # One-hot columns, each of which descends from the one column that it encodes.
         columns, columnwise = [at for at, n in enumerate(widths) for _ in range(n)], True
     data, learned = call.argument(0), [estimator]
-    if (
-        call.name == "transform"
-        and structure.encodes_with_labels(estimator)
-        and call.argument(1) is not None
-    ):
+    is_encoder = call.name == "transform" and type(estimator).__module__.startswith("category_enc")
+    if is_encoder and call.argument(1) is not None and structure.encodes_with_labels(estimator):
         learned.append(StandIn())
         yield Statistic(
             learned[-1], [call.argument(1)], "the encoding that transform() made with y"

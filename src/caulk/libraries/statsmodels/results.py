@@ -82,7 +82,7 @@ def _trained(op: Op, model: Any, found: Specification | None, settings: Any) -> 
 
 @handler("statsmodels.Model.fit*")
 def _fit(op: Op) -> Lineage:
-    given = models.settings_in(op, [op.receiver, *op.args, *op.kwargs.values()])
+    given = models.shaped_by(op, [op.receiver, *op.args, *op.kwargs.values()], None)
     lineage = _trained(op, op.receiver, specification_of(op.receiver), merged(given, op.control))
     if (inner := _model_of(op.result)) is not op.receiver and inner is not None and op.own:
         put(inner, op.own)

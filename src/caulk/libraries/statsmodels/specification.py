@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from caulk.core.lazy import np
 from caulk.flow import containers, models, sources, unknown
 from caulk.flow.calls import is_instance
-from caulk.flow.kinds import is_a, is_data, kind_of, state_of
+from caulk.flow.kinds import is_a, kind_of, state_of
 from caulk.flow.operation import Op, handler
 from caulk.flow.table import lookup
 from caulk.lineage.influences import NOTHING, Learned, merged
@@ -77,10 +77,10 @@ def _used(lineage: Lineage | None, positions: Any, op: Op) -> Lineage | None:
 
 
 def _specified(op: Op, found: Specification, labels: Any, learned: Learned = NOTHING) -> Lineage:
-    settings = [value for value, _ in op.arguments() if not is_data(value)]
-    settings = [value for value in settings if not ((held := op.data(value)) and held.many_rows)]
+    data = (op.argument(0), op.argument("exog"), op.argument("data"))
+    others = [value for value, _ in op.arguments() if all(value is not each for each in data)]
+    learned = merged(learned, models.shaped_by(op, others, None))
     inherited = models.from_labels(found.labels, labels)
-    learned = merged(learned, models.settings_in(op, settings))
     return Lineage(Ancestry(learned), detail=found._replace(from_labels=inherited))
 
 

@@ -9,13 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import assembly, containers, models, sources
+from caulk.flow import assembly, containers, models, reach, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, shape_of, state_of
 from caulk.flow.operation import Op, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, entry_for, is_empty, lookup, put
 from caulk.libraries.torch.weights import tensors_in
+from caulk.lineage.influences import NOTHING, merge_all
 from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage, blend, new_column
@@ -137,6 +138,8 @@ class Plan:
         self.pool: Rows | None = None
         """The rows that a sampler draws from, where they are not the whole data set."""
         self.seen: Any = None
+        self.learned = NOTHING
+        """The statistics that the code which makes the batches may apply."""
         self.count = len(loader.dataset) if self.watches else 0
 
     def needs_tracing(self, indices: Any) -> bool:
@@ -191,7 +194,7 @@ class Plan:
             if lineage is None:
                 rest = fields.get(None) or _anonymous(_merged(fields))
                 lineage = rest.but(ancestry=new_column(rest.ancestry))
-            _tag_member(member, lineage, len(indices))
+            _tag_member(member, lineage.plus(self.learned), len(indices))
 
 
 def _tag_member(member: Any, lineage: Lineage, count: int, depth: int = 2) -> None:
@@ -327,6 +330,11 @@ def loader(op: Op) -> Lineage | None:
     plan, entry = Plan(made, op.site), entry_for(made._index_sampler)
     if entry is not None:
         entry.slots = plan
+    code = [(made.collate_fn, lookup(made.collate_fn))]
+    if not plan.watches:
+        code += [pair for pair in reach.named_by(made.dataset, "__getitem__") if callable(pair[0])]
+    held = reach.tracked(code, op.site, 2)
+    plan.learned = merge_all(models.settings_of(e, value) for value, e in held if e.rows is None)
     fields = plan.fields
     indices = made.sampler if type(made.sampler) is list else getattr(made.sampler, "indices", None)
     if fields and indices is not None:

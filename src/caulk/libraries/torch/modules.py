@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from caulk.flow import algebra, models, operators, sources, twins
+from caulk.flow import algebra, models, operators, sources, twins, unread
 from caulk.flow.calls import is_instance
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
@@ -74,6 +74,7 @@ def forward(op: Op) -> Lineage | None:
         what = "batch normalisation, left in training mode,"
         parts.weights[0].grow(op.site, "preprocessing", op.place, what, lead.rows)
     given = merge_all([*(each.learned for each in inputs), op.own.learned if op.own else NOTHING])
+    given = merged(given, unread.brought_in(op, parts.read_by_forward(), lead))
     if any(influence.kind == "fit" and not isinstance(influence, Growing) for influence in given):
         given = upstream(given)
     learned = merge_all([given, *(weights.learned for weights in parts.weights)])
@@ -112,7 +113,8 @@ def _features(data: Lineage) -> Any:
 def _passed(op: Op) -> Lineage | None:
     """An activation, or another module without parameters."""
     lineage = op.data(op.args[0]) if op.args else None
-    return lineage and lineage.bare()
+    held = [(op.receiver, op.own), *parts_of(op.receiver).read_by_forward()]
+    return lineage and lineage.bare().plus(unread.brought_in(op, held, lineage))
 
 
 def _loss_of(op: Op, predicted: Lineage, truth: Lineage | None, name: str) -> Lineage:
@@ -132,6 +134,10 @@ def loss(op: Op) -> Lineage | None:
         predicted, truth = truth, predicted
     if predicted is None:
         predicted = op.rows(op.argument(0), truth) or Lineage()
+    if truth is not None and (op.own or len(op.args) + len(op.kwargs) > 2):
+        # Weights for classes or rows shape the training as the labels do.
+        rest = [(op.receiver, op.own), *op.arguments()[2:]]
+        truth = truth.plus(unread.brought_in(op, rest, truth))
     if op.result.shape:
         predictor = (predicted.ancestry.predictor or Predictor(clock()))._replace(truth=truth)
         return predicted.bare(ancestry=predicted.ancestry._replace(role=ERROR, predictor=predictor))

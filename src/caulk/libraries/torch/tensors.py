@@ -11,7 +11,7 @@ from caulk.flow import algebra, assembly, copies, output, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, register_kind, shape_of
 from caulk.flow.operation import Handler, Op, handler
-from caulk.flow.table import put
+from caulk.flow.table import entry_for, put
 from caulk.libraries.shared import arrays, indexing
 from caulk.libraries.shared.arrays import ArrayKind, register
 from caulk.libraries.torch import training
@@ -56,7 +56,15 @@ class _Tensor(ArrayKind):
         return (value.float() if "bfloat" in str(value.dtype) else value).numpy()
 
     def getattr(self, op: Op) -> Lineage | None:
-        return training.gradient_of(op.args[0]) if op.args[1] == "grad" else super().getattr(op)
+        tensor, name = op.args
+        if name == "data" and tensor.requires_grad and (entry := entry_for(op.result)):
+            # To write into it is to change the parameter.
+            entry.buffer = entry_for(tensor)
+        return training.gradient_of(tensor) if name == "grad" else super().getattr(op)
+
+    def setattr(self, op: Op) -> None:
+        if op.args[1] == "data" and (lineage := op.inputs[2]):
+            put(op.args[0], lineage)
 
 
 register_kind(_Tensor(), "torch.Tensor")

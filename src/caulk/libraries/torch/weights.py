@@ -7,11 +7,12 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from caulk.flow import branches, copies
+from caulk.flow import branches, copies, models, reach
 from caulk.flow.calls import is_instance
-from caulk.flow.kinds import is_a, is_data
-from caulk.flow.operation import Op, before, handler
-from caulk.flow.table import lookup
+from caulk.flow.given import inherited
+from caulk.flow.kinds import is_a, is_data, is_users_class
+from caulk.flow.operation import Held, Op, before, handler
+from caulk.flow.table import TABLE, lookup, put
 from caulk.libraries.shared.handlers import run_plain
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import (
@@ -22,6 +23,7 @@ from caulk.lineage.influences import (
     clock,
     merge_all,
     merged,
+    upstream,
 )
 from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Place
@@ -36,6 +38,8 @@ class Weights:
 
     def __init__(self, name: str, learned: Learned = NOTHING) -> None:
         self.name = name
+        self.written: dict[int, Lineage] = {}
+        """The lineage that each parameter had when it was last taken in."""
         self.load(learned)
 
     def load(self, learned: Learned) -> None:
@@ -75,13 +79,34 @@ class _Parts:
 
     def __init__(self, module: Any) -> None:
         parameters = list(module.parameters())
-        # A parameter may have been fitted as a bare tensor, as a temperature is.
-        bare = (lookup(each) for each in parameters if id(each) not in _weights)
-        new = Weights(type(module).__name__, merge_all(decisions_in(b.learned) for b in bare if b))
+        new = Weights(type(module).__name__)
         found = [_weights.setdefault(_key(each), new) for each in parameters]
         self.weights = tuple(dict.fromkeys(found))
-        norms = [each for each in module.modules() if is_instance(each, "torch._BatchNorm")]
+        self.keys = frozenset(map(id, parameters))
+        layers = list(module.modules())
+        norms = [each for each in layers if is_instance(each, "torch._BatchNorm")]
         self.norms = [weakref.ref(each) for each in norms if each.track_running_stats]
+        self.users = [weakref.ref(each) for each in layers if is_users_class(type(each))]
+        self.settings = [
+            weakref.ref(each) for each in (*layers[1:], *module.buffers()) if id(each) in TABLE
+        ]
+
+    def take_in_writes(self) -> None:
+        """What the script has put in a parameter, or has fitted it on as a bare tensor."""
+        for key in self.keys & TABLE.keys():
+            weights, lineage = _weights.get(key), lookup(TABLE[key].holder())
+            if weights and lineage and weights.written.get(key) is not lineage:
+                weights.written[key] = lineage
+                weights.taint(upstream(inherited([lineage])))
+
+    def read_by_forward(self) -> list[Held]:
+        """What the module holds or names beside its parameters. Its `forward` runs untraced."""
+        found: list[Held] = [
+            (each, lookup(each)) for ref in self.settings if (each := ref()) is not None
+        ]
+        for layer in (ref() for ref in self.users):
+            found += reach.named_by(layer, "forward", getattr(layer, "_buffers", {}))
+        return found
 
 
 _weights: dict[int, Weights] = {}
@@ -104,7 +129,9 @@ def parts_of(module: Any, *, fresh: bool = False) -> _Parts:
     if fresh or id(module) not in _parts:
         key = _key(module)
         _parts[key] = _Parts(module)
-    return _parts[id(module)]
+    parts = _parts[id(module)]
+    parts.take_in_writes()
+    return parts
 
 
 def was_walked(module: Any) -> bool:
@@ -191,6 +218,8 @@ def _initialised(op: Op) -> None:
     for each in changed:
         if weights := _weights.get(id(each)):
             weights.load(NOTHING)
+        if is_data(each):
+            put(each, learning(models.settings_in(op, [*op.args[1:], *op.kwargs.values()])))
 
 
 @handler("torch.AveragedModel.update_parameters")
