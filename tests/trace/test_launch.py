@@ -216,8 +216,7 @@ def test_a_report_is_never_written_over_a_file_that_the_script_read(run, tmp_pat
     files = {"train.py": f"{LEAKY}import pathlib\n{read}", "data.json": "[1]"}
     done = run(files, "--report", "data.json", "train.py")
     assert (done.code, (tmp_path / "data.json").read_text()) == (2, "[1]")
-    assert "data.json is an input" in done.stderr
-    assert "error[fit-on-test]" in done.stderr
+    assert "data.json is not a report that caulk wrote" in done.stderr
 
 
 def test_a_report_is_never_written_over_the_script(run, tmp_path):

@@ -43,7 +43,7 @@ class Centre(base.BaseEstimator, base.TransformerMixin):
         return X - self.mean
 """
 START = f"""
-X, y = make_classification(n_samples=200, n_features=5, flip_y=0.2)
+X, y = make_classification(n_samples=200, n_features=5, n_redundant=0, flip_y=0.2)
 {SPLIT}
 """
 NET = "print(r2_score(y_test, net(T(X_test))[:, 0].detach().numpy()))"

@@ -84,7 +84,6 @@ def command(
 
     caulk's options go before SCRIPT. Whatever follows it goes to the script, as ARGS.
     """
-    from caulk.flow.session import RUN
     from caulk.tracer.launch.plugins import load_plugins
     from caulk.tracer.launch.runner import run_here
 
@@ -100,13 +99,6 @@ def command(
         if misplaced:
             note = "went to the script; caulk's own options go before the script's name"
             click.echo(f"note: {', '.join(misplaced)} {note}", err=True)
-        try:
-            output.protect(RUN.ledger.files_read)
-        except InputError:
-            # The run may have taken hours, so its summary is still shown.
-            output.files = {}
-            output.finish(report, sys.stderr)
-            raise
         return output.finish(report, sys.stderr)
 
     return run_here(

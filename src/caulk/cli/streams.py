@@ -47,6 +47,7 @@ def say(line: str) -> None:
 def finish() -> None:
     """Flush what the user's code has printed, while a failure can still be handled."""
     for stream in (sys.__stdout__, sys.__stderr__):
-        if stream and not stream.closed and (reason := failure_of(stream.flush, stream)):
-            if stream is sys.__stdout__:
+        # The script may have closed or detached it.
+        with contextlib.suppress(ValueError):
+            if stream and (reason := failure_of(stream.flush, stream)) and stream is sys.__stdout__:
                 say(f"note: standard output cannot be written ({reason})")

@@ -159,8 +159,6 @@ def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
             else learning(learned)
         )
     stamp, name = files.stamp(files.key_of(file)), files.name_of(file)
-    if stamp:
-        RUN.ledger.files_read.add(str(files.key_of(file)))
     if is_data(value):
         key = stamp and ((stamp, part) if part else stamp)
         sources.load([value], name, op.site, key, describe=0 not in shape_of(value))

@@ -92,17 +92,17 @@ def settings_of(lineage: Lineage | None, value: Any = None) -> Learned:
 
 def settings_in(op: Op, values: Sequence[Any], depth: int = 3) -> Learned:
     """The same for several, and for whatever they hold."""
-
-    def walk(value: Any, lineage: Lineage | None, depth: int) -> Iterator[Learned]:
-        yield settings_of(lineage, value)
-        if depth and is_a(value, CONTAINERS) and len(value) <= 256:
-            for each, held in items_of(value, lineage):
-                yield from walk(each, held, depth - 1)
-        elif not op.is_user and is_users_class(type(value)) and hasattr(type(value), "fit"):
-            yield from _read_by_own_step(op, value)
-
-    found = (each for value in values for each in walk(value, op.lineage(value), depth))
+    found = (each for value in values for each in _walk(op, value, op.lineage(value), depth))
     return spread(merge_all(found), None)
+
+
+def _walk(op: Op, value: Any, lineage: Lineage | None, depth: int) -> Iterator[Learned]:
+    yield settings_of(lineage, value)
+    if depth and is_a(value, CONTAINERS) and len(value) <= 256:
+        for each, held in items_of(value, lineage):
+            yield from _walk(op, each, held, depth - 1)
+    elif not op.is_user and is_users_class(type(value)) and hasattr(type(value), "fit"):
+        yield from _read_by_own_step(op, value)
 
 
 def _read_by_own_step(op: Op, step: Any) -> Iterator[Learned]:

@@ -138,7 +138,7 @@ class _Extension:
                 print(inspect.getdoc(self.caulk))
                 return None
             returns, names = _parsed(words)
-            files = [(format_of(n), OutputFile(n, REPORT, RUN.ledger.files_read)) for n in names]
+            files = [(format_of(n), OutputFile(n, REPORT)) for n in names]
             with live.looking():
                 report = self.settled(self.live.report() if self.live else conclude(live.NAME))
             for format, file in files:

@@ -1,7 +1,7 @@
 """What each ML library's calls mean: which of them fit, predict, score and choose.
 
-There is one module for each library, named after it and loaded when that library is first met.
-It never imports the library first, and only translates calls into the events of `events`. The
+Each library has one module or folder, named after it and loaded when that library is first met.
+It never imports the library first. A summary translates a call into events. The
 tracer reads a summary after the call. The holdout guard also reads it before, when
 `call.finished` is false and `call.result` is `None`, so yield `Fit` and `Choice` without
 touching what only a finished call has.

@@ -65,7 +65,6 @@ class Ledger:
         """What the tracer missed and could pin on no value: the first of each kind and line."""
         self.faults: dict[str, None] = {}
         self.notes: dict[str, None] = {}
-        self.files_read: set[str] = set()
         self.column_names: dict[object, None] = {}
         self.computed: dict[Place, collections.deque[Score]] = {}
         self._shown: dict[Place, dict[object, Shown]] = {}

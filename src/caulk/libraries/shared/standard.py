@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import pathlib
-
 from caulk.flow import algebra, containers, copies, matching, unknown
 from caulk.flow.kinds import SEQUENCES, is_a, is_data
 from caulk.flow.operation import Op, before, handler
@@ -33,16 +30,6 @@ handler(
     *("pprint.PrettyPrinter.pprint", "tempfile._TemporaryFileWrapper.write*", "_warnings.warn"),
 )(builtins.show)
 handler("json.dumps", "pprint.pformat", "textwrap.*", "string.Template.*")(builtins.text)
-
-
-@before("_io.open", "io.open", "pathlib.Path.open", "pathlib.Path.read_*")
-def _reading(op: Op) -> None:
-    """A report is never written over a file that the script reads."""
-    mode = op.parameter(0, "mode", default="r") if op.name == "open" else "r"
-    file = op.subject if op.receiver is not None or op.args else op.kwargs.get("file")
-    if type(mode) is str and "r" in mode and is_a(file, (str, pathlib.PurePath)):
-        if str(file).lower().endswith((".json", ".md", ".html", ".htm", ".sarif")):
-            RUN.ledger.files_read.add(os.path.abspath(str(file)))
 
 
 @before("gc.collect")

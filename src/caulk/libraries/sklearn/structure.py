@@ -75,13 +75,15 @@ def prefitted(estimator: Any) -> list[Any]:
 def parts(estimator: Any) -> list[Any]:
     """The very models that it applies: the user's own steps, or else the clones that it fitted."""
     if is_instance(estimator, "sklearn.Pipeline", "sklearn.FeatureUnion"):
-        return [inner for step in members(estimator) for inner in parts(step) or [step]]
+        return [inner for step in members(estimator) for inner in (step, *parts(step))]
     state = getattr(estimator, "__dict__", {})
     clones = [state.get(name) for name in ("best_estimator_", "regressor_", "estimator_")]
     clones += [step[1] for step in state.get("transformers_", ())]
     clones += list(state.get("named_estimators_", {}).values())
     found = [each for each in clones if is_instance(each, "sklearn.BaseEstimator")]
-    return [*prefitted(estimator), *(inner for each in found for inner in parts(each) or [each])]
+    # A forest's `estimator_` is only the pattern for its trees.
+    found = [each for each in found if any(name.endswith("_") for name in vars(each))]
+    return [*prefitted(estimator), *(inner for each in found for inner in (each, *parts(each)))]
 
 
 def learner(estimator: Any) -> Learner:
