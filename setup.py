@@ -1,8 +1,19 @@
-"""The optional C extensions. Without a compiler the install goes on, and Python does their work."""
+"""The optional C extensions, and the file by which a run reaches its child processes.
 
-from setuptools import Extension, setup
+Without a compiler the install goes on, and Python does the work of the extensions.
+"""
+
+from setuptools import Distribution, Extension, setup
+
+
+class WithData(Distribution):
+    def has_data(self) -> bool:
+        """An editable install asks by this name whether there are data files."""
+        return True
+
 
 setup(
+    distclass=WithData,
     ext_modules=[
         Extension(
             "caulk.overlap._kernel",
@@ -11,5 +22,7 @@ setup(
             optional=True,
         ),
         Extension("caulk.tables._split", ["src/caulk/tables/_split.c"], optional=True),
-    ]
+    ],
+    # Seen from a wheel's folder for data, this is the one that goes to site-packages.
+    data_files=[("../purelib", ["caulk.pth"])],
 )

@@ -4,25 +4,20 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
+import shutil
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from caulk.cli.common import CheckCommand
 from caulk.cli.output import Output
+from caulk.cli.tracing import TracingCommand, settings_from
 from caulk.cli.usage import long_flags
 from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
     from caulk.core.report import Report
-
-
-class _RunCommand(CheckCommand):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        # Our options end at the script's name: what follows, even `--help`, is the script's.
-        ctx.allow_interspersed_args = False
-        return super().parse_args(ctx, args)
 
 
 def _misplaced(script: str, args: tuple[str, ...]) -> list[str]:
@@ -36,34 +31,9 @@ def _misplaced(script: str, args: tuple[str, ...]) -> list[str]:
 
 
 @click.command(
-    "run", cls=_RunCommand, short_help="Find the leak in an unchanged script or notebook."
+    "run", cls=TracingCommand, short_help="Find the leak in an unchanged script or notebook."
 )
 @click.option("-m", "--module", is_flag=True, help="SCRIPT names a module, as in python -m.")
-@click.option(
-    "--strict", is_flag=True, help="Stop at the first leak that no later score could excuse."
-)
-@click.option(
-    "--group",
-    multiple=True,
-    metavar="COL",
-    help="A column of the source data whose values must not lie on both sides of a split. "
-    "May be repeated.",
-)
-@click.option(
-    "--time", metavar="COL", help="A column of the source data by which training must come first."
-)
-@click.option(
-    "--keep-parallel",
-    is_flag=True,
-    help="Leave joblib.Parallel calls on your own functions to their workers, untraced.",
-)
-@click.option(
-    "--plugin",
-    multiple=True,
-    metavar="MODULE",
-    help="Import this module or .py file first: it describes a library that caulk does not "
-    "know. May be repeated.",
-)
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def command(
@@ -71,11 +41,7 @@ def command(
     script: str,
     args: tuple[str, ...],
     module: bool,
-    strict: bool,
-    group: tuple[str, ...],
-    time: str | None,
-    keep_parallel: bool,
-    plugin: tuple[str, ...],
+    **options: Any,
 ) -> int:
     """Run SCRIPT, a .py file or a notebook, and judge every score that it reports.
 
@@ -84,16 +50,18 @@ def command(
 
     caulk's options go before SCRIPT. Whatever follows it goes to the script, as ARGS.
     """
-    from caulk.tracer.launch.plugins import load_plugins
     from caulk.tracer.launch.runner import run_here
 
     if re.fullmatch(r"python[\d.]*", script) and args and not (module or os.path.exists(script)):
         raise InputError(
             "caulk run takes the place of python", hint=f"write: caulk run {' '.join(args)}"
         )
+    if not (module or os.path.exists(script) or "." in script) and shutil.which(script):
+        hint = f"write: caulk exec {shlex.join([script, *args])}"
+        raise InputError(f"{script} is a command, and not a script", hint)
     misplaced = _misplaced(script, args)
     output.protect([script])
-    load_plugins(plugin)
+    settings = settings_from(**options)
 
     def deliver(report: Report) -> int:
         if misplaced:
@@ -107,9 +75,6 @@ def command(
         deliver,
         module=module,
         output_to_stderr=output.json_on_stdout,
-        strict=strict,
-        group=group,
-        time=time,
-        keep_parallel=keep_parallel,
+        **settings,
         debug=output.debug,
     )

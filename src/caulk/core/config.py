@@ -14,7 +14,7 @@ from caulk.core.report import SEVERITIES, Report, Waiver
 R = TypeVar("R", bound=Report)
 
 VERSION = 1
-COMMANDS = ("run", "split", "clock", "overlap", "lookahead")
+COMMANDS = ("run", "exec", "split", "clock", "overlap", "lookahead")
 _SHARED = ("fail-on", "report", "color")
 _TABLES = ("rules", "check", *COMMANDS)
 _KEYS = ("version", "checks", *_SHARED, *_TABLES)
@@ -31,7 +31,11 @@ class Config:
     def defaults(self, command: str) -> dict[str, Any]:
         """Option defaults for one command, by the options' long names."""
         shared = {key: self.table[key] for key in _SHARED if key in self.table}
-        return {**shared, **self.table.get(command, {})}
+        own = dict(self.table.get(command, {}))
+        if command == "run":
+            # Version 1 had this key, for what is now always so.
+            own.pop("keep-parallel", None)
+        return {**shared, **own}
 
     def apply(self, report: R) -> R:
         """Give each finding its configured severity. A rule that is off is listed as waived."""

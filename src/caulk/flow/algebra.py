@@ -10,6 +10,7 @@ from typing import Any
 from caulk.flow import meetings
 from caulk.flow.kinds import is_a, is_data, number_of, shape_of
 from caulk.flow.session import RUN
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import (
     MISSING,
@@ -18,7 +19,6 @@ from caulk.lineage.influences import (
     Influence,
     Kind,
     Learned,
-    clock,
     merge_all,
     merged,
     only,
@@ -93,7 +93,7 @@ def part_of(lineage: Lineage, truth: Lineage | None = None) -> Part:
     rows = lineage.rows if lineage.rows is not None else lineage.over
     if rows is None and truth is not None:
         rows = truth.rows
-    return Part(rows, lineage.learned, predictor, truth)
+    return Part(rows, merged(lineage.learned, RUN.given), predictor, truth)
 
 
 def scored(score: Score) -> Lineage:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import types
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from caulk.flow import branches, containers, files, given, reach, sources
+from caulk.flow import branches, containers, figures, files, given, reach, sources
+from caulk.flow.calls import Callee, CallTable
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, shape_of, state_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
@@ -16,18 +18,25 @@ from caulk.flow.table import TRACKED, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import NOTHING, Learned, merged, only
 from caulk.lineage.values import Ancestry, Lineage, learning
+from caulk.lineage.values import Snapshot as Snapshot
 from caulk.record.rows import NO_ROWS
 
 _MOST_CHILDREN = 512
 
-SPECIAL: list[Callable[[Any], Callable[[Any, Learned], None] | None]] = []
-"""For objects whose state an adapter keeps elsewhere: each returns a way to restore it."""
+
+class Networks(Protocol):
+    """A library whose models keep their lineage outside the side table."""
+
+    def learned_by(self, value: Any) -> Learned: ...
+
+    def load(self, value: Any, learned: Learned) -> None: ...
 
 
-class Snapshot(NamedTuple):
-    lineage: Lineage | None
-    children: dict[Any, Snapshot]
-    restore: Callable[[Any, Learned], None] | None = None
+NETWORKS: CallTable[Networks] = CallTable("caulk.libraries")
+
+
+def _networks_of(value: Any) -> Networks | None:
+    return None if is_scalar(value) else NETWORKS.find(Callee(type(value), "", "weights"))
 
 
 def _children(value: Any) -> dict[Any, Any]:
@@ -36,6 +45,10 @@ def _children(value: Any) -> dict[Any, Any]:
         return {key: each for key, each in pairs if containers.is_plain_key(key)}
     if is_a(value, SEQUENCES):
         return dict(enumerate(value))
+    if type(value) is functools.partial:
+        return {"func": value.func, "args": value.args, "keywords": value.keywords}
+    if type(value) is types.MethodType:
+        return {"__self__": value.__self__}
     if (
         is_scalar(value)
         or is_data(value)
@@ -46,27 +59,28 @@ def _children(value: Any) -> dict[Any, Any]:
 
 
 def capture(value: Any, lineage: Lineage | None, depth: int = 4) -> Snapshot:
-    restore = next(filter(None, (special(value) for special in SPECIAL)), None)
+    weights = networks.learned_by(value) if (networks := _networks_of(value)) else None
     children = {}
     is_long = is_a(value, SEQUENCES) and len(value) > _MOST_CHILDREN
-    if depth and not restore and not (lineage and lineage.many_rows):
+    if depth and weights is None and not (lineage and lineage.many_rows):
         if not is_long or containers.may_hold_lineage(value):
             for key, each in _children(value).items():
                 own = lineage if is_a(value, (dict, *SEQUENCES)) else lineage and TRACKED
                 child = capture(each, containers.item(value, own, key, each), depth - 1)
-                if not is_empty(child.lineage) or child.children or child.restore:
+                if not is_empty(child.lineage) or child.children or child.weights is not None:
                     children[key] = child
-    return Snapshot(lineage, children, restore)
+    return Snapshot(lineage, children, weights)
 
 
 def restore(snapshot: Snapshot, value: Any, learned: Learned = NOTHING) -> Lineage | None:
     """Give a copy the lineage of its original, and `learned` too. Returns that of `value`."""
-    if snapshot.restore:
-        snapshot.restore(value, learned)
+    if snapshot.weights is not None and (networks := _networks_of(value)):
+        networks.load(value, merged(snapshot.weights, learned))
     children = _children(value) if snapshot.children else {}
     slots = {}
-    for key, child in snapshot.children.items():
-        if key in children:
+    for name, child in snapshot.children.items():
+        # JSON turns every key into text.
+        if (key := name if name in children else str(name)) in children:
             lineage = restore(child, children[key], learned)
             if lineage is not None and not is_empty(lineage) and not is_scalar(children[key]):
                 put(children[key], lineage)
@@ -91,13 +105,13 @@ def duplicate(op: Op, original: Any, copy: Any) -> Lineage | None:
     if not is_data(original) and not is_a(original, SEQUENCES):
         branches.keep(op.control)
     snapshot = capture(original, lineage)
-    return restore(snapshot, copy, entry_only if snapshot.restore else NOTHING)
+    return restore(snapshot, copy, NOTHING if snapshot.weights is None else entry_only)
 
 
 class Saved(NamedTuple):
     snapshot: Snapshot
     learned: Learned
-    stream: Callable[[], Any]
+    stream: Callable[[], Any] = lambda: None
 
 
 def save(op: Op, file: Any, value: Any) -> None:
@@ -108,9 +122,8 @@ def save(op: Op, file: Any, value: Any) -> None:
     if not is_data(value):
         branches.keep(op.control)
     stream = weakref.ref(file) if type(file).__module__ == "_io" else lambda: None
-    earlier = RUN.saved.get(key)
-    snapshot = capture(value, lineage)
-    if earlier and earlier.stream() is file:
+    snapshot, earlier = capture(value, lineage), files.note_of(key)
+    if earlier and earlier.value and RUN.saved.get(key, bool)() is file:
         # Which of the values in one stream a later load returns is not known.
         snapshot = Snapshot(
             learning(sources.unknown_step(op.site, "a file of several pickles")), {}
@@ -122,17 +135,17 @@ def save(op: Op, file: Any, value: Any) -> None:
 
 
 def record(path: str, saved: Saved) -> None:
-    RUN.saved[path] = saved
+    RUN.saved[path] = saved.stream
     RUN.rows_in_files.pop(path, None)
-    files.wrote(
-        path, saved.snapshot.lineage.learned if saved.snapshot.lineage else NOTHING, anew=True
-    )
+    lineage, weights = saved.snapshot.lineage, saved.snapshot.weights or NOTHING
+    learned = merged(lineage.learned if lineage else NOTHING, weights)
+    files.wrote(path, learned, anew=True, value=saved.snapshot, control=saved.learned)
 
 
 def saved_for(op: Op, file: Any) -> tuple[Saved | None, Learned]:
-    """What the run wrote to `file`, and the decisions behind that and behind the file's name."""
-    key = files.key_of(file)
-    saved = RUN.saved.get(key) if key and not files.is_changed_unseen(key) else None
+    """What was saved in `file`, and the decisions behind that and behind the file's name."""
+    note = files.note_of(files.key_of(file))
+    saved = Saved(note.value, note.control) if note and note.value else None
     named = op.lineage(file)
     # An open file has the influences on what it holds, which `saved` knows better.
     kinds = ("decision", "unknown") if is_a(file, (str, os.PathLike)) else ("decision",)
@@ -152,6 +165,9 @@ def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
     if saved is not None and _is_like(saved.snapshot, value):
         return restore(saved.snapshot, value, learned)
     if learned := behind(op, file):
+        note = files.note_of(files.key_of(file))
+        if note and (results := figures.of_table(value, note.scores, learned)):
+            return results
         has_rows = is_data(value) and shape_of(value)
         return (
             sources.with_new_rows(value, Ancestry(learned), op.site)
@@ -161,6 +177,8 @@ def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
     stamp, name = files.stamp(files.key_of(file)), files.name_of(file)
     if is_data(value):
         key = stamp and ((stamp, part) if part else stamp)
+        if stamp and RUN.exchange:
+            RUN.exchange.add_to_stage("reads", stamp.path)
         sources.load([value], name, op.site, key, describe=0 not in shape_of(value))
         if stamp and (loaded := lookup(value)) and loaded.rows is not None:
             path = str(stamp[0])

@@ -8,17 +8,21 @@ from __future__ import annotations
 import os
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from caulk.flow.kinds import is_a
 from caulk.flow.session import RUN, Written
+from caulk.lineage.exchange import Exchange
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merged
-from caulk.lineage.sites import Site
+from caulk.lineage.ledger import FileNote
+from caulk.lineage.sites import NOWHERE, Place, Site
+from caulk.record.rows import NO_ROWS
 from caulk.record.schema import Reason
+from caulk.record.store import Stamp
+from caulk.record.store import stamp as stamp
 
 _CHILDREN = ("subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn")
-_EVENTS = frozenset(("open", "os.rename", "sqlite3.connect", *_CHILDREN))
 _CODE = (".py", ".pyc", ".so")
 _LONGEST_PATH = 4096
 
@@ -41,41 +45,70 @@ def name_of(file: Any) -> str:
     return name if name and not name.startswith("<buffer") and "\n" not in name else "loaded data"
 
 
-def _status(path: str | None) -> os.stat_result | None:
-    try:
-        return os.stat(path or "")
-    except (OSError, ValueError):
+def note_of(path: str | None) -> FileNote | None:
+    """What a traced process wrote there, if the file is still as it was left."""
+    if path is None:
         return None
+    written = RUN.written.get(path)
+    if written and written.stamp is None:
+        return written.note
+    now = stamp(path)
+    if now and now.size and RUN.exchange and not (written and written.stamp == now):
+        if now not in RUN.sought:
+            RUN.sought.add(now)
+            _seek(RUN.exchange, now)
+            written = RUN.written.get(path)
+    return written.note if written and (now is None or written.stamp == now) else None
 
 
-def stamp(path: str | None) -> tuple[object, ...] | None:
-    """Equal for as long as the file is the same. `None` where there is no such file."""
-    status = _status(path)
-    return status and (path, status.st_mtime_ns, status.st_size)
+def _seek(exchange: Exchange, file: Stamp) -> None:
+    try:
+        note = exchange.note_on(file)
+    except Exception as error:
+        what = f"the note on {name_of(file.path)} in .caulk could not be read ({error})"
+        site = next((op.site for op in RUN.thread.stack[-1:]), NOWHERE)
+        note = FileNote({Unknown(Place(site), what, None, Reason.DAMAGED_STORE): None})
+    if note is not None:
+        RUN.written[file.path] = Written(note, file)
+        RUN.rows_in_files[file.path] = note.rows
+        RUN.texts |= note.texts
 
 
-def wrote(path: str, learned: Learned = NOTHING, *, anew: bool = False) -> None:
-    earlier = None if anew else RUN.written.get(path)
-    RUN.written[path] = Written(merged(earlier.learned if earlier else NOTHING, learned))
+def wrote(path: str, learned: Learned = NOTHING, *, anew: bool = False, **more: Any) -> None:
+    """`more` are other fields of the file's note."""
+    earlier = RUN.written.get(path)
+    note = FileNote() if anew or earlier is None else earlier.note
+    RUN.written[path] = Written(note._replace(learned=merged(note.learned, learned), **more))
 
 
-def child_started() -> None:
-    """From here on, the files that we saw written may be written again without our seeing it."""
-    for path, written in list(RUN.written.items()):
-        if written.stamp is None:
-            RUN.written[path] = written._replace(stamp=stamp(path) or ())
+def publish(*, only_saved: bool = False) -> None:
+    """Tell other processes of our files. From here on, they may write them without our seeing."""
+    # A loss that could be pinned on no value may have touched any of them.
+    anywhere = merged(RUN.given, dict.fromkeys(RUN.ledger.lost.values()))
+    for path, (note, published) in list(RUN.written.items()):
+        if published is None and (note.value or not only_saved):
+            now = stamp(path)
+            RUN.written[path] = Written(note, now or ())
+            if now and now.size and RUN.exchange and (note.value or os.path.isfile(path)):
+                note = note._replace(rows=RUN.rows_in_files.get(path, NO_ROWS), stages=())
+                if anywhere and note != FileNote():
+                    learned, control = (merged(e, anywhere) for e in (note.learned, note.control))
+                    texts = {k: (v, merged(c, anywhere)) for k, (v, c) in note.texts.items()}
+                    note = note._replace(learned=learned, control=control, texts=texts)
+                RUN.exchange.publish(now, note)
 
 
 def is_changed_unseen(path: str | None) -> bool:
-    status = _status(path)
-    if path is None or status is None or not (stat.S_ISREG(status.st_mode) and status.st_size):
+    try:
+        status = os.stat(path or "")
+    except (OSError, ValueError):
         return False
-    if written := RUN.written.get(path):
-        return written.stamp not in (None, stamp(path))
+    if path is None or not (stat.S_ISREG(status.st_mode) and status.st_size) or note_of(path):
+        return False
     # `cp -p` and `tar` set the first of these times back, and a wrong clock sets it ahead.
     times = (status.st_mtime_ns, status.st_ctime_ns)
     is_recent = any(RUN.started < each <= time.time_ns() + 10**9 for each in times)
-    return is_recent and not path.startswith(("/sys/", "/proc/"))
+    return path in RUN.written or (is_recent and not path.startswith(("/sys/", "/proc/")))
 
 
 def behind(paths: Iterable[str | None], site: Site) -> Learned:
@@ -83,35 +116,58 @@ def behind(paths: Iterable[str | None], site: Site) -> Learned:
     learned = NOTHING
     for path in paths:
         if is_changed_unseen(path):
-            what = f"{name_of(path)} was changed during the run by a write that was not seen"
+            what = f"{name_of(path)} was changed during the run by {_untraced_writer()}"
             return {Unknown(RUN.place(site), what, None, Reason.CHANGED_FILE): None}
-        if path in RUN.written:
-            learned = merged(learned, RUN.written[path].learned)
+        if note := note_of(path):
+            learned = merged(learned, note.learned)
+            RUN.scores_read.update((score.time, score) for score in note.scores)
     return learned
 
 
-def audit(event: str, args: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or not RUN.started:
-        return
-    if event in _CHILDREN:
-        child_started()
-        return
-    if not is_a(args[0], (str, bytes, os.PathLike)):
+def _untraced_writer() -> str:
+    lacking = RUN.exchange.pythons_without_caulk() if RUN.exchange else []
+    others = "".join(f"{each}, which lacks caulk, or " for each in lacking)
+    return f"{others}a program that is not Python, or code that was not traced"
+
+
+def child_started(*_: object) -> None:
+    with RUN.looking():
+        publish()
+
+
+def _renamed(args: tuple[Any, ...]) -> None:
+    source, target = map(key_of, args[:2])
+    if source and target and not RUN.thread.busy:
+        with RUN.looking():
+            if note := note_of(source):
+                RUN.written[target] = Written(note)
+                RUN.rows_in_files[target] = RUN.rows_in_files.get(source, NO_ROWS)
+
+
+def _opened(args: tuple[Any, ...]) -> None:
+    if not is_a(args[0], (str, bytes, os.PathLike)) or RUN.thread.busy:
         return
     if (given := os.fsdecode(args[0])).endswith(_CODE):
         RUN.last_script = os.path.abspath(given) if given.endswith(".py") else RUN.last_script
         return
-    path = key_of(given) or ""
-    writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
-    if event == "os.rename":
-        if (written := RUN.written.get(path)) and (target := key_of(args[1])):
-            wrote(target, written.learned, anew=True)
-    elif writes and (args[2] & os.O_TRUNC or not is_changed_unseen(path)):
-        wrote(path, anew=bool(args[2] & os.O_TRUNC))
-        if args[2] & os.O_TRUNC:
-            RUN.saved.pop(path, None)
+    path, flags = key_of(given) or "", args[2] if len(args) > 2 else 0
+    writes = flags & (os.O_WRONLY | os.O_RDWR)
+    with RUN.looking():
+        if writes and flags & os.O_TRUNC:
+            wrote(path, anew=True)
             RUN.rows_in_files.pop(path, None)
-    if RUN.thread.stack and not RUN.thread.busy:
+        elif writes and not is_changed_unseen(path):
+            wrote(path, anew=note_of(path) is None)
+    if RUN.thread.stack:
         op = RUN.thread.stack[-1]
         op.files = op.files or {}
         op.files[path] = bool(writes)
+
+
+LISTENERS: dict[str, Callable[[tuple[Any, ...]], None]] = {
+    "open": _opened,
+    "sqlite3.connect": _opened,
+    "os.rename": _renamed,
+    **dict.fromkeys(_CHILDREN, child_started),
+}
+"""For each event of Python's audit hook."""

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import types
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from caulk.flow import files, models, reach
@@ -16,6 +16,7 @@ from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, entry_for, lookup
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, only, spread
+from caulk.lineage.ledger import FileNote
 from caulk.lineage.values import Lineage
 from caulk.record.rows import NO_ROWS, RowSet
 
@@ -28,6 +29,7 @@ _STREAMS = (
     io.BytesIO,
 )
 _DEPTH = 6
+_MOST_SCORES = 500
 _FEWEST_ROWS = 20
 """A shorter array that is new to us is more likely a setting than data."""
 
@@ -56,7 +58,9 @@ def blurred(op: Op, learned: Learned, kept: Sequence[str] = ("unknown", "decisio
     return merged(only(learned, kept), doubt)
 
 
-def write(op: Op, paths: Iterable[str], inputs: Sequence[Lineage]) -> Learned:
+def write(
+    op: Op, paths: Iterable[str], inputs: Sequence[Lineage], texts: Mapping[str, Any] = {}
+) -> Learned:
     """These were written to files, or to a buffer. Returns the influences on what is read back."""
     learned = inherited(inputs)
     # Rows that nothing has influenced are data like any other, and sight may begin with them again.
@@ -64,21 +68,27 @@ def write(op: Op, paths: Iterable[str], inputs: Sequence[Lineage]) -> Learned:
         what = f"what {op.name}() wrote, which was read back in another form"
         learned = {**learned, Unknown(op.place, what, rows): None}
     for path in paths:
-        files.wrote(path, learned)
+        earlier = RUN.written[path].note if path in RUN.written else FileNote()
+        scores = (*earlier.scores, *(s for each in inputs for s in each.ancestry.scores))
+        scores = tuple(dict.fromkeys(s for s in scores[-_MOST_SCORES:] if s.value is not None))
+        kept = dict([*earlier.texts.items(), *texts.items()][-_MOST_SCORES:])
+        files.wrote(path, learned, scores=scores, texts=kept)
         RUN.rows_in_files[path] = RUN.rows_in_files.get(path, NO_ROWS) | rows_in(inputs)
     return learned
 
 
-def write_text(op: Op, held: Sequence[Held]) -> None:
+def write_text(op: Op, held: Sequence[Held], texts: Mapping[str, Any] = {}) -> None:
     """For a call that shows these values, and may do so in a file or a buffer."""
     if not ("write" in op.name or "dump" in op.name or "file" in op.kwargs):
         return
     targets = [op.receiver, *op.args[1:], *op.kwargs.values()]
     values = [pair for pair in held if type(pair[0]).__module__ != "_io"]
-    if inputs := [each for _, each in reach.tracked(values, op.site, 1)]:
+    for text in (value for value, _ in values if type(value) is str):
+        texts = {**texts, **RUN.saved.get(("text", hash(text.strip())), {})}
+    if (inputs := [each for _, each in reach.tracked(values, op.site, 1)]) or texts:
         opened = [path for path, writes in (op.files or {}).items() if writes]
         streams = _streams_in(targets)
-        learned = write(op, opened or filter(None, map(files.key_of, streams)), inputs)
+        learned = write(op, opened or filter(None, map(files.key_of, streams)), inputs, texts)
         for stream in streams:
             if type(stream) in (io.StringIO, io.BytesIO) and (entry := entry_for(stream)):
                 entry.taint(learned)

@@ -23,6 +23,7 @@ from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.sources import examine, unknown_step, unseen_model
 from caulk.flow.table import TABLE, Entry, entry_for, put, sweep
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import Decision, decisions_in
 from caulk.lineage.influences import (
     NOTHING,
@@ -32,7 +33,6 @@ from caulk.lineage.influences import (
     Influence,
     Kind,
     Learned,
-    clock,
     merge_all,
     merged,
     only,
@@ -64,11 +64,18 @@ class Fitted(NamedTuple):
     parts: Sequence[Entry] = ()
     """The models that it is made of, which may be fitted again on their own."""
 
+    def portable(self) -> Fitted:
+        """A detail with this method goes along to other processes."""
+        return self._replace(parts=())
+
 
 class Dataset(NamedTuple):
     """The detail in the lineage of a library's own container of rows."""
 
     labels: Lineage | None
+
+    def portable(self) -> Dataset:
+        return self
 
 
 def fitted_of(lineage: Lineage | None) -> Fitted | None:

@@ -10,8 +10,9 @@ from caulk.flow.calls import Call, CallTable
 from caulk.flow.kinds import KIND_OF
 from caulk.flow.session import RUN
 from caulk.flow.table import is_empty, lookup
+from caulk.lineage.clock import clock
 from caulk.lineage.frames import Frames
-from caulk.lineage.influences import NOTHING, Learned, clock
+from caulk.lineage.influences import NOTHING, Learned
 from caulk.lineage.sites import HOOKED, Place, Site
 from caulk.lineage.values import Lineage
 

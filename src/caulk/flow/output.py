@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
-from caulk.flow import containers
+from caulk.flow import containers, figures
 from caulk.flow.kinds import (
     CONTAINERS,
     is_a,
@@ -75,7 +75,7 @@ def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
 
 def formatted(pairs: Pairs, site: Site) -> Lineage | None:
     """The lineage of a string made from these values."""
-    pairs = list(pairs)
+    pairs = [(value, figures.of_text(value, each, site) or each) for value, each in pairs]
     ancestries = list(_ancestries(pairs))
     scores = tuple(dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores))
     if not ancestries:
@@ -98,7 +98,7 @@ def formatted(pairs: Pairs, site: Site) -> Lineage | None:
 
 
 def show(pairs: Pairs, site: Site, *, plotted: bool = False) -> None:
-    pairs = list(pairs)
+    pairs = [(value, figures.of_text(value, each, site) or each) for value, each in pairs]
     ancestries = list(_ancestries(pairs))
     scores = dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores)
     for score in scores:

@@ -8,7 +8,8 @@ from typing import Any
 from caulk.flow import algebra, meetings
 from caulk.flow.algebra import Pair
 from caulk.flow.kinds import shape_of
-from caulk.lineage.influences import clock, merge_all
+from caulk.lineage.clock import clock
+from caulk.lineage.influences import merge_all
 from caulk.lineage.sites import Site
 from caulk.lineage.values import (
     DATA,

@@ -104,6 +104,38 @@ def named_by(owner: Any, method: str, *more: dict[str, Any], learned: bool = Tru
     return found
 
 
+def read_by(function: Any) -> dict[str, Any]:
+    """The globals, closure and defaults of a function, which travel with its code."""
+    codes = [function.__code__]
+    for code in codes:
+        codes += [each for each in code.co_consts if type(each) is types.CodeType]
+    names = {name for code in codes for name in code.co_names if name[:2] != "__"}
+    found = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            found[name] = cell.cell_contents
+    return found | {str(at): each for at, each in enumerate(function.__defaults__ or ())}
+
+
+def sent_by_value(values: Iterable[Any]) -> list[Any]:
+    """The user's functions that go with these, and that another process cannot import."""
+    found: dict[int, Any] = {}
+    waiting = [part for value in values for part in (value, *parts(value, 3))]
+    for value in waiting:
+        cls = value if is_a(value, type) else type(value)
+        if id(value) in found:
+            continue
+        if is_users_function(value):
+            if value.__module__ == "__main__" or "<" in value.__qualname__:
+                found[id(value)] = value
+                waiting += (part for each in read_by(value).values() for part in parts(each, 1))
+        elif is_users_class(cls) and id(cls) not in found:
+            found[id(cls)] = None
+            members = (each for base in cls.__mro__ for each in vars(base).values())
+            waiting += filter(is_users_function, members)
+    return [*filter(None, found.values())]
+
+
 def parts(value: Any, depth: int) -> list[Any]:
     """`value` and the objects in it, nearest first."""
     found = {id(value): value}

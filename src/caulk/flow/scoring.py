@@ -15,8 +15,9 @@ from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.sources import examine, unknown_step
 from caulk.flow.table import entry_for, lookup, put
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import Decision, decided, decisions_in
-from caulk.lineage.influences import Influence, clock, merge_all, merged, spread, upstream
+from caulk.lineage.influences import Influence, merge_all, merged, spread, upstream
 from caulk.lineage.scores import settle
 from caulk.lineage.values import PREDICTION, Ancestry, Lineage, Part, Predictor, Score
 from caulk.record.rows import NO_ROWS

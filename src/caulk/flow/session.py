@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import os
 import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from caulk.core.run_settings import Settings
 from caulk.lineage.decisions import Decision
-from caulk.lineage.influences import Learned, Unknown
-from caulk.lineage.ledger import Ledger
+from caulk.lineage.exchange import Exchange
+from caulk.lineage.influences import NOTHING, Learned, Unknown
+from caulk.lineage.ledger import FileNote, Ledger
 from caulk.lineage.sites import HOOKED, NOWHERE, Place, Site, Unit
-from caulk.lineage.values import Lineage, Score
+from caulk.lineage.values import Lineage, Score, Snapshot
 from caulk.record.rows import RowSet
 from caulk.record.schema import Reason
 
@@ -48,11 +49,11 @@ class _Thread(threading.local):
 
 
 class Written(NamedTuple):
-    """A file that this process wrote."""
+    """A file that this process wrote, or has a note on."""
 
-    learned: Learned
+    note: FileNote
     stamp: tuple[object, ...] | None = None
-    """How it was when another process started, if one has since."""
+    """How it was when we published the note, or found it. Until then we may still be writing."""
 
 
 class Pace:
@@ -67,7 +68,7 @@ class Pace:
 
 class Run:
     def __init__(self) -> None:
-        self.active = self.has_audit_hook = False
+        self.active = self.is_inert = self.forks_for_the_user = False
         self.thread = _Thread()
         self.files: set[str] = set()
         """The files that were compiled with hooks."""
@@ -81,13 +82,14 @@ class Run:
         """Counts the operations that met lineage."""
         self.events = 0
         """Counts fits and predictions: a loop that makes them is worth its hooks."""
+        self.wake: Callable[[], object] = bool
+        """Sent ahead of any work for another process, to start the trace there."""
         self.undo: list[Callable[[], None]] = []
         self.configure()
 
     def configure(
         self,
         *,
-        keep_parallel: bool = False,
         group: tuple[str, ...] = (),
         time: str | None = None,
         debug: bool = False,
@@ -95,18 +97,34 @@ class Run:
     ) -> None:
         self.ledger = Ledger()
         self.saved: dict[Any, Any] = {}
-        """What the run wrote to, or loaded from, each file."""
+        """What the run has loaded, or has turned into bytes or text."""
         self.labels: set[object] = set()
         """The columns that any model has had for its labels, and their names."""
         self.has_meetings = False
         self.written: dict[str, Written] = {}
         self.rows_in_files: dict[str, RowSet] = {}
         """What each file is known to hold, should unknown code read it."""
+        self.sought: set[object] = set()
+        """The stamps of the files for which a note has been sought."""
+        self.exchange: Exchange | None = None
+        self.folder = "."
+        """Where the run began."""
+        self.is_child = False
+        """Another process writes the report."""
+        self.only_tasks = False
+        """A worker that is traced only while it works for the user's own code."""
+        self.texts: dict[str, tuple[Snapshot, Learned]] = {}
+        """Values that were turned into JSON or the like, by a hash of their content."""
+        self.scores_read: dict[int, Score] = {}
+        """Those in the files whose notes have been looked at."""
+        self.given: Learned = NOTHING
+        """What decided the arguments with which another process started this one."""
+        self.handed_on: Learned = NOTHING
+        """The same for the processes that this one starts."""
         self.started = 0
         """When the trace began, on the clock of the files."""
         self.last_script = ""
         """The Python file that was opened last."""
-        self.keep_parallel = keep_parallel
         self.group = group
         self.time = time
         self.debug = debug
@@ -114,6 +132,15 @@ class Run:
         self.decisions: dict[Site, Decision] = {}
         """The one that each branch on a score continues."""
         self.paces: dict[Site, Pace] = collections.defaultdict(Pace)
+
+    def join(self, settings: Settings, on_show: Callable[[Score], None] | None = None) -> None:
+        self.configure(
+            group=tuple(settings.group), time=settings.time, debug=settings.debug, on_show=on_show
+        )
+        self.exchange = Exchange(
+            self.ledger, settings.shared, settings.folder, keeps=settings.store
+        )
+        self.folder, self.started = settings.folder, settings.started
 
     def touch(self) -> None:
         self.touches += 1
@@ -171,12 +198,8 @@ class Run:
             traceback.print_exception(error, file=sys.__stderr__)
 
     def go_inert(self) -> None:
-        self.active = False
+        self.active, self.is_inert = False, True
         HOOKED[:] = [False] * len(HOOKED)
 
 
 RUN = Run()
-
-if hasattr(os, "register_at_fork"):
-    # A forked worker returns no lineage, so it may as well run at full speed.
-    os.register_at_fork(after_in_child=RUN.go_inert)

@@ -8,9 +8,9 @@ from typing import Any
 from caulk.flow.kinds import SEQUENCES, is_data, kind_of, shape_of, source_lineage
 from caulk.flow.session import RUN
 from caulk.flow.table import put
+from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, spread
-from caulk.lineage.ledger import DataSource
 from caulk.lineage.sites import Site
 from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, learning
 from caulk.record.rows import RowSet
@@ -48,9 +48,10 @@ def load(
     tables = [table for table in tables if _length(table) == count]
     source = RUN.saved.get((key, count)) if key is not None else None
     if source is None:
-        source = RUN.ledger.new_source(name, count, site)
+        source = RUN.ledger.new_source(name, count, site, key)
         if describe:
             _describe(source, tables[:2], loaded=True)
+        source = RUN.ledger.same_as(source)
         if key is not None:
             RUN.saved[key, count] = source
     for table in tables:
@@ -94,6 +95,7 @@ def adopted(
         rows, kind = source.rows, kind_of(value)
         if kind and kind.is_table and not base.learned:
             _describe(source, [value], loaded=False)
+            rows = RUN.ledger.same_as(source).rows
         base = base._replace(learned=_carried_over(lineage, rows.set))
     lineage = source_lineage(value, rows, loaded=False, base=base._replace(role=DATA))
     put(value, lineage)

@@ -200,7 +200,3 @@ def make_plain(value: Any) -> None:
             for name in plain.co_names:
                 if type(helper := function.__globals__.get(name)) is types.FunctionType:
                     make_plain(helper)
-
-
-def reaches_data(values: Iterable[Any]) -> bool:
-    return _reach(values, set()) == _DATA

@@ -25,8 +25,9 @@ from caulk.flow.operation import Handler, Op
 from caulk.flow.operators import changed_in_place
 from caulk.flow.session import RUN, Pace
 from caulk.flow.table import entry_for, is_empty, lookup, put, slot_for
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import are_rivals, decided, decisions_in
-from caulk.lineage.influences import NOTHING, Learned, Unknown, clock, merge_all, merged
+from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged
 from caulk.lineage.values import (
     PLAIN,
     Ancestry,

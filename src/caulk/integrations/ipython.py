@@ -9,6 +9,7 @@ import sys
 from typing import Any
 
 from caulk.cli.run import command as run_command
+from caulk.cli.tracing import settings_from
 from caulk.core.config import load_config
 from caulk.core.errors import InputError
 from caulk.core.plaintext import Line, finding_lines, unstyled
@@ -17,7 +18,6 @@ from caulk.flow.session import RUN
 from caulk.judge.report import RunReport
 from caulk.tracer.conclusion import conclude
 from caulk.tracer.launch import live
-from caulk.tracer.launch.plugins import load_plugins
 
 __all__: list[str] = []
 
@@ -60,13 +60,9 @@ class _Extension:
         self.live: live.Live | None = None
         # Under `caulk run`, the notebook is being traced already.
         if not RUN.active:
-            load_plugins(options["plugin"])
-            self.live = live.Live(
-                shell,
-                group=options["group"],
-                time=options["time"],
-                keep_parallel=options["keep_parallel"],
-            )
+            names = ("plugin", "no_store", "group", "time")
+            settings = settings_from(**{name: options[name] for name in names}, strict=False)
+            self.live = live.Live(shell, **settings)
             shell.events.register("pre_run_cell", self.before_cell)
             shell.events.register("post_run_cell", self.after_cell)
         shell.register_magic_function(self.caulk, "line", "caulk")

@@ -15,9 +15,11 @@ _CHECKS = ("fit-on-test", "test-in-train", "tuned-on-test", "duplicate-rows", "l
 _WAYS_OUT = {
     Reason.UNKNOWN_CODE: "give that step the training rows and the test rows apart, "
     "or describe it with --plugin",
-    Reason.OTHER_PROCESS: "do that step in the script's own process while you check it",
-    Reason.CHANGED_FILE: "write the file from the script itself, or before the run",
-    Reason.UNSEEN_MODEL: "train the model in the run that scores it",
+    Reason.OTHER_PROCESS: "let that process end by itself, and have it return its results or "
+    "save them in a file",
+    Reason.CHANGED_FILE: "write the file with a Python that has caulk installed, or before the run",
+    Reason.DAMAGED_STORE: "remove .caulk, and run the earlier stages under caulk again",
+    Reason.UNSEEN_MODEL: "run its training under caulk too",
     Reason.LIMIT: "use array operations there, or check the script on fewer rows",
     Reason.FAULT: "--debug shows the error; please report it, unless it is your plugin's",
 }
@@ -109,6 +111,8 @@ def _why_incomplete(
         return f"the score at {unchecked[-1].score.place} is unchecked ({reason}); {way_out}"
     if record.lost:
         return "a score may have been missed ({}); {}".format(*_loss(record.lost[0]))
+    if not scores and any(stage.writes and not stage.is_earlier for stage in record.stages):
+        return "no score was seen; run the stage that scores the model under caulk too"
     if not scores:
         return "no score was seen; print a metric computed on held-out rows"
     if all(judged.verdict == "training" for judged in scores):
@@ -153,4 +157,5 @@ def report_on(record: Record) -> RunReport:
         incomplete=_why_incomplete(record, scores, not_run),
         scores=lines,
         notes=[*record.notes, *_assumptions(scores)],
+        stages=record.stages if len(record.stages) > 1 else (),
     )

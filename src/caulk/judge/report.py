@@ -9,6 +9,7 @@ from typing import Any
 
 from caulk.core.report import Location, Report, Section
 from caulk.judge.verdicts import Verdict
+from caulk.record.schema import Stage
 
 _MOST_LINES = 30
 
@@ -62,6 +63,8 @@ class RunReport(Report):
     """The script's own; `None` if it was stopped, or is a live notebook."""
     scores: Sequence[ScoreLine] = ()
     notes: Sequence[str] = ()
+    stages: Sequence[Stage] = ()
+    """The traced processes, in the order in which they began, where there are several."""
     holdout: Report | None = None
     """What the script's own marks and guards recorded, if it has any."""
 
@@ -75,6 +78,10 @@ class RunReport(Report):
             "script": self.script,
             "exit_code": self.exit_code,
             "notes": self.notes,
+            "stages": [
+                {"script": s.script, "reads": s.reads, "writes": s.writes, "earlier": s.is_earlier}
+                for s in self.stages
+            ],
             "holdout": self.holdout and self.holdout.figures(),
         }
 

@@ -110,6 +110,8 @@ def _excuses(later: Score, score: Score, influence: Influence) -> bool:
         return True
     if not isinstance(influence, Choice) or later.cross_validated or later.rows & influence.rows:
         return False
+    if max(later.time, later.chosen_at) < influence.time:
+        return False
     return score.cross_validated or _is_same_kind_of_model(later, score)
 
 

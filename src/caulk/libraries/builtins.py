@@ -14,6 +14,7 @@ from caulk.flow import (
     choices,
     containers,
     dispatch,
+    figures,
     given,
     operators,
     output,
@@ -66,6 +67,8 @@ def text(op: Op) -> Lineage | None:
 
 @handler(*_names("float int bool complex round abs pow divmod"))
 def _number(op: Op) -> Lineage | None:
+    if op.args and (score := figures.of_text(op.args[0], op.inputs[0], op.site)):
+        return score
     lineage = algebra.combine(op.name, list(op.arguments()), op.result, op.site)
     if lineage is not None and lineage.many_rows and not shape_of(op.result):
         return lineage.bare(axis=-1)

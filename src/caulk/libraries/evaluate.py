@@ -9,7 +9,7 @@ from caulk.flow.session import RUN
 from caulk.flow.table import put
 from caulk.libraries.shared import totals, training
 from caulk.libraries.shared.handlers import run_plain
-from caulk.lineage.influences import clock
+from caulk.lineage.clock import clock
 from caulk.lineage.values import Lineage
 
 _OWNERS = ("evaluate.EvaluationModule", "evaluate.CombinedEvaluations")

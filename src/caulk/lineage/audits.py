@@ -7,9 +7,10 @@ from typing import Any
 
 from caulk.core.errors import did_you_mean
 from caulk.core.lazy import np
+from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import SELECTION
-from caulk.lineage.ledger import DataSource, Ledger
+from caulk.lineage.ledger import Ledger
 from caulk.lineage.rows import Window
 from caulk.lineage.sites import Site
 from caulk.lineage.values import MOST_EVALUATIONS, Evaluation, Tally
@@ -170,7 +171,7 @@ def _copies(ledger: Ledger, train: RowSet, test: RowSet) -> tuple[int, float, bo
     content = max(
         (s for s in ledger.sources_of(test) if _keys(s) is not None), key=lambda s: len(s.rows)
     ).content
-    chance = expected_matches(content.match_rates(), len(scored), len(trained)) if count > 1 else 0
+    chance = expected_matches(content.match_rates, len(scored), len(trained)) if count > 1 else 0
     return count, chance, content.loaded
 
 

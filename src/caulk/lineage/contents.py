@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -54,6 +55,21 @@ class Content:
             for table, kind in tables
         ]
 
+    @classmethod
+    def stored(cls, keys: bytes | None, rates: bytes, loaded: bool) -> Content:
+        """One that another process made. Of its sample, it passed on only the rates."""
+        content = object.__new__(cls)
+        content.loaded, content.keys = loaded, keys and np.frombuffer(keys, "<u8")
+        content.match_rates = np.frombuffer(rates, "<f8")
+        return content
+
+    def to_store(self) -> tuple[bytes | None, bytes, bool]:
+        if self.keys is None:
+            return None, b"", self.loaded
+        rates = np.asarray(self.match_rates, "<f8")
+        return self.keys.astype("<u8").tobytes(), rates.tobytes(), self.loaded
+
+    @functools.cached_property
     def match_rates(self) -> Any:
         """For each sampled row, the chance that an unrelated row equals it."""
         from caulk.data.chance import columns_in, match_rates

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
+from caulk.lineage.clock import clock
 from caulk.lineage.rows import Rows, Window
 from caulk.lineage.sites import Place, Site
 from caulk.record.rows import NO_ROWS, RowSet
@@ -14,17 +14,16 @@ from caulk.record.schema import Reason
 
 Kind = Literal["fit", "preprocessing", "statistic", "resample", "decision", "unknown", "meeting"]
 
-clock = itertools.count(1).__next__
-
 
 class Column:
     """One column of data. A recoding of that column alone keeps its identity."""
 
-    __slots__ = ("lag", "loaded", "name", "shift")
+    __slots__ = ("id", "lag", "loaded", "name", "shift")
 
     def __init__(
         self, name: object = None, loaded: bool = False, lag: tuple[Column, Window] | None = None
     ) -> None:
+        self.id = clock()
         self.name = name
         self.loaded = loaded
         """It came from a loader, and not from arithmetic that we did not see."""
@@ -40,6 +39,7 @@ MISSING = Column("missing")
 
 SELECTION = Column("selection")
 """Among a model's features, the key of the line that selected them."""
+MISSING.id, SELECTION.id = 1, 2
 
 
 class Influence:
@@ -70,7 +70,7 @@ class Influence:
         self.kind = kind
         self.place = place
         self.what = what
-        self.time = clock()
+        self.id = self.time = clock()
         self.root = self.time
         """Shared by all the stages of one training that continues."""
         self._rows = rows
@@ -151,12 +151,14 @@ class Growing(Influence):
     """
 
     _LONGEST_CHAIN = 512
+    _batch: Rows | None = None
+    _pool: Rows | None = None
 
     def __init__(
         self, kind: Kind, place: Place, what: str, batch: Rows, previous: Influence | None
     ) -> None:
         super().__init__(kind, place, what, NO_ROWS)
-        self._batch: Rows | None = batch
+        self._batch = batch
         self._previous = previous
         self._depth = 0
         self._pool = pool = batch.parent

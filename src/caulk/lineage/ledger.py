@@ -2,35 +2,22 @@
 
 from __future__ import annotations
 
-import bisect
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from caulk.lineage.blocks import Blocks
 from caulk.lineage.decisions import Decision
-from caulk.lineage.influences import Unknown
-from caulk.lineage.rows import Rows
+from caulk.lineage.influences import NOTHING, Learned, Unknown
 from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
-from caulk.lineage.values import Score
-from caulk.record.rows import RowSet
+from caulk.lineage.values import Score, Snapshot
+from caulk.record.rows import NO_ROWS, RowSet
+from caulk.record.schema import Stage
 
 _WAITING = 32
+_LATEST = 16
 _KEPT_PER_LINE = 200
-
-
-class DataSource:
-    """Data as it entered the run."""
-
-    def __init__(self, name: str, start: int, rows: Rows, site: Site) -> None:
-        self.name = name
-        self.rows = rows
-        self.site = site
-        self.start = start
-        self.content: Any = None
-        """What the search for duplicates needs, or why it could not be had."""
-        self.declared: dict[str, Any] = {}
-        """The values of the columns that `--group` and `--time` name."""
 
 
 class Shown:
@@ -53,12 +40,31 @@ class Page(NamedTuple):
     lost: dict[object, Unknown]
     faults: dict[str, None]
     notes: dict[str, None]
-    computed: dict[Place, collections.deque[Score]]
+    computed: Mapping[Place, Iterable[Score]]
 
 
-class Ledger:
+class FileNote(NamedTuple):
+    """What is known of a file that a traced process wrote."""
+
+    learned: Learned = NOTHING
+    """The influences on whatever is read from it."""
+    rows: RowSet = NO_ROWS
+    """The rows that it is known to hold."""
+    value: Snapshot | None = None
+    """The one value that was saved in it, if there is such a thing."""
+    control: Learned = NOTHING
+    """The decisions under which that was saved."""
+    scores: tuple[Score, ...] = ()
+    texts: Mapping[str, tuple[Snapshot, Learned]] = {}
+    """By a hash of its content, each value that was written to it as JSON or the like."""
+    stages: tuple[Stage, ...] = ()
+    """The process that wrote it, and those that it built on."""
+
+
+class Ledger(Blocks):
     def __init__(self) -> None:
-        self.sources: list[DataSource] = []
+        super().__init__()
+        self.stages: dict[int, Stage] = {}
         self.named: dict[Decision, Site] = {}
         """Decisions whose outcome, a name or a setting, was shown."""
         self.lost: dict[object, Unknown] = {}
@@ -69,26 +75,6 @@ class Ledger:
         self.computed: dict[Place, collections.deque[Score]] = {}
         self._shown: dict[Place, dict[object, Shown]] = {}
         self._waiting: collections.deque[Shown] = collections.deque()
-        self._next_id = 0
-
-    def new_rows(self, count: int, site: Site | None = None) -> Rows:
-        start, self._next_id = self._next_id, self._next_id + count
-        return Rows(range(start, start + count), site)
-
-    def new_source(self, name: str, count: int, site: Site) -> DataSource:
-        self.sources.append(DataSource(name, self._next_id, self.new_rows(count, site), site))
-        return self.sources[-1]
-
-    def source_of(self, row: int) -> DataSource | None:
-        position = bisect.bisect_right(self.sources, row, key=lambda s: s.start) - 1
-        if position >= 0 and row <= self.sources[position].rows.last:
-            return self.sources[position]
-        return None
-
-    def sources_of(self, rows: RowSet) -> list[DataSource]:
-        end = rows.start + rows.bits.bit_length()
-        near = (s for s in self.sources if s.rows.first < end and s.rows.last >= rows.start)
-        return [source for source in near if source.rows.set & rows]
 
     def lose(self, step: Unknown) -> None:
         self.lost.setdefault((step.place.site, step.reason), step)
@@ -99,7 +85,7 @@ class Ledger:
     def compute(self, score: Score) -> Score:
         """Keep the latest scores of each line, in case the run reports none."""
         if not self._shown and not self._waiting:
-            self.computed.setdefault(score.place, collections.deque(maxlen=16)).append(score)
+            self.computed.setdefault(score.place, collections.deque(maxlen=_LATEST)).append(score)
         return score
 
     def show(self, score: Score, site: Site, plotted: bool = False) -> None:
@@ -154,7 +140,7 @@ class Ledger:
             dict(self.lost),
             dict(self.faults),
             dict(self.notes),
-            dict(self.computed),
+            {place: list(scores) for place, scores in self.computed.items()},
         ]
         page = Page(list(self.shown()), *records)
         self.start_afresh()
@@ -168,4 +154,5 @@ class Ledger:
             self.lost |= page.lost
             self.faults |= page.faults
             self.notes |= page.notes
-            self.computed |= page.computed
+            for place, scores in page.computed.items():
+                self.computed[place] = collections.deque(scores, maxlen=_LATEST)

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caulk.lineage import audits
+from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.decisions import CALIBRATION, LEARNING_RATE, STOPPING_POINT, Decision
 from caulk.lineage.influences import Influence, Unknown
-from caulk.lineage.ledger import DataSource, Ledger, Shown
+from caulk.lineage.ledger import Ledger, Shown
 from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
 from caulk.record import schema
@@ -149,4 +150,5 @@ class Recorder:
             asked=tuple(dict.fromkeys(rule for rule, _ in self._missing)),
             not_run=(*filter(None, self._missing.values()), *faults),
             notes=tuple(ledger.notes),
+            stages=tuple(sorted(ledger.stages.values(), key=lambda stage: stage.time)),
         )

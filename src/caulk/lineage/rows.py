@@ -86,6 +86,11 @@ class Rows:
         return np.arange(ids.start, ids.stop, ids.step) if isinstance(ids, range) else ids
 
     @property
+    def steps(self) -> range | None:
+        """The ids, where they were never written out one by one."""
+        return self._ids if isinstance(self._ids, range) else None
+
+    @property
     def first(self) -> int:
         return int(self._ids[0]) if len(self._ids) else UNFILLED
 

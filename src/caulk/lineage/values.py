@@ -5,16 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from caulk.lineage.influences import (
-    NOTHING,
-    Column,
-    Influence,
-    Learned,
-    Unknown,
-    clock,
-    merge_all,
-    merged,
-)
+from caulk.lineage.clock import clock
+from caulk.lineage.influences import NOTHING, Column, Influence, Learned, Unknown, merge_all, merged
 from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Place, Site
 from caulk.record.rows import NO_ROWS, RowSet
@@ -257,6 +249,15 @@ def new_column(
     column = column or Column()
     origin = ancestry.origin | {column} if same_row else frozenset((column,))
     return ancestry._replace(column=column, origin=origin)
+
+
+class Snapshot(NamedTuple):
+    """The lineage of a value and of all that it holds, for a copy of it."""
+
+    lineage: Lineage | None
+    children: dict[Any, Snapshot]
+    weights: Learned | None = None
+    """For a network, what its parameters have learned."""
 
 
 class Part(NamedTuple):

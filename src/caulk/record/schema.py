@@ -128,6 +128,7 @@ class Reason(enum.Enum):
     UNKNOWN_CODE = "unknown code"
     OTHER_PROCESS = "other process"
     CHANGED_FILE = "changed file"
+    DAMAGED_STORE = "damaged store"
     UNSEEN_MODEL = "unseen model"
     LIMIT = "limit"
     FAULT = "fault"
@@ -252,6 +253,18 @@ class Score:
         return self.trained | self.untouched
 
 
+@dataclass(frozen=True)
+class Stage:
+    """A traced process, and the files that join it with the others."""
+
+    script: str
+    time: int
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    is_earlier: bool = False
+    """It belongs to an earlier run, and is known from the store."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Record:
     version: int = VERSION
@@ -265,6 +278,7 @@ class Record:
     """The checks that the user asked for, beyond those of every run."""
     not_run: tuple[NotRun, ...] = ()
     notes: tuple[str, ...] = ()
+    stages: tuple[Stage, ...] = ()
 
     def sources_of(self, rows: RowSet) -> list[DataSource]:
         return [source for source in self.sources if source.rows & rows]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from signal import Signals
 
+from caulk.core.run_settings import Settings
 from caulk.flow.session import RUN
 from caulk.judge import findings
 from caulk.judge.conclusion import report_on
@@ -17,6 +19,9 @@ from caulk.tracer import guarded
 
 
 def record(shown: Sequence[Shown] | None = None) -> Record:
+    if RUN.exchange and not RUN.is_child:
+        with RUN.looking():
+            RUN.exchange.gather()
     return Recorder(RUN.ledger, RUN.group, RUN.time).record(shown)
 
 
@@ -27,6 +32,26 @@ def conclude(script: str, exit_code: int | None = None, incomplete: str | None =
     return guarded.fold_in(
         report.replace(script=script, exit_code=exit_code, incomplete=incomplete)
     )
+
+
+def conclude_command(command: str, code: int, settings: Settings) -> RunReport:
+    """The report on what the processes under a command have handed in."""
+    RUN.join(settings)
+    assert RUN.exchange
+    with RUN.looking():
+        RUN.exchange.finish()
+    if code:
+        how = f"exited with code {code}" if code > 0 else f"was ended by {Signals(-code).name}"
+        report = conclude(command, code if code > 0 else None, f"the command {how}")
+    elif not RUN.ledger.stages:
+        why = "no Python code of the project's ran"
+        hint = "if all was up to date, run the last stage again, as with make -B or dvc repro -f"
+        lacking = RUN.exchange.pythons_without_caulk()
+        hint = f"install caulk for {lacking[0]}" if lacking else hint
+        report = conclude(command, code, f"{why}; {hint}")
+    else:
+        report = conclude(command, code)
+    return report.replace(check="exec")
 
 
 def leaks_of(shown: Sequence[Shown]) -> RunReport:

@@ -13,8 +13,9 @@ from caulk.libraries.keras import feeding
 from caulk.libraries.shared import arrays, totals, training
 from caulk.libraries.shared.handlers import nothing, register, run_plain, stand_in
 from caulk.libraries.torch import modules
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided
-from caulk.lineage.influences import NOTHING, Learned, clock, merge_all, merged
+from caulk.lineage.influences import NOTHING, Learned, merge_all, merged
 from caulk.lineage.values import Ancestry, Lineage, learning
 
 

@@ -17,7 +17,7 @@ def _values(call: Call) -> list[object]:
     *("loguru.Logger.*", "absl.logging.*", "streamlit.*", "streamlit.DeltaGenerator.*"),
     *("mlflow.log_*", "wandb.log", "wandb.Run.log", "comet_ml.CometExperiment.log_*"),
     *("torch.SummaryWriter.add_*", "tensorboardX.SummaryWriter.add_*", "dvclive.Live.log*"),
-    *("yaml.dump", "yaml.safe_dump", "ipykernel.OutStream.write", "colorama.StreamWrapper.write"),
+    *("ipykernel.OutStream.write", "colorama.StreamWrapper.write"),
 )
 def shown(call: Call) -> Iterator[Event]:
     yield Show(_values(call))

@@ -8,7 +8,6 @@ from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import entry_for, put, release
 from caulk.libraries import builtins
-from caulk.libraries.shared import workers as workers
 from caulk.libraries.shared.handlers import (
     dumped,
     loaded,
@@ -26,10 +25,10 @@ handler(
         for level in _LEVELS
     ),
     *("_io._IOBase.write*", "_io._TextIOBase.write*", "_csv.writer.write*", "_csv.:writer.write*"),
-    *("csv.DictWriter.write*", "pathlib.Path.write_text", "pprint.pp*", "json.dump"),
+    *("csv.DictWriter.write*", "pathlib.Path.write_text", "pprint.pp*"),
     *("pprint.PrettyPrinter.pprint", "tempfile._TemporaryFileWrapper.write*", "_warnings.warn"),
 )(builtins.show)
-handler("json.dumps", "pprint.pformat", "textwrap.*", "string.Template.*")(builtins.text)
+handler("pprint.pformat", "textwrap.*", "string.Template.*")(builtins.text)
 
 
 @before("gc.collect")

@@ -17,16 +17,9 @@ from caulk.flow.table import put
 from caulk.libraries.shared.handlers import run_plain
 from caulk.libraries.torch import loading
 from caulk.libraries.torch.weights import learned_by, parts_of
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided, decisions_in
-from caulk.lineage.influences import (
-    NOTHING,
-    Learned,
-    clock,
-    merge_all,
-    merged,
-    spread,
-    upstream,
-)
+from caulk.lineage.influences import NOTHING, Learned, merge_all, merged, spread, upstream
 from caulk.lineage.scores import settle
 from caulk.lineage.values import (
     MOST_SCORES,

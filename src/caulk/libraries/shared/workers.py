@@ -1,89 +1,206 @@
-"""Work that is handed to threads, which we follow, or to other processes, which we cannot."""
+"""Work that is handed to threads or to other processes."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from caulk.flow import containers, dispatch, files, unknown
+from caulk.flow import containers, files, reach, unknown
 from caulk.flow.calls import is_instance
+from caulk.flow.given import inherited
+from caulk.flow.kinds import is_scalar
 from caulk.flow.operation import Held, Op, before, handler
-from caulk.flow.table import lookup, slot_for
+from caulk.flow.session import RUN
+from caulk.flow.table import lookup, put, slot_for
+from caulk.libraries.shared import tasks
 from caulk.libraries.shared.handlers import nothing, register
-from caulk.lineage.values import Lineage
+from caulk.libraries.shared.tasks import Arrivals, Envelope, Task
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import Learned, merge_all, merged, upstream
+from caulk.lineage.values import ONE_ROW, Lineage
 from caulk.record.schema import Reason
 
 _POOLS = [
     *(f"concurrent.Executor.{name}" for name in ("submit", "map")),
     *(f"multiprocessing.Pool.{name}" for name in ("*map*", "apply*")),
 ]
+_QUEUES = ("multiprocessing.Queue", "multiprocessing.SimpleQueue")
+_ROWS_SENT = 200
+"""A function that is given one row at a time has shown what it does after so many."""
 
 
-class Outcomes:
-    """What the tasks of one call have returned. They end in any order, so we go by identity."""
+class Work(Arrivals):
+    """The tasks of one call."""
 
-    def __init__(self, op: Op) -> None:
-        self._op = op
-        self._waiting: dict[int, list[Held]] = {}
+    def __init__(self, op: Op, *, in_order: bool = True) -> None:
+        super().__init__()
+        self._op, self._in_order = op, in_order
+        self._rows: list[Lineage | None] = []
+        """For each task, the row that it was given, if that went without its lineage."""
+        self._rows_sent = 0
+        self._pattern: Lineage | None = None
 
-    def followed(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        def task(*args: Any, **kwargs: Any) -> Any:
-            result, lineage = dispatch.on_behalf(self._op, function, args, kwargs)
-            if lineage is not None and slot_for(result, lineage):
-                self._waiting.setdefault(id(result), []).append((result, lineage))
-            return result
+    def task(self, function: Any) -> Task:
+        return Task(self._op, function, self, merged(self._op.control, self._chosen(function)))
 
-        return task
+    def _chosen(self, function: Any) -> Learned:
+        """A small number that the function reads by name has its lineage in our frames alone."""
+        frames = [each.site.frame for each in (self._op, *RUN.thread.stack)]
+        read = reach.read_by(function) if reach.is_users_function(function) else {}
+        names = [(name, value) for name, value in read.items() if is_scalar(value)]
+        found = (lookup(value, (frame, name)) for name, value in names for frame in frames)
+        return merge_all(decisions_in(each.learned) for each in found if each)
 
-    def of(self, result: Any) -> Lineage | None:
-        alike = self._waiting.get(id(result))
-        return (alike.pop(0) if len(alike) > 1 else alike[0])[1] if alike else lookup(result)
+    def sent(self, held: list[Held]) -> list[Any]:
+        """The arguments of the next task."""
+        values, found = [value for value, _ in held], []
+        with RUN.looking():
+            found = [each for _, each in reach.tracked(held, self._op.site, 0) if each.rows]
+        is_one_row = bool(found) and all(each.axis == ONE_ROW for each in found)
+        self._rows_sent += is_one_row
+        is_routine = is_one_row and self._in_order and self._rows_sent > _ROWS_SENT
+        self._rows.append(found[0] if is_routine else None)
+        return values if is_routine else [Envelope(*pair) for pair in held]
+
+    def result(self, op: Op, value: Any, at: int = 0) -> Lineage | None:
+        if not self.count:
+            # The workers are on another machine, or their Python lacks caulk.
+            op.result, whole = value, op.result
+            lineage, op.result = from_another_process(op), whole
+            return lineage
+        lineage = self.of(value)
+        row = self._rows[at] if at < len(self._rows) else None
+        if row is None:
+            if len(self._rows) > _ROWS_SENT or self._rows_sent:
+                whole = containers.gather(value, lineage, op.site)
+                if whole is not None and whole.rows is not None and len(whole.rows) == 1:
+                    self._pattern = whole.plus(self._pattern.learned if self._pattern else {})
+            return lineage
+        like = (self._pattern or row).bare(rows=row.rows, axis=ONE_ROW)
+        lineage = like.plus(lineage.learned if lineage else {})
+        put(value, lineage)
+        return lineage
 
     def deliver(self, op: Op) -> Lineage | None:
         """The result is a list of theirs, or yields them."""
         if type(op.result) is list:
-            containers.set_slots(op.result, [slot_for(each, self.of(each)) for each in op.result])
+            lineages = (self.result(op, each, at) for at, each in enumerate(op.result))
+            containers.set_slots(op.result, [*map(slot_for, op.result, lineages)])
             return None
         found: list[Held] = []
 
-        def noted(results: Any) -> Iterator[Any]:
-            for each in results:
-                found.append((each, self.of(each)))
+        def noted(results: Iterable[Any]) -> Iterator[Any]:
+            for at, each in enumerate(results):
+                with RUN.looking():
+                    found.append((each if is_scalar(each) else None, self.result(op, each, at)))
                 yield each
 
         op.result = noted(op.result)
         return containers.listed(found)
 
 
+def _items(op: Op, iterable: Any, work: Work, *, leads: bool) -> Iterable[Any]:
+    stream = containers.stream_of(iterable, op.lineage(iterable))
+
+    def send(at: int, item: Any) -> Any:
+        lineage = None
+        with RUN.looking():
+            lineage = (stream and stream(at, item)) or lookup(item)
+        return work.sent([(item, lineage)])[0] if leads else Envelope(item, lineage)
+
+    return (send(at, item) for at, item in enumerate(iterable))
+
+
 @before(*_POOLS)
 def _handed_over(op: Op) -> None:
-    if not is_instance(op.receiver, "concurrent.ThreadPoolExecutor", "multiprocessing.ThreadPool"):
-        files.child_started()
-    elif op.args:
-        op.before = outcomes = Outcomes(op)
-        task = outcomes.followed(op.args[0])
-        op.run = functools.partial(op.function, task, *op.args[1:], **op.kwargs)
+    is_thread = is_instance(
+        op.receiver, "concurrent.ThreadPoolExecutor", "multiprocessing.ThreadPool"
+    )
+    if not is_thread:
+        _starting(op)
+    args, kwargs = list(op.args), dict(op.kwargs)
+    for name in ("func", "iterable")[len(args) :] if op.name != "submit" else ():
+        args += [kwargs.pop(name)] if name in kwargs else []
+    if not args:
+        return
+    op.before = work = Work(op, in_order="unordered" not in op.name)
+    function, *rest = args
+    if op.name == "submit":
+        rest = [Envelope(each, op.lineage(each)) for each in rest]
+        kwargs = {name: Envelope(each, op.lineage(each)) for name, each in kwargs.items()}
+    elif op.name.startswith("apply") or op.name.startswith("starmap"):
+        # The pool takes these apart, so in a thread nothing would open them.
+        if not is_thread and op.name.startswith("starmap"):
+            rest[:1] = [_items(op, each, work, leads=True) for each in rest[:1]]
+        elif not is_thread:
+            rest[:2] = [Envelope(each, op.lineage(each)) for each in rest[:2]]
+            named = kwargs.keys() & {"args", "kwds"}
+            kwargs |= {name: Envelope(kwargs[name], op.lineage(kwargs[name])) for name in named}
+    else:
+        count = len(rest) if is_instance(op.receiver, "concurrent.Executor") else 1
+        rest[:count] = [
+            _items(op, each, work, leads=not at) for at, each in enumerate(rest[:count])
+        ]
+    op.run = functools.partial(op.function, work.task(function), *rest, **kwargs)
 
 
 @handler(*_POOLS)
 def _submitted(op: Op) -> Lineage | None:
-    outcomes = op.before
-    if outcomes is None:
+    work: Work | None = op.before
+    if work is None:
         return from_another_process(op)
     if op.name == "submit" or op.name.endswith("async"):
-        return Lineage(detail=outcomes)
-    return outcomes.of(op.result) if op.name == "apply" else outcomes.deliver(op)  # type: ignore[no-any-return]
+        return Lineage(detail=work)
+    return work.result(op, op.result) if op.name == "apply" else work.deliver(op)
 
 
 @handler("concurrent.Future.result", "multiprocessing.ApplyResult.get")
 def _collected(op: Op) -> Lineage | None:
-    outcomes = op.own.detail if op.own else None
-    if type(outcomes) is not Outcomes:
+    work = op.own.detail if op.own else None
+    if type(work) is not Work:
         return from_another_process(op)
     op.fresh = False
     is_list = is_instance(op.receiver, "multiprocessing.MapResult")
-    return outcomes.deliver(op) if is_list else outcomes.of(op.result)
+    return work.deliver(op) if is_list else work.result(op, op.result)
+
+
+@before(*(f"{queue}.put*" for queue in _QUEUES), "multiprocessing._ConnectionBase.send")
+def _sending(op: Op) -> None:
+    files.publish(only_saved=True)
+    if op.args:
+        value = Envelope(op.args[0], decided(op.inputs[0], op.control))
+        op.run = functools.partial(op.function, value, *op.args[1:], **op.kwargs)
+
+
+@handler(*(f"{queue}.get*" for queue in _QUEUES), "multiprocessing._ConnectionBase.recv*")
+def _receiving(op: Op) -> Lineage | None:
+    if tasks.ANY.count == op.before:
+        return from_another_process(op)
+    op.fresh = False
+    return tasks.ANY.of(op.result, again=False)
+
+
+@before(*(f"{queue}.get*" for queue in _QUEUES), "multiprocessing._ConnectionBase.recv*")
+def _waiting(op: Op) -> None:
+    op.before = tasks.ANY.count
+
+
+@before("multiprocessing.BaseProcess.start", "multiprocessing.BaseContext.Pool")
+@before("multiprocessing.Pool", "torch.multiprocessing.spawn", "torch.multiprocessing.start_*")
+def _starting(op: Op) -> None:
+    files.publish()
+    reduction: Any = sys.modules.get("multiprocessing.reduction")
+    if reduction and not hasattr(reduction.dump, "__wrapped__"):
+        RUN.undo.append(functools.partial(setattr, reduction, "dump", reduction.dump))
+        reduction.dump = tasks.with_lineage(reduction.dump)
+
+
+@before("subprocess.*", "posix.system", "nt.system", "os.popen")
+def _running(op: Op) -> None:
+    words = (each for _, each in reach.tracked(op.arguments()[:1], op.site, 1) if not each.rows)
+    tasks.hand_on(merged(op.control, upstream(inherited(words))))
 
 
 def from_another_process(op: Op) -> Lineage | None:
@@ -91,13 +208,15 @@ def from_another_process(op: Op) -> Lineage | None:
 
 
 register(from_another_process, ("subprocess",), "run check_output getoutput Popen")
-register(from_another_process, ("multiprocessing.Queue", "multiprocessing.SimpleQueue"), "get*")
-register(from_another_process, ("multiprocessing._ConnectionBase",), "recv*")
 register(
     from_another_process,
     ("multiprocessing.BaseManager", "multiprocessing.BaseContext"),
-    "dict list Queue Namespace Array Value RawArray",
+    "dict list Namespace Array Value RawArray",
 )
+register(from_another_process, ("multiprocessing.BaseManager",), "Queue")
 register(from_another_process, ("os",), "popen")
 register(nothing, ("concurrent",), "as_completed wait")
-before("multiprocessing.BaseProcess.start")(lambda op: files.child_started())
+register(nothing, ("multiprocessing.BaseContext",), "Pool Queue SimpleQueue JoinableQueue Pipe")
+register(nothing, ("multiprocessing.BaseProcess",), "start join")
+register(nothing, _QUEUES, "put*")
+register(nothing, ("multiprocessing._ConnectionBase",), "send")

@@ -22,8 +22,9 @@ from caulk.libraries.statsmodels.specification import (
     columns_of,
     specification_of,
 )
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decisions_in
-from caulk.lineage.influences import Influence, clock, merge_all, merged, spread, upstream
+from caulk.lineage.influences import Influence, merge_all, merged, spread, upstream
 from caulk.lineage.rows import Rows
 from caulk.lineage.values import ERROR, PREDICTION, Ancestry, Lineage, Predictor, Score, learning
 from caulk.record.rows import NO_ROWS

@@ -29,6 +29,9 @@ class Specification(NamedTuple):
     terms: tuple[str, ...] | None = None
     """The columns that the right side of its formula names."""
 
+    def portable(self) -> Specification:
+        return self
+
 
 def specification_of(model: Any) -> Specification | None:
     lineage = lookup(model)

@@ -15,12 +15,12 @@ from caulk.libraries.torch.weights import (
     tensors_in,
     was_walked,
 )
+from caulk.lineage.clock import clock
 from caulk.lineage.influences import (
     NOTHING,
     Growing,
     Influence,
     Unknown,
-    clock,
     merge_all,
     merged,
     spread,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from caulk.flow import branches, copies, models, reach
@@ -14,13 +14,13 @@ from caulk.flow.kinds import is_a, is_data, is_users_class
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.table import TABLE, lookup, put
 from caulk.libraries.shared.handlers import run_plain
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import (
     NOTHING,
     Growing,
     Influence,
     Learned,
-    clock,
     merge_all,
     merged,
     upstream,
@@ -184,20 +184,16 @@ def _load_state_dict(op: Op) -> None:
         weights.load(learned)
 
 
-def _copied(module: Any) -> Callable[[Any, Learned], None] | None:
-    if not is_instance(module, "torch.Module"):
-        return None
-    learned = learned_by(module)
+class _Modules:
+    def learned_by(self, value: Any) -> Learned:
+        return learned_by(value)
 
-    def restore(copy: Any, more: Learned) -> None:
-        if is_instance(copy, "torch.Module"):
-            for weights in parts_of(copy, fresh=True).weights:
-                weights.load(merged(learned, more))
-
-    return restore
+    def load(self, value: Any, learned: Learned) -> None:
+        for weights in parts_of(value, fresh=True).weights:
+            weights.load(learned)
 
 
-copies.SPECIAL.append(_copied)
+copies.NETWORKS.register("torch.Module.weights")(_Modules())
 
 
 @before("torch.Module.apply")

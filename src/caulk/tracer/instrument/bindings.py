@@ -19,9 +19,10 @@ from caulk.flow.kinds import (
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.frames import Frames
-from caulk.lineage.influences import clock, merge_all
+from caulk.lineage.influences import merge_all
 from caulk.lineage.sites import HOOKED, Site
 from caulk.lineage.values import ONE_ROW, PREDICTION, Lineage, learning
 from caulk.tracer.instrument.operations import hand_on

@@ -19,6 +19,7 @@ from caulk.flow import dispatch, output, table, twins
 from caulk.flow.calls import identify
 from caulk.flow.operation import PREPARERS, Op
 from caulk.flow.session import RUN
+from caulk.lineage import mirror
 from caulk.lineage.sites import HOOKED, SITES, Site
 from caulk.tracer import declared
 from caulk.tracer.instrument import bindings, operations
@@ -131,6 +132,11 @@ def push(op: Op, thunk: Any, stack: list[Op]) -> Any:
     return thunk
 
 
+class _Builtins:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return __import__, ("builtins",)
+
+
 class Hooks:
     # Plain twins read this at every pass, and Python reads a slot fastest.
     __slots__ = ("hot",)
@@ -140,8 +146,10 @@ class Hooks:
         self.hot = HOOKED
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A function pickled by value gets this stand-in, and so runs its plain twin without caulk.
-        return types.SimpleNamespace, (), {"hot": collections.defaultdict(bool)}
+        # A function that is pickled by value needs no caulk to load: with the stand-in it runs its
+        # plain twin. Only our own workers have hooks for it.
+        stand_in = types.SimpleNamespace(hot=collections.defaultdict(bool))
+        return getattr, (_Builtins(), mirror.hooks_name(), stand_in)
 
     def __deepcopy__(self, memo: object) -> Hooks:
         return self

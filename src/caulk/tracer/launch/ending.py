@@ -22,6 +22,7 @@ _FRONT_ENDS = tuple(f"{_OURS}{name}{os.sep}" for name in ("tracer", "flow", "lib
 class Outcome(NamedTuple):
     exit_code: int | None
     incomplete: str | None = None
+    is_interrupted: bool = False
 
 
 class CellError(SystemExit):
@@ -76,7 +77,7 @@ def outcome_of(error: BaseException | None) -> Outcome:
     if isinstance(error, StopRun):
         return Outcome(None, "--strict stopped the script at the first leak")
     if isinstance(error, KeyboardInterrupt):
-        return Outcome(None, "the script was interrupted")
+        return Outcome(None, "the script was interrupted", is_interrupted=True)
     if not isinstance(error, SystemExit):
         return Outcome(1, f"the script raised {type(error).__name__}")
     if isinstance(error, CellError):

@@ -6,6 +6,7 @@ of reported scores: it holds one page for each cell, as the notebook holds one o
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import difflib
 import os
@@ -13,6 +14,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from caulk.flow import files
 from caulk.flow.session import RUN
 from caulk.judge.report import RunReport
 from caulk.lineage.ledger import Page, Shown
@@ -70,6 +72,8 @@ class Live:
         self._exits = contextlib.ExitStack()
         tracing.start(**options)
         self._exits.callback(tracing.stop)
+        atexit.register(tracing.stop)
+        self._exits.callback(atexit.unregister, tracing.stop)
         self._exits.enter_context(tracing.project_imports(os.getcwd()))
         self._cells = Cells(shell, NAME)
         self._exits.callback(self._cells.remove)
@@ -95,6 +99,10 @@ class Live:
         """The findings against the scores that this cell has reported."""
         self._cells.end(value)
         RUN.stack()
+        if RUN.exchange:
+            with RUN.looking():
+                files.publish(only_saved=True)
+                RUN.exchange.gather()
         key, run = self._key(), _Run(*self._running[:2], RUN.ledger.take())
         if key[0] == "text":
             self._replace_edited(run)

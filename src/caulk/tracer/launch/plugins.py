@@ -11,13 +11,12 @@ from collections.abc import Iterable
 from caulk.core.errors import InputError
 
 
-def load_plugins(names: Iterable[str]) -> None:
+def load_plugins(names: Iterable[str], folder: str) -> None:
     for name in names:
-        folder = os.getcwd()
         sys.path.append(folder)
         try:
             if name.endswith(".py"):
-                runpy.run_path(name)
+                runpy.run_path(os.path.join(folder, name))
             else:
                 importlib.import_module(name)
         except Exception as error:

@@ -11,6 +11,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+_NEVER_SHADOWED = {"__main__", "caulk", "encodings", "sitecustomize"}
+
 
 def _deepest(depth: int) -> int:
     try:
@@ -43,6 +45,23 @@ def hide_our_depth(*, through_exec: bool) -> None:
     vars(sys).update(getrecursionlimit=getrecursionlimit, setrecursionlimit=setrecursionlimit)
 
 
+def unload_shadowed() -> dict[str, Any]:
+    """A `statistics.py` beside the script must win over the one that we have imported."""
+    try:
+        folder = sys.path[0]
+        names = {name.partition(".")[0] for name in os.listdir(folder or ".")}
+    except (IndexError, OSError):
+        return {}
+    ours = {}
+    for name in () if sys.flags.safe_path else names & sys.modules.keys() - _NEVER_SHADOWED:
+        origin = getattr(getattr(sys.modules[name], "__spec__", None), "origin", None)
+        own = importlib.machinery.PathFinder.find_spec(name, [folder])
+        if own and own.origin and origin not in (None, "built-in", "frozen", own.origin):
+            family = [each for each in sys.modules if each.partition(".")[0] == name]
+            ours.update({each: sys.modules.pop(each) for each in family})
+    return ours
+
+
 class Surroundings:
     """The folder, streams and modules that we started with, whatever the script does to them."""
 
@@ -50,33 +69,17 @@ class Surroundings:
         self._folder, self._path = os.getcwd(), list(sys.path)
         self._encodings = [getattr(s, "encoding", None) for s in (sys.stdout, sys.stderr)]
         self._limit = sys.getrecursionlimit()
-        self._shadowed: dict[str, Any] = {}
+        self.shadowed: dict[str, Any] = {}
         flush()
         self._descriptors = os.dup(1), os.dup(2)
         if output_to_stderr:
             os.dup2(2, 1)
 
-    def unload_shadowed(self) -> None:
-        """A `statistics.py` beside the script must win over the one that we have imported."""
-        if sys.flags.safe_path or not sys.path:
-            return
-        folder = sys.path[0]
-        try:
-            names = {name.partition(".")[0] for name in os.listdir(folder or ".")}
-        except OSError:
-            return
-        for name in names & sys.modules.keys() - {"__main__", "caulk", "encodings"}:
-            origin = getattr(getattr(sys.modules[name], "__spec__", None), "origin", None)
-            own = importlib.machinery.PathFinder.find_spec(name, [folder])
-            if own and own.origin and origin not in (None, "built-in", "frozen", own.origin):
-                family = [each for each in sys.modules if each.partition(".")[0] == name]
-                self._shadowed.update({each: sys.modules.pop(each) for each in family})
-
     @contextlib.contextmanager
     def ours(self) -> Iterator[None]:
         """For the report. The script gets its own back, for what its finalizers still do."""
         theirs, path = (sys.stdout, sys.stderr), sys.path[:]
-        modules = {name: sys.modules[name] for name in self._shadowed if name in sys.modules}
+        modules = {name: sys.modules[name] for name in self.shadowed if name in sys.modules}
         streams = [
             open(number, "w", encoding=encoding, errors="backslashreplace", closefd=False)  # noqa: SIM115
             for number, encoding in zip(self._descriptors, self._encodings, strict=True)
@@ -90,7 +93,7 @@ class Surroundings:
             os.chdir(self._folder)
         # Our late imports must not find a `json.py` of the user's.
         sys.path[:] = [*self._path[not sys.flags.safe_path :], *path]
-        sys.modules.update(self._shadowed)
+        sys.modules.update(self.shadowed)
         try:
             yield
         finally:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caulk.core.errors import InputError
+from caulk.core.scripts import display_path
 from caulk.judge.report import RunReport
 from caulk.tracer.conclusion import conclude
 from caulk.tracer.launch import ending, process, script, tracing
@@ -53,11 +54,11 @@ def run_here(
             print(f"error: {error}", file=sys.stderr, flush=True)
             raise
 
+    tracing.start(target if module else display_path(target), **options)
     with tracing.project_imports(os.getcwd()), process.before_hard_exit(finish_at_once):
-        tracing.start(**options)
         try:
             run = _prepare(target, arguments, module)
-            surroundings.unload_shadowed()
+            surroundings.shadowed = process.unload_shadowed()
             outcome = ending.execute(run)
         except BaseException:
             tracing.stop()
@@ -65,6 +66,7 @@ def run_here(
                 raise
     if os.getpid() != started_in:
         # A child of `os.fork` has reached the end of the script. The report is its parent's.
+        tracing.stop()
         sys.exit(outcome.exit_code)
     process.flush()
     try:

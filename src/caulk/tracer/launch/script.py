@@ -16,6 +16,7 @@ from typing import Any
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.scripts import display_path
+from caulk.flow.session import RUN
 from caulk.tracer.instrument.compiler import compile_traced, quietly
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK
@@ -66,7 +67,7 @@ def prepare_script(script: str, arguments: Sequence[str]) -> Callable[[], None]:
     if os.path.isdir(path) and os.path.isfile(os.path.join(path, "__main__.py")):
         path = os.path.join(path, "__main__.py")
     try:
-        code = compile_script(path, display_path(path))
+        code = compile_script(path, display_path(path, RUN.folder))
     except FileNotFoundError as error:
         raise InputError(f"{script} does not exist", _nearest_script(path)) from error
     except OSError as error:

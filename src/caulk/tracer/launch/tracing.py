@@ -5,13 +5,16 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
+import gc
 import importlib
+import io
 import os
 import sys
-import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
+from caulk.core import audit
+from caulk.core.run_settings import Settings
 from caulk.flow import files, table
 from caulk.flow.calls import CallTable
 from caulk.flow.kinds import is_a, is_users_class
@@ -19,19 +22,21 @@ from caulk.flow.session import RUN, StopRun
 from caulk.lineage.sites import HOOKED, SITES
 from caulk.lineage.values import Score
 from caulk.tracer import declared
-from caulk.tracer.conclusion import is_certain_leak
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK, SPARE
-from caulk.tracer.launch import dynamic, shipping
-from caulk.tracer.launch.importer import ProjectFinder
+from caulk.tracer.launch import dynamic, importer, shipping, startup
+from caulk.tracer.launch.finder import ProjectFinder
 
 # These cover libraries under other names than their own, so no call would load them.
-_ALWAYS = ("caulk.libraries.shared.standard", "caulk.libraries.shared.outputs")
+_ALWAYS = [f"caulk.libraries.shared.{name}" for name in ("standard", "outputs", "texts", "workers")]
 _CACHING = ("caulk.tracer.", "caulk.libraries.", "caulk.flow.", "caulk.lineage.", "caulk.judge.")
+_STREAMS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _CACHED_FUNCTION: Any = type(functools.cache(len))
 
 
 def _stop_at_certain_leak(score: Score) -> None:
+    from caulk.tracer.conclusion import is_certain_leak
+
     if is_certain_leak(score):
         raise StopRun
 
@@ -41,29 +46,75 @@ def _offer_hooks() -> None:
     vars(builtins).update({HOOK: HOOKS, SPARE: HOOKS})
 
 
-def _watch_files() -> None:
-    """Once, since an audit hook cannot be removed."""
-    if not RUN.has_audit_hook:
-        RUN.has_audit_hook = True
-        sys.addaudithook(files.audit)
-
-
-def start(*, strict: bool = False, **options: Any) -> None:
+def begin(settings: Settings) -> None:
+    """Start to trace this process, as one of a run."""
     for module in _ALWAYS:
         importlib.import_module(module)
     table.clear()
-    RUN.configure(on_show=_stop_at_certain_leak if strict else None, **options)
+    RUN.join(settings, _stop_at_certain_leak if settings.strict else None)
     HOOKED[:] = [True] * len(HOOKED)
     _offer_hooks()
     declared.attach()
     shipping.patch()
-    dynamic.patch(os.getcwd())
-    _watch_files()
-    RUN.started, RUN.active = time.time_ns(), True
+    dynamic.patch(settings.folder)
+    audit.listen(files.LISTENERS)
+    _hand_in_at_hard_exit()
+    RUN.wake, RUN.active = startup.wake, True
+
+
+def start(script: str = "", **options: Any) -> None:
+    """Start a run, of this process and of all those that it starts."""
+    startup.stand_down()
+    settings = Settings.of_new_run(**options)
+    begin(settings)
+    if script and RUN.exchange:
+        RUN.exchange.begin_stage(script, is_child=False)
+    RUN.undo.append(settings.offer_to_children())
+
+
+def _hand_in_at_hard_exit() -> None:
+    """That is how a forked worker ends."""
+    leave = os._exit
+
+    @functools.wraps(leave)
+    def _exit(status: int) -> NoReturn:
+        if RUN.is_child and RUN.active:
+            stop()
+        leave(status)
+
+    os._exit = _exit
+    RUN.undo.append(lambda: setattr(os, "_exit", leave))
+
+
+def _is_unpublished(stream: Any) -> bool:
+    with contextlib.suppress(ValueError):
+        written = RUN.written.get(files.key_of(stream) or "")
+        return written is not None and written.stamp is None
+    return False
+
+
+def _flush_files() -> None:
+    """Python would do so only after we had looked at them."""
+    if any(written.stamp is None for written in RUN.written.values()):
+        streams = [each for each in gc.get_objects() if type(each) in _STREAMS]
+        # A fork's copies of its parent's files are not ours to flush.
+        streams = [each for each in streams if _is_unpublished(each)]
+        for stream in streams:
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
 
 
 def stop() -> None:
+    if RUN.undo and RUN.exchange:
+        with RUN.looking():
+            _flush_files()
+            files.publish()
+            if RUN.is_child:
+                RUN.exchange.hand_in(is_last=True)
+            else:
+                RUN.exchange.finish()
     RUN.go_inert()
+    audit.listen({})
     while RUN.undo:
         RUN.undo.pop()()
 
@@ -97,9 +148,8 @@ def let_go() -> None:
 def project_imports(start_folder: str) -> Iterator[None]:
     """Instrument the user's own modules as they are imported."""
     _offer_hooks()
-    finder = ProjectFinder(start_folder)
-    names = [getattr(each, "__name__", "") for each in sys.meta_path]
-    sys.meta_path.insert(names.index("PathFinder") if "PathFinder" in names else 0, finder)
+    finder = ProjectFinder(functools.partial(importer.instrument, start_folder))
+    finder.install()
     try:
         yield
     finally:

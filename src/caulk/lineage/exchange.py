@@ -1,0 +1,182 @@
+"""What the processes of one run leave for each other, and for later runs.
+
+They share a temporary folder. Notes on files go to the project's store, unless that is turned off.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from caulk.core.lazy import np
+from caulk.lineage.blocks import Block, DataSource
+from caulk.lineage.clock import catch_up, clock
+from caulk.lineage.contents import Content
+from caulk.lineage.influences import Unknown
+from caulk.lineage.ledger import FileNote, Ledger
+from caulk.lineage.parcels import Parcels, plain
+from caulk.lineage.sites import Place, Site, Unit
+from caulk.record import storage, store
+from caulk.record.schema import Reason, Stage
+from caulk.record.store import Stamp, Store
+
+_MOST_STAGES = 100
+
+
+class Exchange:
+    def __init__(self, ledger: Ledger, shared: str, folder: str, *, keeps: bool) -> None:
+        """`folder` is where the run began."""
+        self._ledger = ledger
+        project = store.project_of(folder)
+        self._parcels = Parcels(ledger, folder, project)
+        self.shared = Store(shared)
+        self.kept = Store(os.path.join(project, store.NAME)) if keeps else None
+        self._began = clock()
+        self._told: set[tuple[Block, Store]] = set()
+        self.stage: Stage | None = None
+        """This process. A worker is a part of its parent's."""
+
+    def pack(self, value: Any, to: Store | None = None, file: str | None = None) -> bytes:
+        with self._ledger.lock:
+            data = self._parcels.pack(value, file)
+            for block in self._parcels.met:
+                if block.source and (block, to or self.shared) not in self._told:
+                    self._tell_of(block.source, to or self.shared)
+        return data
+
+    def unpack(self, data: bytes) -> Any:
+        return self._parcels.unpack(data)
+
+    def _tell_of(self, source: DataSource, to: Store) -> None:
+        """The audits need a fingerprint of each row, and the columns that the user named."""
+        name = f"sources/{source.block.name}"
+        content = source.content.to_store() if type(source.content) is Content else source.content
+        data = self.shared.read(name) if content is None else storage.dumps(content)
+        if not to.touch(name) and data:
+            to.write(name, data)
+        if source.declared:
+            # These are cells of the data, so they stay out of the store.
+            columns = {key: _column(values) for key, values in source.declared.items()}
+            self.shared.write(f"declared/{source.block.name}", storage.dumps(columns))
+        if content is not None:
+            self._told.add((source.block, to))
+
+    def _learn_of(self, source: DataSource) -> None:
+        if source.content is None:
+            name = f"sources/{source.block.name}"
+            if data := self.shared.read(name) or (self.kept and self.kept.read(name)):
+                content = storage.loads(data)
+                source.content = content if type(content) is str else Content.stored(*content)
+        if data := self.shared.read(f"declared/{source.block.name}"):
+            for key, (dtype, values) in storage.loads(data).items():
+                column = np.frombuffer(values, dtype) if dtype else np.array(values, object)
+                source.declared.setdefault(key, column)
+
+    def shown(self, path: str) -> str:
+        return self._parcels.inward(path)
+
+    def add_to_stage(self, role: str, path: str) -> None:
+        """`role` is `reads` or `writes`."""
+        if self.stage and (name := self.shown(path)) not in (known := getattr(self.stage, role)):
+            if len(known) < _MOST_STAGES:
+                self.stage = Stage(**{**vars(self.stage), role: (*known, name)})
+
+    def publish(self, file: Stamp, note: FileNote) -> None:
+        """A file with no lineage is noted too, to tell the run that it was not written unseen."""
+        name, content = self._parcels.outward(file.path), store.content_of(file)
+        if note == FileNote():
+            self.shared.add_note(file, name, self.pack(note))
+            return
+        self.add_to_stage("writes", file.path)
+        stages = [*self._ledger.stages.values(), *filter(None, [self.stage])]
+        latest = {(stage.script, stage.writes): stage for stage in stages}
+        note = note._replace(stages=tuple(latest.values())[-_MOST_STAGES:])
+        if self.kept:
+            try:
+                self.kept.hide_from_git()
+                self.kept.add_note(file, name, self.pack(note, self.kept, content))
+                return
+            except OSError as error:
+                self._ledger.note(f"{store.NAME} could not be written ({error.strerror})")
+        self.shared.add_note(file, name, self.pack(note, None, content))
+
+    def note_on(self, file: Stamp) -> FileNote | None:
+        name, plain_note = self._parcels.outward(file.path), None
+        for data in (each.note_on(file, name) for each in (self.shared, self.kept) if each):
+            note: FileNote | None = self.unpack(data) if data else None
+            if note and note.stages:
+                self._ledger.stages.update((stage.time, stage) for stage in note.stages)
+            if note and note != FileNote():
+                self.add_to_stage("reads", file.path)
+                return note
+            plain_note = plain_note or note
+        return plain_note
+
+    def post(self, name: str, value: Any) -> None:
+        """Leave `value` for the other processes of this run, unless that has ended."""
+        if os.path.isdir(self.shared.folder):
+            self.shared.write(name, self.pack(value))
+
+    def posted(self, shelf: str) -> Iterator[tuple[str, Any]]:
+        for name in self.shared.names(shelf):
+            if data := self.shared.read(name):
+                yield name, self.unpack(data)
+
+    def begin_stage(self, script: str, *, is_child: bool) -> None:
+        self.stage = Stage(script, clock())
+        if is_child:
+            with contextlib.suppress(OSError):
+                self.shared.write(f"running/{self.stage.time}", os.fsencode(script))
+
+    def hand_in(self, *, is_last: bool = False) -> None:
+        """Give the process that writes the report all that this one has shown or missed."""
+        page = self._ledger.take()
+        stages = [*self._ledger.stages.values(), *filter(None, [self.stage])] if is_last else []
+        if any(page) or stages:
+            names = [plain(name) for name in self._ledger.column_names]
+            self.post(f"pages/{clock()}", (page, stages, names))
+        if is_last and self.stage:
+            self.shared.remove(f"running/{self.stage.time}")
+
+    def gather(self) -> None:
+        """Take in what the other processes have handed in."""
+        ledger = self._ledger
+        for name, (page, stages, columns) in self.posted("pages"):
+            self.shared.remove(name)
+            ledger.put_back([page])
+            ledger.stages.update((stage.time, stage) for stage in stages)
+            ledger.column_names.update(dict.fromkeys(columns))
+        if self.stage:
+            ledger.stages[self.stage.time] = self.stage
+        for time, stage in ledger.stages.items():
+            ledger.stages[time] = dataclasses.replace(stage, is_earlier=time < self._began)
+        for source in ledger.sources:
+            if source.block.name:
+                self._learn_of(source)
+
+    def pythons_without_caulk(self) -> list[str]:
+        found = (self.shared.read(name) for name in self.shared.names("lacking"))
+        return sorted({os.fsdecode(each) for each in found if each})
+
+    def finish(self) -> None:
+        """The run is over."""
+        self.gather()
+        if self.kept:
+            self.kept.prune()
+        for python in self.pythons_without_caulk():
+            self._ledger.note(f"{python} lacks caulk, so what it ran was not traced")
+        catch_up()
+        for name in self.shared.names("running"):
+            script = os.fsdecode(self.shared.read(name) or b"")
+            place = Place(Site(Unit(script, None, ()), 1))
+            what = "its process was killed, or was still running"
+            self._ledger.lose(Unknown(place, what, None, Reason.OTHER_PROCESS))
+
+
+def _column(values: Any) -> tuple[str, Any]:
+    if values.dtype.kind in "OT":
+        return "", [plain(each) for each in values]
+    return values.dtype.str, values.tobytes()
