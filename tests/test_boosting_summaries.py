@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from caulk.flow.calls import identify
+from caulk.flow.events import StandIn
 from caulk.libraries import SUMMARIES, Call, Choice, Fit, Score
 
 xgb = pytest.importorskip("xgboost")
@@ -23,6 +24,8 @@ def events(function, *args, **kwargs):
     call.result, call.finished = function(*args, **kwargs), True
     after = list(summary(call))
     assert any(isinstance(e, Fit) for e in before)
+    # CatBoost finds its best round even where it keeps them all, and that is a choice of its own.
+    after = [e for e in after if not (isinstance(e, Choice) and isinstance(e.model, StandIn))]
     assert sum(isinstance(e, Choice) for e in before) == sum(isinstance(e, Choice) for e in after)
     return after
 

@@ -19,6 +19,8 @@ from caulk.data.fingerprints import as_text, row_fingerprints
 
 RELEASES = sorted((Path(__file__).parent.parent / "stored" / "surface").glob("*.json"))
 # Defaults that changed on purpose. CHANGELOG.md gives the upgrade step of each.
+# CHANGELOG.md gives the upgrade step for each of these.
+DROPPED = {"run --keep-parallel"}
 NEW_DEFAULTS = {"KEYWORD_ONLY contained=False": "KEYWORD_ONLY contained=True"}
 ROWS = {
     "floats": np.array([[0.1, -0.0, np.nan, np.inf]]),
@@ -83,7 +85,7 @@ def test_everything_that_a_release_documents_is_still_there(release):
         if not takes_the_same_calls(old and [NEW_DEFAULTS.get(it, it) for it in old], now[name])
     }
     assert changed == {}
-    assert set(then["flags"]) - set(flags()) == set()
+    assert set(then["flags"]) - set(flags()) == DROPPED
     assert then["fingerprints"] == {
         name: as_text(row_fingerprints(ROWS[name])) for name in then["fingerprints"]
     }

@@ -26,25 +26,29 @@ def test_an_honest_script_passes_with_a_clean_score(trace, path):
     trace(path.read_text()).assert_honest()
 
 
+# In these the leak lies in code that caulk cannot follow, so it can only refuse to pass.
+UNSEEN = (
+    "long-loop-passes-as-clean",
+    "unknown-library-changes-in-place",
+    "unknown-library-returns-an-integer",
+)
+
+
 @pytest.mark.parametrize("path", scripts("leaky.py", "out-of-sight"))
-def test_a_leak_out_of_sight_does_not_pass(trace, path):
+def test_a_leak_out_of_sight_is_found_or_does_not_pass(trace, path):
     run = trace(path.read_text())
     run.assert_no_fault()
-    assert run.code in (1, 3), run.stderr
-    assert run.verdicts[-1] in ("leaked", "unchecked"), run.stderr
-
-
-# What happens in a database or in another process cannot be proved honest either.
-UNCHECKED = {
-    *("evaluation-script-slices-training-file", "in-a-process-pool", "in-a-subprocess"),
-    *("target-encoding-in-duckdb", "through-sqlite", "long-loop-passes-as-clean"),
-}
+    if path.parent.name in UNSEEN:
+        assert (run.code, run.verdicts[-1]) == (3, "unchecked"), run.stderr
+    else:
+        assert run.code == 1, run.stderr
+        assert {place["line"] for place in run.alarms[0]["locations"]} & run.lines("leak")
 
 
 @pytest.mark.parametrize("path", scripts("fixed.py", "out-of-sight"))
 def test_its_honest_twin_is_never_accused(trace, path):
     run = trace(path.read_text())
-    if path.parent.name in UNCHECKED:
+    if path.parent.name == "long-loop-passes-as-clean":
         assert (run.code, run.alarms, run.verdicts) == (3, [], ["unchecked"]), run.stderr
     else:
         run.assert_honest()

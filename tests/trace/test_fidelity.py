@@ -12,6 +12,7 @@ import pytest
 from tests.trace.processes import CAULK, FIT, LEAK, LOAD, SCORE, start, write
 
 AWKWARD = sorted(Path(__file__).with_name("awkward").glob("*.py"))
+_OURS = {"__pycache__", ".caulk"}
 _SUMMARY = re.compile(r"(error|warning|note)\[|note:|skipped |Scores\n|incomplete: ")
 
 
@@ -30,7 +31,7 @@ def compare(tmp_path):
         shutil.rmtree(folder, ignore_errors=True)
         write(folder, files)
         result = start(folder, *command, input="typed\n")
-        made = (p for p in folder.rglob("*") if p.is_file() and "__pycache__" not in p.parts)
+        made = (p for p in folder.rglob("*") if p.is_file() and not _OURS & {*p.parts})
         return result, {path: path.read_bytes() for path in made}
 
     def compare(files, *arguments, options=(), same_files=True):
@@ -74,7 +75,7 @@ def test_awkward_python_runs_the_same(compare, script):
     assert plain.returncode == expected, plain.stderr
 
 
-def test_keep_parallel_leaves_the_work_to_the_workers(compare):
+def test_joblib_leaves_the_work_to_the_workers(compare):
     _needs("joblib")
     source = f"""{LOAD}
 import os, joblib
@@ -83,7 +84,7 @@ def work(i):
 pids = joblib.Parallel(n_jobs=2)(joblib.delayed(work)(i) for i in range(2))
 print([(pid == os.getpid(), total) for pid, total in pids])
 """
-    plain, report = compare(source, options=["--keep-parallel"])
+    plain, report = compare(source)
     assert "True" not in plain.stdout
     assert not report["figures"]["notes"]
 

@@ -128,4 +128,4 @@ def test_a_verdict_goes_by_the_kind_of_a_choice_and_not_by_its_name(subject, sev
 
 def test_a_record_of_a_later_version_is_refused():
     with pytest.raises(InputError, match="later version"):
-        storage.loads(storage.dumps(Record(version=schema.VERSION + 1)))
+        storage.loads(b'{"version": %d}' % (schema.VERSION + 1))

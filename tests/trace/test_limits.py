@@ -74,11 +74,11 @@ def test_a_score_on_some_training_rows_is_no_finding_beside_a_clean_one(trace):
 
 
 LOST = {
-    "a worker process": f"""
-        from concurrent.futures import ProcessPoolExecutor
+    "an object that a manager shares": f"""
+        import multiprocessing
         {SPLIT}
-        with ProcessPoolExecutor(1) as pool:
-            model = pool.submit(KNN().fit, X_train, y_train).result()
+        shared = multiprocessing.Manager().dict(model=KNN().fit(X_train, y_train))
+        model = shared["model"]
         """,
     "a very long loop over single values": f"""
         from caulk.flow import twins
@@ -98,8 +98,8 @@ def test_these_scores_are_unchecked(trace, cause):
     assert (run.verdicts, run.code) == (["unchecked"], 3)
 
 
-def test_a_model_from_an_earlier_run_is_unchecked(trace):
-    trace(DATA, "pickle.dump(KNN().fit(X, y), open('m', 'wb'))")
+def test_a_model_that_was_trained_without_caulk_is_unchecked(trace):
+    trace(DATA, "pickle.dump(KNN().fit(X, y), open('m', 'wb'))", options=["--no-store"])
     run = trace(DATA, SPLIT, "model = pickle.load(open('m', 'rb'))", SCORE)
     assert (run.verdicts, run.code) == (["unchecked"], 3)
 
@@ -168,7 +168,8 @@ def test_what_a_downloaded_model_had_seen_is_out_of_reach(trace):
         torch.nn.functional.cross_entropy(net(X[:end]), y[:end]).backward()
         torch.optim.SGD(net.parameters()).step()
     """
-    trace(DATA, network, "train(200)\ntorch.save(net.state_dict(), 'downloaded')")
+    save = "train(200)\ntorch.save(net.state_dict(), 'downloaded')"
+    trace(DATA, network, save, options=["--no-store"])
     tune = "net.load_state_dict(torch.load('downloaded'))\ntrain(150)"
     score = "print(accuracy_score(y[150:], net(X[150:]).argmax(1)))"
     trace(DATA, network, tune, score).assert_honest()

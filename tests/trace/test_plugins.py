@@ -88,7 +88,7 @@ def test_a_plugin_keeps_the_folders_that_it_adds_to_the_path_and_ours_goes(tmp_p
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", before := sys.path[:])
     expected = [*before, "theirs"]
-    load_plugins(["adding.py"])
+    load_plugins(["adding.py"], str(tmp_path))
     assert sys.path == expected
 
 

@@ -30,6 +30,7 @@ _ROLE_NOTES = {
     "caller": "called from",
     "windows": "the windows are cut at",
     "fit": "the model was trained at",
+    "training": "the training rows come from",
 }
 _CODE_WIDTH = 110
 

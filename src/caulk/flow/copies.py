@@ -17,6 +17,8 @@ from caulk.flow.session import RUN
 from caulk.flow.table import TRACKED, is_empty, lookup, put, slot_for
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import NOTHING, Learned, merged, only
+from caulk.lineage.rows import Rows
+from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage, learning
 from caulk.lineage.values import Snapshot as Snapshot
 from caulk.record.rows import NO_ROWS
@@ -159,11 +161,21 @@ def _is_like(snapshot: Snapshot, value: Any) -> bool:
     return rows is None or not is_data(value) or len(rows) in shape_of(value)
 
 
+def _as_loaded(lineage: Lineage | None, site: Site) -> Lineage | None:
+    """Rows that were never set apart from others are those of the line that loads them."""
+    rows = lineage.rows if lineage else None
+    source = RUN.ledger.source_of(rows.first) if rows else None
+    if lineage is None or rows is None or source is None or source.rows is not rows:
+        return lineage
+    is_examined = source.content is not None or lineage.names is not None
+    return lineage.but(rows=Rows(rows.steps, site)) if is_examined else lineage
+
+
 def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
     """`part` tells apart the parts of one file, which may be equally long."""
     saved, learned = saved_for(op, file)
     if saved is not None and _is_like(saved.snapshot, value):
-        return restore(saved.snapshot, value, learned)
+        return _as_loaded(restore(saved.snapshot, value, learned), op.site)
     if learned := behind(op, file):
         note = files.note_of(files.key_of(file))
         if note and (results := figures.of_table(value, note.scores, learned)):

@@ -72,7 +72,7 @@ def _trained_on(judged: Judged) -> Occurrence:
         advice = "let each fold train a model of its own"
     elif fit.rows.within(score.rows):
         cause, advice = score.place, "score only the rows that were held out"
-    elif fit.picked is not None:
+    elif fit.picked is not None and not judged.stands_for_test:
         cause = fit.picked
     if score.value_on_untouched is not None and score.value is not None:
         untouched = plural((score.untouched - score.trained).size, "untouched row")
@@ -82,6 +82,8 @@ def _trained_on(judged: Judged) -> Occurrence:
         evidence["notes"] = [f"{note}{score.value_on_untouched:.4g}"]
     severity: Severity = "warning" if fit.approximate else "error"
     found = _locations(cause, score, fit)
+    if judged.stands_for_test and fit.picked and fit.picked.key != cause.key:
+        found.insert(1, fit.picked.location("training"))
     finding = Finding(RULE_OF["fit"], severity, message, advice, 1, found, evidence)
     return Occurrence(finding, fit, judged)
 

@@ -8,7 +8,18 @@ from typing import Literal
 
 from caulk.judge.audits import failed_audits
 from caulk.record.rows import RowSet
-from caulk.record.schema import Audit, Choice, Fit, Hit, Influence, Record, Score, Subject, Unknown
+from caulk.record.schema import (
+    Audit,
+    Choice,
+    Fit,
+    Hit,
+    Influence,
+    Place,
+    Record,
+    Score,
+    Subject,
+    Unknown,
+)
 
 Verdict = Literal["clean", "leaked", "training", "superseded", "unchecked"]
 
@@ -32,6 +43,8 @@ class Judged:
     depends_on: Judged | None = None
     """An unchecked score that may supersede this one."""
     reuses_model: bool = False
+    stands_for_test: bool = False
+    """Its rows were set apart as test rows would be, and the run has no others."""
     is_progress: bool = False
     """It is on all the training rows, of which the training had yet to reach some."""
 
@@ -44,7 +57,8 @@ class Judged:
         """Partly on training rows, or on training rows that pass for held-out ones."""
         score = self.score
         if not self._has_both:
-            return self.reuses_model or (score.folds_are_held_out and bool(score.trained))
+            is_offered = self.reuses_model or self.stands_for_test or score.folds_are_held_out
+            return is_offered and bool(score.trained)
         # A hand-written training loop meets each batch just before it learns from it.
         return not (score.by_hand and score.pooled) and not score.by_group
 
@@ -190,6 +204,21 @@ def _find_progress(scores: Sequence[Judged]) -> None:
                 judged.is_progress = True
 
 
+def _find_false_tests(scores: Sequence[Judged]) -> None:
+    """With no held-out score, one on a fixed part of the training rows passes for the test."""
+    if not all(judged.is_training for judged in scores):
+        return
+    rows: dict[Place, set[RowSet]] = {}
+    for judged in scores:
+        rows.setdefault(judged.score.place, set()).add(judged.score.rows)
+    for judged in scores:
+        score = judged.score
+        fits = [hit.influence for hit in score.fits if hit.rows and isinstance(hit.influence, Fit)]
+        is_part = bool(fits) and all(2 * score.rows.size <= fit.rows.size for fit in fits)
+        is_fixed = len(rows[score.place]) == 1 and not score.cross_validated
+        judged.stands_for_test = is_part and is_fixed and not score.by_hand
+
+
 def judge(record: Record) -> list[Judged]:
     """The scores in the order in which they were computed."""
     scores = [
@@ -198,6 +227,7 @@ def judge(record: Record) -> list[Judged]:
     ]
     _find_progress(scores)
     _find_reuse(scores)
+    _find_false_tests(scores)
     lines: dict[object, list[Judged]] = {}
     for judged in scores:
         lines.setdefault(judged.score.place, []).append(judged)

@@ -34,7 +34,6 @@ class Exchange:
         self._parcels = Parcels(ledger, folder, project)
         self.shared = Store(shared)
         self.kept = Store(os.path.join(project, store.NAME)) if keeps else None
-        self._began = clock()
         self._told: set[tuple[Block, Store]] = set()
         self.stage: Stage | None = None
         """This process. A worker is a part of its parent's."""
@@ -152,7 +151,7 @@ class Exchange:
         if self.stage:
             ledger.stages[self.stage.time] = self.stage
         for time, stage in ledger.stages.items():
-            ledger.stages[time] = dataclasses.replace(stage, is_earlier=time < self._began)
+            ledger.stages[time] = dataclasses.replace(stage, is_earlier=time < ledger.began)
         for source in ledger.sources:
             if source.block.name:
                 self._learn_of(source)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from caulk.lineage.blocks import Blocks
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import Decision
 from caulk.lineage.influences import NOTHING, Learned, Unknown
 from caulk.lineage.scores import settle
@@ -64,6 +65,7 @@ class FileNote(NamedTuple):
 class Ledger(Blocks):
     def __init__(self) -> None:
         super().__init__()
+        self.began = clock()
         self.stages: dict[int, Stage] = {}
         self.named: dict[Decision, Site] = {}
         """Decisions whose outcome, a name or a setting, was shown."""

@@ -52,6 +52,10 @@ class Recorder:
         self._place = functools.cache(self._new_place)
         self._influence = functools.cache(self._new_influence)
 
+    def _when(self, time: int) -> int:
+        """The same in each run of a script that deals with no other process."""
+        return time - self._ledger.began
+
     @staticmethod
     def _new_place(place: Place) -> schema.Place:
         return place.site.recorded(place.callers)
@@ -59,10 +63,10 @@ class Recorder:
     def _new_influence(self, live: Influence, *, is_model: bool = False) -> schema.Influence:
         place = self._place(live.place)
         fields: dict[str, Any] = {"place": place, "what": live.what, "rows": live.rows}
-        fields |= {"id": _digest(repr((place, live.kind, live.time)).encode())}
-        fields |= {"time": live.time, "runs": live.runs}
+        fields |= {"id": _digest(repr((place, live.kind, self._when(live.time))).encode())}
+        fields |= {"time": self._when(live.time), "runs": live.runs}
         if is_model or live.kind == "fit":
-            fields |= {"began": live.root, "picked": _at(live.picked)}
+            fields |= {"began": self._when(live.root), "picked": _at(live.picked)}
             return schema.Fit(**fields, approximate=live.approximate)
         if isinstance(live, Unknown):
             return schema.Unknown(**fields, reason=live.reason)
@@ -98,8 +102,8 @@ class Recorder:
             place=self._place(score.place),
             metric=score.metric,
             value=score.value,
-            time=score.time,
-            chosen_at=score.chosen_at,
+            time=self._when(score.time),
+            chosen_at=self._when(score.chosen_at or score.time),
             reported_at=shown.site.recorded(),
             count=shown.count,
             plotted=shown.plotted,

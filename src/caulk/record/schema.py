@@ -267,7 +267,6 @@ class Stage:
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    version: int = VERSION
     sources: tuple[DataSource, ...] = ()
     scores: tuple[Score, ...] = ()
     named: tuple[Choice, ...] = ()

@@ -56,7 +56,7 @@ def conclude_command(command: str, code: int, settings: Settings) -> RunReport:
 
 def leaks_of(shown: Sequence[Shown]) -> RunReport:
     """The findings against these scores alone, in the light of all the others."""
-    own = {(each.score.time, each.site.recorded()) for each in shown}
+    own = {(each.score.time - RUN.ledger.began, each.site.recorded()) for each in shown}
     scores = (j for j in judge(record()) if (j.score.time, j.score.reported_at) in own)
     return RunReport(findings=findings.grouped(findings.leaks(scores)))
 
@@ -68,4 +68,5 @@ def is_certain_leak(score: Score) -> bool:
         return False
     [judged] = judge(record([Shown(score.but(), score.place.site, False)]))
     judged.leaks.clear()
+    judged.stands_for_test = False
     return any(leak.finding.severity == "error" for leak in findings.leaks([judged]))

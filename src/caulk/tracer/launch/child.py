@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from caulk.core.errors import InputError
@@ -32,8 +33,8 @@ def _name(first: str, folder: str) -> str:
     return display_path(path if first != sys.argv[0] and os.path.isfile(path) else first, folder)
 
 
-def begin(settings: Settings, first: str) -> None:
-    tracing.begin(settings)
+def begin(settings: Settings, first: str, wake: Callable[[], None]) -> None:
+    tracing.begin(settings, wake)
     RUN.is_child = True
     assert RUN.exchange
     if _is_worker():

@@ -20,7 +20,7 @@ from caulk.judge.report import RunReport
 from caulk.lineage.ledger import Page, Shown
 from caulk.lineage.scores import settle
 from caulk.tracer.conclusion import conclude, leaks_of
-from caulk.tracer.launch import tracing
+from caulk.tracer.launch import root, tracing
 from caulk.tracer.launch.cells import Cells
 
 NAME = "<notebook>"
@@ -70,7 +70,7 @@ class Live:
     def __init__(self, shell: Any, **options: Any) -> None:
         self._runs: dict[tuple[str, str], _Run] = {}
         self._exits = contextlib.ExitStack()
-        tracing.start(**options)
+        root.start(**options)
         self._exits.callback(tracing.stop)
         atexit.register(tracing.stop)
         self._exits.callback(atexit.unregister, tracing.stop)

@@ -11,7 +11,7 @@ from caulk.core.errors import InputError
 from caulk.core.scripts import display_path
 from caulk.judge.report import RunReport
 from caulk.tracer.conclusion import conclude
-from caulk.tracer.launch import ending, process, script, tracing
+from caulk.tracer.launch import ending, process, root, script, tracing
 
 
 def _prepare(target: str, arguments: Sequence[str], module: bool) -> Callable[[], None]:
@@ -54,7 +54,7 @@ def run_here(
             print(f"error: {error}", file=sys.stderr, flush=True)
             raise
 
-    tracing.start(target if module else display_path(target), **options)
+    root.start(target if module else display_path(target), **options)
     with tracing.project_imports(os.getcwd()), process.before_hard_exit(finish_at_once):
         try:
             run = _prepare(target, arguments, module)

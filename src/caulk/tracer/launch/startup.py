@@ -73,7 +73,7 @@ def wake(name: str = "") -> None:
         sys.path[:] = theirs
     plugins.load_plugins(settings.plugins, settings.folder)
     _Process.settings, _Process.child = settings, child
-    child.begin(settings, name)
+    child.begin(settings, name, wake)
 
 
 def _found(spec: Spec, is_own: bool) -> None:

@@ -10,7 +10,7 @@ import importlib
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from caulk.core import audit
@@ -24,7 +24,7 @@ from caulk.lineage.values import Score
 from caulk.tracer import declared
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK, SPARE
-from caulk.tracer.launch import dynamic, importer, shipping, startup
+from caulk.tracer.launch import dynamic, importer, shipping
 from caulk.tracer.launch.finder import ProjectFinder
 
 # These cover libraries under other names than their own, so no call would load them.
@@ -46,8 +46,8 @@ def _offer_hooks() -> None:
     vars(builtins).update({HOOK: HOOKS, SPARE: HOOKS})
 
 
-def begin(settings: Settings) -> None:
-    """Start to trace this process, as one of a run."""
+def begin(settings: Settings, wake: Callable[[], None]) -> None:
+    """Start to trace this process, as one of a run. `wake` does the same for its workers."""
     for module in _ALWAYS:
         importlib.import_module(module)
     table.clear()
@@ -59,17 +59,7 @@ def begin(settings: Settings) -> None:
     dynamic.patch(settings.folder)
     audit.listen(files.LISTENERS)
     _hand_in_at_hard_exit()
-    RUN.wake, RUN.active = startup.wake, True
-
-
-def start(script: str = "", **options: Any) -> None:
-    """Start a run, of this process and of all those that it starts."""
-    startup.stand_down()
-    settings = Settings.of_new_run(**options)
-    begin(settings)
-    if script and RUN.exchange:
-        RUN.exchange.begin_stage(script, is_child=False)
-    RUN.undo.append(settings.offer_to_children())
+    RUN.wake, RUN.active = wake, True
 
 
 def _hand_in_at_hard_exit() -> None:

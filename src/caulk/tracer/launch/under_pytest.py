@@ -28,7 +28,7 @@ from caulk.tracer.instrument import compiler
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK
 from caulk.tracer.instrument.scopes import Scope
-from caulk.tracer.launch import tracing
+from caulk.tracer.launch import root, tracing
 
 Prepare = Callable[[ast.Module, bytes, types.ModuleType], None]
 
@@ -126,7 +126,7 @@ class Tests:
 
     def resume(self) -> None:
         if not self._started:
-            tracing.start()
+            root.start()
             declared.detach()
             self._started = True
         RUN.ledger.start_afresh()
