@@ -50,11 +50,11 @@ def notebook(*cells):
     return json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": made})
 
 
-def start(folder, *command, **options):
+def start(folder, *command, more=(), **options):
     return subprocess.run(
         list(map(str, command)),
         cwd=folder,
-        env={**ENVIRONMENT, "IPYTHONDIR": str(Path(folder, ".ipython"))},
+        env={**ENVIRONMENT, "IPYTHONDIR": str(Path(folder, ".ipython")), **dict(more)},
         capture_output=True,
         encoding="utf-8",
         errors="backslashreplace",

@@ -9,12 +9,15 @@ from caulk.flow import sources
 from caulk.flow.kinds import MOST_COLUMNS
 from caulk.flow.session import RUN
 from caulk.lineage.influences import MISSING, Learned, merged, restricted, spread
-from caulk.lineage.rows import Copies, Rows, Window
+from caulk.lineage.rows import Copies, Joined, Rows, Window
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, PLAIN, Ancestry, Lineage, blend, new_column
 from caulk.record.rows import RowSet
 
 _FEWEST_WINDOWS = 8
+
+_MOST_JOINED = 4
+"""More parts than this are batches or single rows, and not sets that were merged."""
 
 
 def with_copies(rows: Rows, site: Site) -> Rows:
@@ -54,6 +57,8 @@ def end_to_end(
     rows = Rows.concatenate(each)
     if len(each) > 1 and not parts[0].ancestry.role and len(rows) > 1:
         rows = with_copies(rows, site)
+        if len(each) <= _MOST_JOINED:
+            rows.joined = Joined(site, RowSet.union(part.set for part in each[1:]))
     if columns is None and len({len(part.columns or ()) for part in parts}) == 1:
         columns = [part.columns or () for part in parts]
     axis = max(parts[0].axis, 0)

@@ -24,6 +24,7 @@ from caulk.lineage.values import Snapshot as Snapshot
 from caulk.record.rows import NO_ROWS
 
 _MOST_CHILDREN = 512
+_MOST_TABLES = 8
 
 
 class Networks(Protocol):
@@ -123,9 +124,16 @@ def save(op: Op, file: Any, value: Any) -> None:
     lineage = op.rows(value) if is_data(value) and shape_of(value) else op.lineage(value)
     if not is_data(value):
         branches.keep(op.control)
+    if type(value) in (tuple, list, dict) and len(value) <= _MOST_TABLES and is_empty(lineage):
+        # Whoever loads them must find the rows that we know them by.
+        tables = [each for each in _children(value).values() if is_data(each) and shape_of(each)]
+        for table in (each for each in tables if is_empty(lookup(each))):
+            alike = (lookup(each) for each in tables if shape_of(each)[0] == shape_of(table)[0])
+            op.rows(table, next((each for each in alike if each and each.many_rows), None))
+            sources.examine(table, lookup(table))
     stream = weakref.ref(file) if type(file).__module__ == "_io" else lambda: None
-    snapshot, earlier = capture(value, lineage), files.note_of(key)
-    if earlier and earlier.value and RUN.saved.get(key, bool)() is file:
+    snapshot, earlier = capture(value, lineage), RUN.written.get(key)
+    if earlier and earlier.note.value and RUN.saved.get(key, bool)() is file:
         # Which of the values in one stream a later load returns is not known.
         snapshot = Snapshot(
             learning(sources.unknown_step(op.site, "a file of several pickles")), {}
@@ -195,7 +203,7 @@ def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
         if stamp and (loaded := lookup(value)) and loaded.rows is not None:
             path = str(stamp[0])
             RUN.rows_in_files[path] = RUN.rows_in_files.get(path, NO_ROWS) | loaded.rows.set
-    elif is_a(value, (tuple, dict)) or (type(value) is list and len(value) <= 8):
+    elif is_a(value, (tuple, dict)) or (type(value) is list and len(value) <= _MOST_TABLES):
         tables = {key: each for key, each in _children(value).items() if is_data(each)}
         for member, table in tables.items():
             sources.load([table], name, op.site, stamp and (stamp, member), describe=False)

@@ -66,6 +66,7 @@ def _seek(exchange: Exchange, file: Stamp) -> None:
         note = exchange.note_on(file)
     except Exception as error:
         what = f"the note on {name_of(file.path)} in .caulk could not be read ({error})"
+        RUN.ledger.note(what)
         site = next((op.site for op in RUN.thread.stack[-1:]), NOWHERE)
         note = FileNote({Unknown(Place(site), what, None, Reason.DAMAGED_STORE): None})
     if note is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from caulk.flow.calls import Callee, CallTable
@@ -168,11 +168,13 @@ def row_at(lineage: Lineage, position: int) -> Lineage:
     return lineage.but(rows=lineage.rows.take(position), axis=ONE_ROW, index=None, counted=None)
 
 
-def source_lineage(value: Any, rows: Rows, *, loaded: bool, base: Ancestry) -> Lineage:
-    """The lineage of data that enters the run: each column is a new one."""
+def source_lineage(
+    value: Any, rows: Rows, *, base: Ancestry, column_of: Callable[[object], Column] = Column
+) -> Lineage:
+    """The lineage of data that enters the run. Unless it was loaded, each column is a new one."""
 
     def ancestry(name: object) -> Ancestry:
-        column = Column(name, loaded)
+        column = column_of(name)
         return Ancestry(base.learned, base.role, (), column, frozenset((column,)), base.predictor)
 
     shape, kind = shape_of(value), kind_of(value)

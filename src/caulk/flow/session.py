@@ -137,9 +137,7 @@ class Run:
         self.configure(
             group=tuple(settings.group), time=settings.time, debug=settings.debug, on_show=on_show
         )
-        self.exchange = Exchange(
-            self.ledger, settings.shared, settings.folder, keeps=settings.store
-        )
+        self.exchange = Exchange(self.ledger, settings)
         self.folder, self.started = settings.folder, settings.started
 
     def touch(self) -> None:

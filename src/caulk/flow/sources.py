@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import functools
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from caulk.flow.kinds import SEQUENCES, is_data, kind_of, shape_of, source_lineage
 from caulk.flow.session import RUN
-from caulk.flow.table import put
+from caulk.flow.table import lookup, put
 from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, spread
@@ -54,8 +56,9 @@ def load(
         source = RUN.ledger.same_as(source)
         if key is not None:
             RUN.saved[key, count] = source
-    for table in tables:
-        put(table, source_lineage(table, source.rows, loaded=True, base=PLAIN))
+    for at, table in enumerate(tables):
+        column_of = functools.partial(source.column, at)
+        put(table, source_lineage(table, source.rows, base=PLAIN, column_of=column_of))
 
 
 def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
@@ -95,11 +98,21 @@ def adopted(
         rows, kind = source.rows, kind_of(value)
         if kind and kind.is_table and not base.learned:
             _describe(source, [value], loaded=False)
-            rows = RUN.ledger.same_as(source).rows
+        elif kind and not base.learned:
+            source.examine = functools.partial(_examine_later, source, weakref.ref(value))
+        rows = RUN.ledger.same_as(source).rows
         base = base._replace(learned=_carried_over(lineage, rows.set))
-    lineage = source_lineage(value, rows, loaded=False, base=base._replace(role=DATA))
+    lineage = source_lineage(value, rows, base=base._replace(role=DATA))
     put(value, lineage)
     return lineage
+
+
+def _examine_later(source: DataSource, reference: Callable[[], Any]) -> None:
+    value = reference()
+    lineage = lookup(value)
+    if value is not None and source.content is None and not (lineage and lineage.learned):
+        if len(value) > 1 and (lineage is None or lineage.rows in (None, source.rows)):
+            _describe(source, [value], loaded=False)
 
 
 def examine(value: Any, lineage: Lineage | None) -> None:
@@ -140,4 +153,4 @@ def with_new_rows(value: Any, ancestry: Ancestry, site: Site) -> Lineage:
     """Rows that unknown steps made, and that therefore count among those which they used."""
     rows = RUN.ledger.new_rows(shape_of(value)[0], site)
     learned = _carried_over(Lineage(ancestry), rows.set)
-    return source_lineage(value, rows, loaded=False, base=ancestry._replace(learned=learned))
+    return source_lineage(value, rows, base=ancestry._replace(learned=learned))

@@ -70,7 +70,10 @@ class RunReport(Report):
 
     @property
     def quotable(self) -> list[ScoreLine]:
-        return [score for score in self.scores if score.verdict == "clean"]
+        leaked = {score.where for score in self.scores if score.verdict == "leaked"}
+        return [
+            each for each in self.scores if each.verdict == "clean" and each.where not in leaked
+        ]
 
     def figures(self) -> dict[str, Any]:
         return {

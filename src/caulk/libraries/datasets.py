@@ -241,7 +241,7 @@ def _exported(op: Op) -> None:
         return
     if is_data(op.result):
         base = Ancestry(own.learned, DATA)
-        put(op.result, source_lineage(op.result, own.rows, loaded=False, base=base))
+        put(op.result, source_lineage(op.result, own.rows, base=base))
     else:
         put(op.result, _as_record(op.result, own))
 

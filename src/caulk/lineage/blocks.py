@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import bisect
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from caulk.core.lazy import np
 from caulk.lineage.clock import clock
+from caulk.lineage.influences import Column
 from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Site
 from caulk.record import store
@@ -30,8 +31,18 @@ class DataSource:
         """Equal for the same data: the stamp of its file, or a loader's arguments."""
         self.content: Any = None
         """What the search for duplicates needs, or why it could not be had."""
+        self.examine: Callable[[], None] = lambda: None
+        """Fills in `content`, for an array that is only looked at when it must be."""
+        self.columns: dict[object, Column] = {}
+        """By the position of their table and their label, however often it is loaded."""
         self.declared: dict[str, Any] = {}
         """The values of the columns that `--group` and `--time` name."""
+
+    def column(self, table: int, name: object) -> Column:
+        if (table, name) not in self.columns:
+            self.columns[table, name] = column = Column(name, loaded=True)
+            column.home = self.block, table
+        return self.columns[table, name]
 
 
 class Block:
@@ -57,6 +68,8 @@ def _natural_name(block: Block) -> str | None:
     source = block.source
     if source is not None and source.key is not None:
         return store.digest(repr((_lasting(source.key), block.count)).encode())
+    if source is not None:
+        source.examine()
     keys = getattr(source and source.content, "keys", None)
     # Two tables of zeros are not the same rows.
     if keys is not None and 2 * len(np.unique(keys[:_SAMPLE])) > min(len(keys), _SAMPLE) > 8:

@@ -8,12 +8,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from caulk.core.lazy import np
+from caulk.core.run_settings import Settings
 from caulk.lineage.blocks import Block, DataSource
-from caulk.lineage.clock import catch_up, clock
+from caulk.lineage.clock import catch_up, clock, moment_of
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import Unknown
 from caulk.lineage.ledger import FileNote, Ledger
@@ -27,13 +28,13 @@ _MOST_STAGES = 100
 
 
 class Exchange:
-    def __init__(self, ledger: Ledger, shared: str, folder: str, *, keeps: bool) -> None:
-        """`folder` is where the run began."""
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        folder, self._started = settings.folder, settings.started
         self._ledger = ledger
         project = store.project_of(folder)
         self._parcels = Parcels(ledger, folder, project)
-        self.shared = Store(shared)
-        self.kept = Store(os.path.join(project, store.NAME)) if keeps else None
+        self.shared = Store(settings.shared)
+        self.kept = Store(os.path.join(project, store.NAME)) if settings.store else None
         self._told: set[tuple[Block, Store]] = set()
         self.stage: Stage | None = None
         """This process. A worker is a part of its parent's."""
@@ -107,12 +108,19 @@ class Exchange:
         for data in (each.note_on(file, name) for each in (self.shared, self.kept) if each):
             note: FileNote | None = self.unpack(data) if data else None
             if note and note.stages:
-                self._ledger.stages.update((stage.time, stage) for stage in note.stages)
+                self._add_stages(note.stages)
             if note and note != FileNote():
                 self.add_to_stage("reads", file.path)
                 return note
             plain_note = plain_note or note
         return plain_note
+
+    def _add_stages(self, stages: Iterable[Stage]) -> None:
+        """A note knows only as much of a stage as had happened when it was written."""
+        known = self._ledger.stages
+        for stage in stages:
+            versions = (stage, known.get(stage.time, stage))
+            known[stage.time] = max(versions, key=lambda each: len(each.reads + each.writes))
 
     def post(self, name: str, value: Any) -> None:
         """Leave `value` for the other processes of this run, unless that has ended."""
@@ -125,6 +133,8 @@ class Exchange:
                 yield name, self.unpack(data)
 
     def begin_stage(self, script: str, *, is_child: bool) -> None:
+        catch_up()
+        self._ledger.began = clock()
         self.stage = Stage(script, clock())
         if is_child:
             with contextlib.suppress(OSError):
@@ -146,12 +156,14 @@ class Exchange:
         for name, (page, stages, columns) in self.posted("pages"):
             self.shared.remove(name)
             ledger.put_back([page])
-            ledger.stages.update((stage.time, stage) for stage in stages)
+            self._add_stages(stages)
             ledger.column_names.update(dict.fromkeys(columns))
         if self.stage:
             ledger.stages[self.stage.time] = self.stage
         for time, stage in ledger.stages.items():
-            ledger.stages[time] = dataclasses.replace(stage, is_earlier=time < ledger.began)
+            ledger.stages[time] = dataclasses.replace(
+                stage, is_earlier=moment_of(time) < self._started
+            )
         for source in ledger.sources:
             if source.block.name:
                 self._learn_of(source)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from caulk.lineage.clock import clock
-from caulk.lineage.rows import Rows, Window
+from caulk.lineage.rows import Joined, Rows, Window
 from caulk.lineage.sites import Place, Site
 from caulk.record.rows import NO_ROWS, RowSet
 from caulk.record.schema import Reason
@@ -18,12 +18,14 @@ Kind = Literal["fit", "preprocessing", "statistic", "resample", "decision", "unk
 class Column:
     """One column of data. A recoding of that column alone keeps its identity."""
 
-    __slots__ = ("id", "lag", "loaded", "name", "shift")
+    __slots__ = ("home", "id", "lag", "loaded", "name", "shift")
 
     def __init__(
         self, name: object = None, loaded: bool = False, lag: tuple[Column, Window] | None = None
     ) -> None:
         self.id = clock()
+        self.home: tuple[Any, int] | None = None
+        """For one that was loaded, its block of rows and which of their tables it is in."""
         self.name = name
         self.loaded = loaded
         """It came from a loader, and not from arithmetic that we did not see."""
@@ -56,6 +58,7 @@ class Influence:
     """The rows that its own are a bootstrap sample of."""
     picked: Site | None = None
     windows: tuple[Window, ...] = ()
+    joined: Joined | None = None
     copies = NO_ROWS
     copied: Site | None = None
     approximate = False
@@ -76,6 +79,7 @@ class Influence:
         self._rows = rows
         if isinstance(rows, Rows):
             self.picked, self.windows, self.offered = rows.picked, rows.windows, rows.offered
+            self.joined = rows.joined
             if kind == "fit" and (pool := rows.parent) and len(pool) >= len(rows) > rows.set.size:
                 self.drawn_from = pool.set if pool.set.size == len(pool) else NO_ROWS
             if rows.copies and kind == "fit":
@@ -163,6 +167,7 @@ class Growing(Influence):
         self._depth = 0
         self._pool = pool = batch.parent
         self.picked, self.windows = batch.picked, batch.windows
+        self.joined = (pool or batch).joined
         if previous is None:
             return
         self.root, self.offered = previous.root, previous.offered

@@ -20,7 +20,7 @@ from caulk.lineage.blocks import Block, Blocks
 from caulk.lineage.decisions import Decision
 from caulk.lineage.influences import MISSING, SELECTION, Column, Growing, Influence, Unknown
 from caulk.lineage.ledger import FileNote, Page, Shown
-from caulk.lineage.rows import UNFILLED, Copies, Rows, Window
+from caulk.lineage.rows import UNFILLED, Copies, Joined, Rows, Window
 from caulk.lineage.scores import Meeting, peek
 from caulk.lineage.sites import Place, Site, Unit
 from caulk.lineage.values import (
@@ -37,12 +37,12 @@ from caulk.record import storage
 from caulk.record.rows import RowSet
 from caulk.record.schema import Stage
 
-_TUPLES = (Place, Window, Copies, Ancestry, Predictor, Part, Evaluation, Tally, Snapshot)
+_TUPLES = (Place, Window, Copies, Joined, Ancestry, Predictor, Part, Evaluation, Tally, Snapshot)
 _ABOUT_RUNS = (Page, FileNote)
 _INFLUENCES = {each.__name__: each for each in (Influence, Growing, Unknown, Decision, Meeting)}
 _OF_INFLUENCE = """id kind place what time root uses supervised joint slight offered drawn_from
 picked windows copies copied approximate by_group per_row runs reason keeps_order part values best
-ranked certain first_rows same_rows places"""
+ranked certain first_rows same_rows places joined"""
 _OF_LINEAGE = ("rows", "axis", "columns", "site", "over", "counted", "parts")
 
 
@@ -211,7 +211,9 @@ class Parcels:
             vars(known).update(fields, _rows=rows)
         return known
 
-    def _column(self, id: int, shift: Any, **fields: Any) -> Column:
+    def _column(self, id: int, shift: Any, home: Any, **fields: Any) -> Column:
+        if home and (source := home[0].source):
+            return source.column(home[1], fields["name"])  # type: ignore[no-any-return]
         column: Column | None = self._own(id)
         if column is None:
             column = self._known[id] = Column(**fields)
@@ -259,7 +261,7 @@ class Parcels:
     def _of_rows(self, rows: Rows) -> dict[str, Any]:
         """Positions count through the blocks that are named, from 1. An unfilled one is 0."""
         fields = {name: getattr(rows, name) for name in ("picked", "windows", "copies")}
-        fields |= {"split": rows.split, "offered": rows.offered or None}
+        fields |= {"split": rows.split, "joined": rows.joined, "offered": rows.offered or None}
         blocks = [block for block, _ in self._by_block(rows.set)]
         if len(blocks) == 1 and (steps := rows.steps):
             first = steps.start - blocks[0].start
@@ -275,7 +277,9 @@ class Parcels:
         return fields | {"blocks": blocks, "positions": _packed(positions, offset)}
 
     @staticmethod
-    def _rows(blocks: list[Block], positions: Any, split: Any, offered: Any, **fields: Any) -> Rows:
+    def _rows(
+        blocks: list[Block], positions: Any, split: Any, joined: Any, offered: Any, **fields: Any
+    ) -> Rows:
         ids: Any
         if type(positions) is tuple:
             (first, step, count), block = positions, blocks[0]
@@ -290,7 +294,7 @@ class Parcels:
             starts = np.array([UNFILLED, *(block.start for block in blocks)])
             ids = positions + (starts - offsets)[which]
         rows = Rows(ids, **fields)
-        rows.split, rows.offered = split, offered or rows.offered
+        rows.split, rows.joined, rows.offered = split, joined, offered or rows.offered
         return rows
 
 

@@ -67,6 +67,8 @@ class Recorder:
         fields |= {"time": self._when(live.time), "runs": live.runs}
         if is_model or live.kind == "fit":
             fields |= {"began": self._when(live.root), "picked": _at(live.picked)}
+            if live.joined:
+                fields |= {"joined_at": _at(live.joined.site), "added": live.joined.added}
             return schema.Fit(**fields, approximate=live.approximate)
         if isinstance(live, Unknown):
             return schema.Unknown(**fields, reason=live.reason)

@@ -32,6 +32,13 @@ class Copies(NamedTuple):
     block: RowSet
 
 
+class Joined(NamedTuple):
+    """The rows `added` were put after others at `site`."""
+
+    site: Site
+    added: RowSet
+
+
 class Rows:
     """The row id at each position of a value."""
 
@@ -42,6 +49,7 @@ class Rows:
         "_set",
         "copies",
         "count",
+        "joined",
         "offered",
         "picked",
         "split",
@@ -68,6 +76,7 @@ class Rows:
         """Where they begin in `parent`, if they are a plain slice of it."""
         self.windows = windows
         self.copies = copies
+        self.joined: Joined | None = None
         self.offered = NO_ROWS
         """The rows that a sampler thinned out to get exactly these."""
 
@@ -144,6 +153,7 @@ class Rows:
         picked = site if site and len(taken) < len(ids) else self.picked
         rows = Rows(taken, picked, self.windows, copies)
         rows._parent, rows.start = weakref.ref(self), start
+        rows.joined = self.joined if len(taken) >= len(ids) else None
         rows.split = self.split if picked is self.picked else None
         return rows
 

@@ -79,6 +79,9 @@ class Fit(Influence):
     """Shared by all the stages of one training that continues."""
     picked: Place | None = None
     """Where its rows were set apart from others."""
+    joined_at: Place | None = None
+    """Where the rows `added` were put with its others."""
+    added: RowSet = NO_ROWS
     approximate: bool = False
     """Its rows are of the same kind as the real ones, as when unseeded folds are dealt again."""
 

@@ -50,6 +50,7 @@ def fields_of(dataset: Any, site: Site) -> Fields | None:
         for position, tensor in enumerate(dataset.tensors):
             fields[position] = sources.adopted(tensor, lookup(tensor), site, known) or Lineage()
             known = known or fields[position]
+        sources.examine(dataset.tensors[0], fields[0])
         return fields
     if is_instance(dataset, "torch.Subset"):
         inner = fields_of(dataset.dataset, site)
