@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,7 +41,7 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
 
     \b
       [tool.caulk]
-      checks = ["run train.py", "overlap train.csv test.csv --text body"]
+      checks = ["run train.py", "exec dvc repro -f", "overlap train.csv test.csv --text body"]
 
     They run one after another in that file's folder, and give one report and one exit code.
     """
@@ -85,6 +86,19 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
     return BAD_INPUT if is_refused else code
 
 
+def _subjects(parsed: click.Context) -> list[str]:
+    """The files that a check is given, or its command up to that command's first option."""
+    if parsed.command.name == "exec":
+        return list(itertools.takewhile(lambda word: word[:1] != "-", parsed.params["words"]))
+    return [
+        word
+        for param in parsed.command.params
+        if isinstance(param, click.Argument) and param.name != "args"
+        for value in [parsed.params[str(param.name)]]
+        for word in (value if isinstance(value, tuple) else filter(None, [value]))
+    ]
+
+
 def _named(ctx: click.Context, config: Config, listed: list[Listed]) -> dict[str, Listed]:
     """Parse every command line, so that a slip in the last is not found after the first has run.
 
@@ -103,14 +117,8 @@ def _named(ctx: click.Context, config: Config, listed: list[Listed]) -> dict[str
         for option, hint in _NOT_LISTED.items():
             if parsed.get_parameter_source(option) == ParameterSource.COMMANDLINE:
                 raise config.error(f"check {number}: --{option} cannot go in a listed check", hint)
-        files = [
-            word
-            for param in subcommand.params
-            if isinstance(param, click.Argument) and param.name != "args"
-            for value in [parsed.params[str(param.name)]]
-            for word in (value if isinstance(value, tuple) else filter(None, [value]))
-        ]
-        names = [check.name] if check.name else [" ".join([kind, *files]), " ".join(check.words)]
+        short = " ".join([kind, *_subjects(parsed)])
+        names = [check.name] if check.name else [short, " ".join(check.words)]
         name = next((name for name in names if name not in named), None)
         if name is None:
             message = f"check {number}: another check is named {names[-1]!r} too"

@@ -11,13 +11,15 @@ from caulk.core.plaintext import CELL_STYLES, headline
 from caulk.core.report import Report, Section
 from caulk.core.strict_json import to_json
 from caulk.project.report import ProjectReport
-from caulk.render.html import matches, reach, scores, source, timeline
+from caulk.render.html import matches, pipeline, reach, scores, source, timeline
 
 CELL_TONES = {**CELL_STYLES, "read": "note", "untouched": "quiet"}
 
+_TRACED = ("run", "exec")
+_OF_SCORES = ("The scored rows influenced the model", "No leak was found in the judged scores")
 # What an error means, and what a clean result does.
 _VERDICTS = {
-    "run": ("The scored rows influenced the model", "No leak was found in the judged scores"),
+    **dict.fromkeys(_TRACED, _OF_SCORES),
     "holdout": ("Held-out data reached the model", "The held-out data stayed out"),
     "split": ("The sides of this split are not apart", "No leak was found in this split"),
     "clock": ("The runs are not apart in time", "The runs are apart in time"),
@@ -36,12 +38,17 @@ class Page:
     sections: Sequence[Section]
     quotable: Sequence[scores.Figure] = ()
     unquotable: Sequence[scores.Figure] = ()
+    picture: pipeline.Picture | None = None
     paths: Sequence[Sequence[scores.Step]] = ()
     sources: Sequence[source.Listing] = ()
     chart: timeline.Chart | None = None
     comparisons: Sequence[matches.Comparison] = ()
     reaches: Sequence[reach.Bar] = ()
     parts: Sequence[Page] = ()
+
+    @property
+    def is_traced(self) -> bool:
+        return self.report.check in _TRACED
 
 
 def _verdict(report: Report) -> str:
@@ -74,12 +81,14 @@ def view(report: Report, name: str | None = None) -> Page:
         title += f" {figures['script']}"
     page = Page(report, title, _verdict(report), headline(report), report.sections())
     judged, shown = figures.get("scores", ()), scores.figures(report, figures)
+    scripts = pipeline.scripts_in_order(figures.get("stages", ()))
     return dataclasses.replace(
         page,
         quotable=[figure for figure in shown if figure.verdict == "clean"],
         unquotable=[figure for figure in shown if figure.verdict != "clean"],
-        paths=scores.paths(report, judged),
-        sources=source.listings(report, judged),
+        picture=pipeline.picture(report, figures),
+        paths=scores.paths(report, judged, scripts),
+        sources=source.listings(report, judged, scripts),
         chart=timeline.chart(figures.get("timeline")),
         comparisons=matches.comparisons(figures) if report.check == "overlap" else (),
         reaches=reach.bars(figures.get("reach", ())),

@@ -48,6 +48,10 @@ def _value(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)[:24]
 
 
+def title_of(score: Score) -> str:
+    return f"{score['metric']} {_value(score['value'])}".strip()
+
+
 def figures(report: Report, data: Mapping[str, Any]) -> list[Figure]:
     shown = [
         Figure(
@@ -76,26 +80,28 @@ def _causes(report: Report, score: Score) -> list[Finding]:
     return [finding for finding in found if here in finding.locations]
 
 
-def paths(report: Report, scores: Sequence[Score]) -> list[list[Step]]:
+def paths(report: Report, scores: Sequence[Score], scripts: Sequence[str]) -> list[list[Step]]:
     """The leaked scores that a finding names, then the clean ones, the latest first."""
     leaked = [score for score in scores if _causes(report, score)]
     clean = [score for score in reversed(scores) if score["verdict"] == "clean"]
     chosen = {str(place("score", score)) + score["verdict"]: score for score in (*leaked, *clean)}
-    return [_path(score, _causes(report, score)) for score in list(chosen.values())[:_MOST_PATHS]]
+    shown = list(chosen.values())[:_MOST_PATHS]
+    return [_path(score, _causes(report, score), scripts) for score in shown]
 
 
-def _path(score: Score, causes: Sequence[Finding]) -> list[Step]:
+def _path(score: Score, causes: Sequence[Finding], scripts: Sequence[str]) -> list[Step]:
     stops: dict[Location, Finding | None] = {place("source", it): None for it in score["sources"]}
     if score["split"]:
         stops[place("split", score["split"])] = None
     for finding in causes:
         stops |= {it: finding for it in finding.locations if it.role in ("cause", "fit", "split")}
-    # Within one file the lines say whether a cause came before the split or after it.
-    in_one_file = len({stop.file for stop in stops if stop.role != "source"}) == 1
+    # The order of the stages, and of the lines in each, says whether a cause came before the split.
+    files = {stop.file for stop in stops if stop.role != "source"}
+    order = list(files) if len(files) == 1 else scripts if files <= set(scripts) else []
 
-    def position(stop: Location) -> tuple[bool, int, int, int]:
-        cell, line = (stop.cell or 0, stop.line or 0) if in_one_file else (0, 0)
-        return stop.role != "source", cell, line, _ORDER.index(stop.role)
+    def position(stop: Location) -> tuple[bool, tuple[int, ...], int]:
+        at = (order.index(stop.file), stop.cell or 0, stop.line or 0) if stop.file in order else ()
+        return stop.role != "source", at, _ORDER.index(stop.role)
 
     scored = place("score", score)
     is_alone = all(stop.file == scored.file for stop in stops)
@@ -116,6 +122,5 @@ def _path(score: Score, causes: Sequence[Finding]) -> list[Step]:
             detail = plural(score["rows"], "row")
         steps.append(Step(stop.role, title, where(stop), detail, "fail" if cause else "", leaking))
         leaking = leaking or bool(cause)
-    title = f"{score['metric']} {_value(score['value'])}".strip()
     tone = "fail" if causes else "pass"
-    return [*steps, Step("score", title, where(scored), score["verdict"], tone, leaking)]
+    return [*steps, Step("score", title_of(score), where(scored), score["verdict"], tone, leaking)]

@@ -16,7 +16,7 @@ _WHOLE = 120
 _CONTEXT = 4
 _WIDTH = 400
 _MOST_LISTINGS = 60
-_ROLES = ("cause", "caller", "split", "windows", "fit", "score", "report", "source")
+_ROLES = ("cause", "caller", "training", "split", "windows", "fit", "score", "report", "source")
 _STRING = r"Q{3}(?:\\.|[^\\])*?Q{3}|Q(?:\\.|[^Q\\\n])*Q"
 _TOKEN = re.compile(
     "(?P<string>{}|{})".format(*(_STRING.replace("Q", quote) for quote in "'\""))
@@ -49,12 +49,13 @@ def _marks(report: Report, scores: Sequence[Score]) -> Iterator[Location]:
             yield place("split", score["split"])
 
 
-def listings(report: Report, scores: Sequence[Score]) -> list[Listing]:
+def listings(report: Report, scores: Sequence[Score], scripts: Sequence[str]) -> list[Listing]:
+    """The `scripts` of a pipeline come first, in their order."""
     files: dict[tuple[str, int | None], dict[int, list[Location]]] = {}
     for mark in _marks(report, scores):
         if mark.line:
             files.setdefault((mark.file, mark.cell), {}).setdefault(mark.line, []).append(mark)
-    names = list(dict.fromkeys(file for file, _ in files))
+    names = list(dict.fromkeys([*scripts, *(file for file, _ in files)]))
     kept = sorted(list(files)[:_MOST_LISTINGS], key=lambda it: (names.index(it[0]), it[1] or 0))
     found = []
     for file, cell in kept:
