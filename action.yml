@@ -7,14 +7,14 @@ branding:
 inputs:
   args:
     description: >-
-      What follows `caulk` on a command line, such as `run train.py`. Quotes group words as in a
-      shell; nothing is expanded or executed.
+      What follows `caulk` on a command line, such as `run train.py` for a script or `exec make` for
+      a pipeline. Quotes group words as in a shell; nothing is expanded.
     required: true
   working-directory:
     description: The folder to run in.
     default: .
   python:
-    description: The interpreter that has the project's packages.
+    description: The interpreter that has the project's packages. A pipeline's stages should use it too.
     default: python
   install:
     description: Install this version of caulk there if it has none (`true` or `false`).

@@ -35,7 +35,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            raise usage.unknown_command(args[0], COMMANDS)
+            raise usage.unknown_command(args, COMMANDS)
         return super().resolve_command(ctx, args)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -25,10 +25,12 @@ def long_flags(command: click.Command) -> dict[str, click.Option]:
     }
 
 
-def unknown_command(name: str, commands: Iterable[str]) -> InputError:
-    hint = "see caulk --help"
-    if name.endswith((".py", ".ipynb")):
-        hint = f"write: caulk run {name}"
+def unknown_command(words: Sequence[str], commands: Iterable[str]) -> InputError:
+    from caulk.project.listing import line_that_traces
+
+    name, hint = words[0], "see caulk --help"
+    if line := line_that_traces(words):
+        hint = f"write: caulk {line}"
     elif near := closest(name, commands):
         hint = f"did you mean {near!r}?"
     return InputError(f"there is no command named {name!r}", hint)

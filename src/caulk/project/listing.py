@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import shlex
+import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +13,7 @@ from caulk.core.config import COMMANDS, Config
 from caulk.core.errors import InputError, did_you_mean
 
 _KEYS = ("command", "name", "timeout")
-_EXAMPLE = 'checks = ["run train.py", "overlap train.csv test.csv"]'
+_EXAMPLE = 'checks = ["run train.py", "exec make", "overlap train.csv test.csv"]'
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,15 @@ def listed_checks(config: Config) -> list[Listed]:
         except InputError as error:
             raise config.error(f"check {number}: {error.message}", error.hint) from error
     return listed
+
+
+def line_that_traces(words: Sequence[str]) -> str | None:
+    """What was meant by `words`, if they begin with a script or a program, not with a check."""
+    if words[0].endswith((".py", ".ipynb")):
+        return shlex.join(["run", *words])
+    if words[0].endswith(".sh") and not ("/" in words[0] and shutil.which(words[0])):
+        return shlex.join(["exec", "sh", *words])
+    return shlex.join(["exec", *words]) if shutil.which(words[0]) else None
 
 
 def _listed(entry: dict[str, Any]) -> Listed:
@@ -66,7 +77,7 @@ def _words(command: object) -> tuple[str, ...]:
     if not words:
         raise InputError("the command is empty", hint="give one such as: run train.py")
     if words[0] not in COMMANDS:
-        is_script = words[0].endswith((".py", ".ipynb"))
-        hint = f"write: run {words[0]}" if is_script else did_you_mean(words[0], COMMANDS)
+        line = line_that_traces(words)
+        hint = f"write: {line}" if line else did_you_mean(words[0], COMMANDS)
         raise InputError(f"{words[0]!r} is not a check", hint)
     return tuple(words)

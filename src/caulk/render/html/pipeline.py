@@ -81,6 +81,10 @@ def _runs(node: Node) -> str:
     return plural(node.runs, "run") + f", {node.earlier:,} of them earlier" * bool(node.earlier)
 
 
+def _leaks(report: Report) -> list[Finding]:
+    return [found for found in findings_of(report) if found.locations and found.severity != "note"]
+
+
 def _stage_of(graph: Graph, places: Iterable[Location | None]) -> int | None:
     """A line of an imported module is known to be a stage's only by a call from its script."""
     return next((graph.scripts[it.file] for it in places if it and it.file in graph.scripts), None)
@@ -126,19 +130,17 @@ def _marks(graph: Graph, report: Report, scores: Sequence[Score]) -> dict[int | 
     """The causes and the scores in each stage, the gravest first."""
     marks: dict[int | None, list[Text]] = {}
 
-    def mark(stage: int | None, at: Location, style: str, words: str) -> None:
+    def mark(stage: int | None, at: Location, what: str, detail: str) -> None:
         is_own = graph.scripts.get(at.file) == stage and at.cell is None
-        marks.setdefault(stage, []).append(
-            (style, f"{f'line {at.line}' if is_own else at} {words}")
-        )
+        where = f"line {at.line}" if is_own else str(at)
+        style = "fail" if what == "cause" else CELL_STYLES.get(what, "quiet")
+        marks.setdefault(stage, []).append((style, f"{what} at {where}: {detail}"))
 
-    for found in findings_of(report):
-        if found.locations and found.severity != "note":
-            mark(_stage_of_cause(graph, found), found.locations[0], "fail", f"cause: {found.rule}")
+    for found in _leaks(report):
+        mark(_stage_of_cause(graph, found), found.locations[0], "cause", found.rule)
     for score in sorted(scores, key=lambda it: (it["verdict"] != "leaked", it["verdict"])):
-        style = CELL_STYLES.get(score["verdict"], "quiet")
-        words = f"{score['verdict']}: {title_of(score)}"
-        mark(_stage_of_score(graph, score), place("score", score), style, words)
+        stage = _stage_of_score(graph, score)
+        mark(stage, place("score", score), score["verdict"], title_of(score))
     return marks
 
 
@@ -188,8 +190,7 @@ def picture(report: Report, figures: Mapping[str, Any]) -> Picture | None:
     graph, scores = graph_of(figures.get("stages", ())), figures.get("scores", ())
     if len(graph.nodes) < 2:
         return None
-    leaks = (found for found in findings_of(report) if found.severity != "note")
-    paths = [path for found in leaks if (path := _path(graph, found, scores))]
+    paths = [path for found in _leaks(report) if (path := _path(graph, found, scores))]
     marked_edges = {edge for path in paths for edge in path.edges}
     marked = {node for path in paths for node in path.nodes}
     marks = _marks(graph, report, scores)

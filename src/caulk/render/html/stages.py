@@ -17,6 +17,9 @@ class Node:
     runs: int = 0
     earlier: int = 0
     """How many of the runs belong to an earlier command."""
+    first: int = 0
+    last: int = 0
+    """The positions of its first and last run among all the runs."""
     reads: dict[str, None] = field(default_factory=dict)
     writes: dict[str, None] = field(default_factory=dict)
 
@@ -30,9 +33,17 @@ class Graph:
 
     def between(self, start: int, end: int) -> set[Edge]:
         """The edges of all the ways from one node to another."""
-        forward = _reached(start, end, self.edges)
-        backward = _reached(end, start, [(b, a) for a, b in self.edges])
-        return {(a, b) for a, b in self.edges if a in forward and b in backward}
+        # A script that began after both may have rewritten a file too late to matter. It counts
+        # only where there is no other way, as when it is a child process of one of them.
+        latest = max(self.nodes[start].last, self.nodes[end].last)
+        timely = [edge for edge in self.edges if all(self.nodes[it].first <= latest for it in edge)]
+        return _between(start, end, timely) or _between(start, end, self.edges)
+
+
+def _between(start: int, end: int, edges: Sequence[Edge]) -> set[Edge]:
+    forward = _reached(start, end, edges)
+    backward = _reached(end, start, [(b, a) for a, b in edges])
+    return {(a, b) for a, b in edges if a in forward and b in backward}
 
 
 def _reached(start: int, stop: int, edges: Sequence[Edge]) -> set[int]:
@@ -46,8 +57,9 @@ def _reached(start: int, stop: int, edges: Sequence[Edge]) -> set[int]:
 
 def _folded(stages: Iterable[Mapping[str, Any]]) -> list[Node]:
     scripts: dict[str, Node] = {}
-    for stage in stages:
-        node = scripts.setdefault(stage["script"], Node([stage["script"]]))
+    for position, stage in enumerate(stages):
+        node = scripts.setdefault(stage["script"], Node([stage["script"]], first=position))
+        node.last = position
         node.runs += 1
         node.earlier += stage["earlier"]
         node.reads |= dict.fromkeys(stage["reads"])
