@@ -32,7 +32,9 @@ def run():
     if arguments[:1] == ["caulk"]:
         del arguments[0]
     if not arguments:
-        return complain("the args input is empty; give a command, such as: run train.py, or: exec make")
+        return complain(
+            "the args input is empty; give a command, such as: run train.py, or: exec make"
+        )
     install = os.environ.get("CAULK_INSTALL", "true").lower()
     if install not in ("true", "false"):
         return complain(f"the install input must be true or false, not {install!r}")

@@ -145,6 +145,8 @@ def test_bad_input_in_one_check_gives_2_after_the_others(project):
         ('"overlap train.csv test.csv --txet a"', "check 2: caulk overlap has no option --txet"),
         ('"overlap"', "check 2: missing argument"),
         ('"train.py"', "write: run train.py"),
+        ('"sh all.sh"', "write: exec sh all.sh"),
+        ('"exec"', "check 2: missing argument"),
         ('"overlpa a b"', "did you mean 'overlap'?"),
         ('"check"', "'check' is not a check"),
         ('""', "the command is empty"),

@@ -13,6 +13,12 @@ from tests.render.samples import HONEST
     ("line", "error", "hint"),
     [
         ("train.py", "there is no command named 'train.py'", "write: caulk run train.py"),
+        ("sh -c ls", "there is no command named 'sh'", "write: caulk exec sh -c ls"),
+        ("all.sh 3", "there is no command named 'all.sh'", "write: caulk exec sh all.sh 3"),
+        ("run sh a.sh", "sh is a command, and not a Python script", "caulk exec sh a.sh"),
+        ("run a.sh", "a.sh is a command, and not a Python script", "caulk exec sh a.sh"),
+        ("run --keep-parallel a.py", "caulk run has no option --keep-parallel", "leave it out"),
+        ("exec", "missing argument 'COMMAND...'", "see caulk exec --help"),
         ("overlpa a b", "there is no command named 'overlpa'", "did you mean 'overlap'?"),
         ("xyz", "there is no command named 'xyz'", "see caulk --help"),
         ("--report r.json run a.py", "caulk has no option --report", "go after the command"),
@@ -45,6 +51,12 @@ def test_our_option_after_the_script_is_noted_unless_the_script_names_it(project
     done = caulk_command("run", "train.py", "--report=r.json", "--time", "3", "--epochs", "2")
     assert done.returncode == 0
     assert "note: --report went to the script; caulk's own options go before" in done.stderr
+
+
+def test_our_option_after_a_command_is_noted_unless_its_script_names_it(project, caulk_command):
+    project.write("all.sh", "# takes --fail-on\n")
+    done = caulk_command("exec", "sh", "all.sh", "--report", "r.json", "--fail-on=x", "--debug")
+    assert "note: --report went to the command; caulk's own options go before" in done.stderr
 
 
 @pytest.mark.parametrize("name", COMMANDS)

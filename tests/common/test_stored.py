@@ -49,6 +49,13 @@ def test_a_version_1_configuration_and_baseline_still_accept_their_findings(old_
     assert "does not say how large 1 of its leaks were" in old_project.err
 
 
+def test_a_version_1_configuration_with_keep_parallel_still_opens(old_project):
+    with open("pyproject.toml", "a") as file:
+        file.write("\n[tool.caulk.run]\nkeep-parallel = true\n")
+    code, report = old_project.check()
+    assert (code, report["figures"]["parts"][0]["report"]["status"]) == (0, "pass")
+
+
 def test_updating_a_version_1_baseline_keeps_its_findings_and_measures_them(old_project):
     before = json.loads(Path("baseline.json").read_text())["findings"]
     assert old_project.check("--update-baseline")[0] == 0

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.conftest import ROOT
+from tests.render import pipelines
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 (STEP,) = ACTION["runs"]["steps"]
@@ -53,6 +54,17 @@ def test_a_leak_is_annotated_and_summarised(tmp_path):
     assert str(hostile.split()) in done.stdout
     assert os.listdir(tmp_path / "my project") == ["a b.py"]
     assert summary.startswith("## caulk run: fail")
+
+
+def test_a_command_is_annotated_in_the_stage_that_leaks(tmp_path, monkeypatch):
+    (tmp_path / "ml").mkdir()
+    monkeypatch.chdir(tmp_path / "ml")
+    pipelines.write(pipelines.CHAIN)
+    given = {"args": "exec sh -c 'true && sh run.sh'", "working-directory": "ml"}
+    done, outputs, summary = run_step(tmp_path, **given)
+    assert (done.returncode, outputs) == (1, "status=fail\nexit-code=1\n"), done.stdout
+    assert done.stdout.count("\n::error file=ml/prepare.py,line=4,title=caulk%3A fit-on-test") == 1
+    assert summary.startswith("## caulk exec: fail")
 
 
 @pytest.mark.parametrize(

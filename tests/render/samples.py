@@ -11,6 +11,7 @@ from caulk.overlap import check_overlap
 from caulk.project.process import run_check
 from caulk.project.report import Part, join
 from caulk.splits import RunMeta, audit_cv, audit_split, audit_temporal_split
+from tests.render import pipelines
 
 MARKUP = "<img src=x></style>&amp;{{7*7}}[a](b)\x1b[31m\u202e\"'"
 
@@ -31,6 +32,18 @@ HONEST = LEAKY.replace("X = X - X.mean(axis=0)", "X = X * 2")
 def run(name):
     Path("train.py").write_text(LEAKY + f"# {name}\n", encoding="utf-8")
     return run_check(["run", "train.py"], Path.cwd()).report
+
+
+def pipeline(name):
+    # A file's name has no slash.
+    name = name.replace("/", "")
+    scripts = {
+        script.replace("prepare", name): text.replace('"features.npy"', repr(f"{name}.npy"))
+        + f"# {MARKUP}\n"
+        for script, text in pipelines.CHAIN.items()
+    }
+    # The sample of `run` has a train.py in this folder.
+    return pipelines.traced({script.replace("train", "fit"): it for script, it in scripts.items()})
 
 
 def guard(name):
@@ -91,7 +104,8 @@ def project(name):
     return join([Part(f"{make.__name__} {name}", [name], make(name)) for make in (run, clock)])
 
 
-MAKERS = {it.__name__: it for it in (run, guard, split, folds, clock, overlap, features, project)}
+_MAKERS = run, pipeline, guard, split, folds, clock, overlap, features, project
+MAKERS = {it.__name__: it for it in _MAKERS}
 
 
 @functools.cache

@@ -87,6 +87,16 @@ def test_pairs_stand_side_by_side_and_stack_on_a_phone(sample, opened):
     assert len(tops()) == 2
 
 
+def test_in_the_pipeline_all_text_lies_within_its_box(sample, opened):
+    boxes = opened(render(sample("pipeline"), "html")).locator("svg g:has(rect)").all()
+    assert len(boxes) == 7
+    for box in boxes:
+        frame = box.locator("rect").bounding_box()
+        for text in (it.bounding_box() for it in box.locator("text").all()):
+            for start, size in (("x", "width"), ("y", "height")):
+                assert 0 <= text[start] - frame[start] <= frame[size] - text[size]
+
+
 def test_100_000_matches_make_a_light_page(opened):
     draw = random.Random(0)
     texts = [" ".join(f"{draw.getrandbits(24):x}" for _ in range(12)) for _ in range(100_000)]

@@ -78,7 +78,9 @@ def test_a_run_has_its_lines_marked_and_its_path_drawn(sample):
     assert path[0].role == "source"
 
 
-@pytest.mark.parametrize("role", ["cause", "caller", "split", "windows", "fit", "score", "report"])
+@pytest.mark.parametrize(
+    "role", ["cause", "caller", "training", "split", "windows", "fit", "score", "report"]
+)
 def test_a_line_is_marked_whatever_its_part_in_the_finding(role):
     place = Location(role, "gone.py", 2, code="cut(X)")
     finding = Finding("test-in-train", "error", "m", locations=[place])

@@ -45,7 +45,7 @@ def sarif_schema(tmp_path_factory):
 @pytest.mark.heavy
 def test_every_checks_report_is_valid_sarif(report, sarif_schema):
     waived = [Waiver("known", finding=finding) for finding in report.findings]
-    for variant in (report, report.replace(findings=[], waived=waived, incomplete="it raised")):
+    for variant in (report.replace(findings=[], waived=waived, incomplete="it raised"), report):
         log = json.loads(render(variant, "sarif"))
         sarif_schema.validate(log)
     log["runs"][0]["results"][0]["level"] = "fatal"

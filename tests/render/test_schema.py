@@ -21,7 +21,7 @@ def test_every_checks_report_is_valid(report):
     VALIDATOR.validate(json.loads(render(report, "json")))
 
 
-@pytest.mark.parametrize("check", ["run", "split", "overlap", "other"])
+@pytest.mark.parametrize("check", ["run", "exec", "split", "overlap", "other"])
 def test_a_check_that_could_not_start_is_valid(check):
     VALIDATOR.validate(Report(check=check, incomplete="no input").to_dict())
 
@@ -40,6 +40,12 @@ def test_a_check_that_could_not_start_is_valid(check):
 def test_the_schema_refuses_a_spoilt_report(spoil, sample):
     data = sample("project").to_dict()
     spoil(data)
+    assert not VALIDATOR.is_valid(data)
+
+
+def test_the_schema_knows_the_stages_of_a_command(sample):
+    data = sample("pipeline").to_dict()
+    data["figures"]["stages"] = [{"script": "a.py"}]
     assert not VALIDATOR.is_valid(data)
 
 

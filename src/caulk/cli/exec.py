@@ -9,6 +9,10 @@ import click
 
 from caulk.cli.output import Output
 from caulk.cli.tracing import TracingCommand, settings_from
+from caulk.cli.usage import misplaced_note
+
+# Our other options, such as --debug, are those of many programs.
+_PLAINLY_OURS = ("--report", "--fail-on", "--no-store")
 
 
 @click.command(
@@ -25,8 +29,12 @@ def command(output: Output, words: tuple[str, ...], **options: Any) -> int:
     """
     from caulk.tracer.launch.command import run_command
 
+    scripts = [word for word in words if word.endswith((".py", ".sh"))]
+    note = misplaced_note(_PLAINLY_OURS, words, scripts, "command")
     settings = settings_from(**options)
     report = run_command(
         words, output_to_stderr=output.json_on_stdout, debug=output.debug, **settings
     )
+    if note:
+        click.echo(note, err=True)
     return output.finish(report, sys.stderr)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-import shutil
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -13,21 +11,11 @@ import click
 
 from caulk.cli.output import Output
 from caulk.cli.tracing import TracingCommand, settings_from
-from caulk.cli.usage import long_flags
+from caulk.cli.usage import long_flags, misplaced_note
 from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
     from caulk.core.report import Report
-
-
-def _misplaced(script: str, args: tuple[str, ...]) -> list[str]:
-    """Our options among the script's arguments, unless the script names them itself."""
-    from caulk.core.scripts import read_source
-
-    given = dict.fromkeys(word.partition("=")[0] for word in args)
-    ours = [flag for flag in given if flag in long_flags(command)]
-    source = (read_source(script) or "") if ours and os.path.isfile(script) else ""
-    return [flag for flag in ours if flag not in source]
 
 
 @click.command(
@@ -49,24 +37,26 @@ def command(
     the scored rows influence the model. The summary goes to standard error.
 
     caulk's options go before SCRIPT. Whatever follows it goes to the script, as ARGS.
+
+    For a pipeline of several scripts, see caulk exec.
     """
+    from caulk.project.listing import line_that_traces
     from caulk.tracer.launch.runner import run_here
 
     if re.fullmatch(r"python[\d.]*", script) and args and not (module or os.path.exists(script)):
         raise InputError(
             "caulk run takes the place of python", hint=f"write: caulk run {' '.join(args)}"
         )
-    if not (module or os.path.exists(script) or "." in script) and shutil.which(script):
-        hint = f"write: caulk exec {shlex.join([script, *args])}"
-        raise InputError(f"{script} is a command, and not a script", hint)
-    misplaced = _misplaced(script, args)
+    is_command = script.endswith(".sh") or not (os.path.exists(script) or "." in script)
+    if is_command and not module and (line := line_that_traces([script, *args])):
+        raise InputError(f"{script} is a command, and not a Python script", f"write: caulk {line}")
+    note = misplaced_note(long_flags(command), args, [script], "script")
     output.protect([script])
     settings = settings_from(**options)
 
     def deliver(report: Report) -> int:
-        if misplaced:
-            note = "went to the script; caulk's own options go before the script's name"
-            click.echo(f"note: {', '.join(misplaced)} {note}", err=True)
+        if note:
+            click.echo(note, err=True)
         return output.finish(report, sys.stderr)
 
     return run_here(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Container, Iterable, Sequence
 
 import click
 
@@ -36,6 +37,21 @@ def unknown_command(words: Sequence[str], commands: Iterable[str]) -> InputError
     return InputError(f"there is no command named {name!r}", hint)
 
 
+def misplaced_note(
+    flags: Container[str], words: Iterable[str], files: Iterable[str], taker: str
+) -> str | None:
+    """On our `flags` among the `words` of a script or command, unless its `files` name them too."""
+    from caulk.core.scripts import read_source
+
+    given = dict.fromkeys(word.partition("=")[0] for word in words)
+    ours = [flag for flag in given if flag in flags]
+    source = "".join(read_source(file) or "" for file in files if ours and os.path.isfile(file))
+    if misplaced := ", ".join(flag for flag in ours if flag not in source):
+        rule = f"caulk's own options go before the {taker}'s name"
+        return f"note: {misplaced} went to the {taker}; {rule}"
+    return None
+
+
 def reworded(error: click.ClickException, group: click.Group) -> InputError:
     ctx: click.Context | None = getattr(error, "ctx", None)
     name = ctx.command.name if ctx and ctx.command is not group else None
@@ -52,6 +68,8 @@ def reworded(error: click.ClickException, group: click.Group) -> InputError:
             hint = f"options go after the command, as in: caulk {owners[0]} {flag}"
         elif owners:
             hint = f"it is an option of {', '.join(owners)}; {hint}"
+        elif flag == "--keep-parallel":
+            hint = "leave it out: workers now stay parallel, and are traced"
         elif near := closest(flag.lstrip("-"), (it[2:] for it in long_flags(ctx.command))):
             hint = f"did you mean '--{near}'?"
         return InputError(f"{caller} has no option {flag}", hint)
