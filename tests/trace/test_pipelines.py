@@ -272,3 +272,26 @@ def test_a_stage_that_is_killed_makes_the_run_incomplete(tmp_path):
 def test_the_wrong_command_gets_the_right_one(tmp_path, words, hint):
     done = caulk(project(tmp_path, {"train.py": HONEST}), *words)
     assert (done.code, hint in done.stderr) == (2, True), done.stderr
+
+
+@twins
+def test_test_rows_that_are_added_to_the_training_file_are_found_where_they_are(tmp_path, leaks):
+    prepare = f"""{LOAD}rows = np.column_stack([X, y])
+train, more, test = rows[:30], rows[30:40], rows[40:]
+np.save('train.npy', np.vstack([train, <<test[::2]|more>>]))  # leak
+np.save('test.npy', test)"""
+    train = """import numpy as np
+train, test = np.load('train.npy'), np.load('test.npy')
+w = np.linalg.lstsq(train[:, :3], train[:, 3], rcond=None)[0]
+print(np.mean((test[:, :3] @ w - test[:, 3]) ** 2))"""
+    folder = project(tmp_path, {"prepare.py": prepare, "train.py": train}, leaks)
+    done = shell(folder, "python prepare.py && python train.py")
+    done.assert_verdict(leaks)
+    assert [each["locations"][0]["line"] for each in done.alarms] == [7] * leaks
+
+
+def test_a_stage_that_is_run_again_replaces_its_earlier_self(tmp_path):
+    folder = shutil.copytree(CASES[0], tmp_path / "project")
+    first, again = (caulk(folder, "exec", "make", "-B").report["figures"] for _ in range(2))
+    assert first["stages"] == again["stages"]
+    assert first["stages"][1]["writes"] == ["train.parquet", "test.parquet"]

@@ -149,7 +149,11 @@ def record(path: str, saved: Saved) -> None:
     RUN.rows_in_files.pop(path, None)
     lineage, weights = saved.snapshot.lineage, saved.snapshot.weights or NOTHING
     learned = merged(lineage.learned if lineage else NOTHING, weights)
-    files.wrote(path, learned, anew=True, value=saved.snapshot, control=saved.learned)
+    # Unless the file was emptied first, those that it had are still in it.
+    scores = RUN.written[path].note.scores if path in RUN.written else ()
+    files.wrote(
+        path, learned, anew=True, value=saved.snapshot, control=saved.learned, scores=scores
+    )
 
 
 def saved_for(op: Op, file: Any) -> tuple[Saved | None, Learned]:
@@ -182,12 +186,13 @@ def _as_loaded(lineage: Lineage | None, site: Site) -> Lineage | None:
 def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
     """`part` tells apart the parts of one file, which may be equally long."""
     saved, learned = saved_for(op, file)
+    note, known = files.note_of(files.key_of(file)), saved and saved.snapshot.lineage
+    if note and not (known and (known.columns or known.rows or known.ancestry.scores)):
+        if results := figures.of_table(value, note.scores, merged(note.learned, learned)):
+            return results
     if saved is not None and _is_like(saved.snapshot, value):
         return _as_loaded(restore(saved.snapshot, value, learned), op.site)
     if learned := behind(op, file):
-        note = files.note_of(files.key_of(file))
-        if note and (results := figures.of_table(value, note.scores, learned)):
-            return results
         has_rows = is_data(value) and shape_of(value)
         return (
             sources.with_new_rows(value, Ancestry(learned), op.site)

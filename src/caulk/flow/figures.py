@@ -9,11 +9,13 @@ from typing import Any
 from caulk.flow import algebra
 from caulk.flow.kinds import is_a, kind_of
 from caulk.flow.session import RUN
+from caulk.lineage.decisions import decided
 from caulk.lineage.influences import Learned, Unknown, only
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage, Score
 
 _FEWEST_DIGITS = 2
+_TELLING = len("0.123")
 
 
 def _written_as(text: str, scores: Iterable[Score]) -> list[Score]:
@@ -35,9 +37,12 @@ def _line(score: Score) -> object:
 
 def of_text(text: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
     """The lineage of a number that is parsed from `text`, if that is one of the scores read."""
-    if not (RUN.scores_read and lineage and is_a(text, str) and "." in text):
+    if not (RUN.scores_read and is_a(text, str) and "." in text):
         return None
-    if lineage.ancestry.scores or not any(isinstance(each, Unknown) for each in lineage.learned):
+    lineage = lineage or Lineage()
+    # A text with few digits is known only where we saw it come out of the file.
+    is_read = any(isinstance(each, Unknown) for each in lineage.learned)
+    if lineage.ancestry.scores or lineage.rows or not (is_read or len(text) >= _TELLING):
         return None
     found: list[Score] = []
     with contextlib.suppress(ValueError):
@@ -50,7 +55,22 @@ def of_text(text: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
     if not found:
         return None
     RUN.saved[site] = lines
-    return Lineage(Ancestry(only(lineage.learned, ("decision",)), scores=tuple(found[-1:])))
+    return decided(
+        Lineage(Ancestry(scores=tuple(found[-1:]))), only(lineage.learned, ("decision",))
+    )
+
+
+def as_shown(value: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
+    """A number that unknown code has parsed may have been picked among its rivals too."""
+    if not RUN.scores_read or not is_a(value, float) or lineage is None:
+        return of_text(value, lineage, site) or lineage
+    found = of_text(repr(float(value)), lineage, site)
+    rivals = {
+        each.time
+        for each in RUN.scores_read.values()
+        if found and _line(each) in RUN.saved.get(site, ())
+    }
+    return algebra.unchecked(site, lineage.learned, value) if len(rivals) > 1 else found or lineage
 
 
 def of_table(table: Any, scores: Sequence[Score], learned: Learned) -> Lineage | None:

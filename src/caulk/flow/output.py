@@ -75,7 +75,7 @@ def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
 
 def formatted(pairs: Pairs, site: Site) -> Lineage | None:
     """The lineage of a string made from these values."""
-    pairs = [(value, figures.of_text(value, each, site) or each) for value, each in pairs]
+    pairs = [(value, figures.as_shown(value, each, site)) for value, each in pairs]
     ancestries = list(_ancestries(pairs))
     scores = tuple(dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores))
     if not ancestries:
@@ -98,7 +98,7 @@ def formatted(pairs: Pairs, site: Site) -> Lineage | None:
 
 
 def show(pairs: Pairs, site: Site, *, plotted: bool = False) -> None:
-    pairs = [(value, figures.of_text(value, each, site) or each) for value, each in pairs]
+    pairs = [(value, figures.as_shown(value, each, site)) for value, each in pairs]
     ancestries = list(_ancestries(pairs))
     scores = dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores)
     for score in scores:

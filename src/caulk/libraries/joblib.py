@@ -8,7 +8,7 @@ from typing import Any
 from caulk.flow import containers, files
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.session import RUN
-from caulk.flow.table import slot_for
+from caulk.flow.table import lookup, slot_for
 from caulk.libraries.shared.handlers import dumped, loaded, nothing
 from caulk.libraries.shared.tasks import Task
 from caulk.libraries.shared.workers import Work, from_another_process
@@ -36,7 +36,7 @@ def _job(op: Op) -> None:
 
 
 def _arguments(job: Any) -> list[Held]:
-    return [*containers.items_of(job[1], None), *containers.items_of(job[2], None)]
+    return [pair for part in job[1:] for pair in containers.items_of(part, lookup(part))]
 
 
 def _followed(jobs: Any, work: Work) -> Iterator[Any]:

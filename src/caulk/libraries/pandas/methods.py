@@ -6,6 +6,8 @@ from caulk.flow import (
     choices,
     containers,
     copies,
+    files,
+    given,
     operators,
     output,
     sources,
@@ -179,6 +181,8 @@ def _written(op: Op) -> Lineage | None:
         # Which of them a later read returns is not known.
         contents = stand_in(learning(sources.unknown_step(op.site, "a file of several tables")))
     copies.save(op, target, contents)
+    if contents is not op.receiver and op.own and (path := files.key_of(target)):
+        given.write(op, [path], [op.own])
     return None
 
 

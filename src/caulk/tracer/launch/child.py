@@ -41,8 +41,9 @@ def begin(settings: Settings, first: str, wake: Callable[[], None]) -> None:
         mirror.make_room()
         RUN.active, RUN.only_tasks = False, True
         return
-    RUN.exchange.begin_stage(_name(first, settings.folder), is_child=True)
-    tasks.join_parent()
+    with RUN.looking():
+        RUN.exchange.begin_stage(_name(first, settings.folder), is_child=True)
+        tasks.join_parent()
     if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
         # Only the main thread may.
         with contextlib.suppress(ValueError):
