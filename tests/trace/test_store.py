@@ -148,3 +148,22 @@ def test_rows_mean_the_same_in_a_process_that_numbers_them_otherwise(counts, dat
     assert arrived.ids.tolist() == [expected[id + 1] for id in rows.ids]
     assert whole == arrived.set
     assert sender.unpack(receiver.pack(arrived)).ids.tolist() == rows.ids.tolist()
+
+
+@pytest.mark.parametrize("copies", [0, 30_000])
+def test_it_is_small_beside_a_large_table_and_still_knows_its_copies(tmp_path, copies):
+    rows = np.random.default_rng(0).integers(0, 1000, (120_000, 12)).astype(float)
+    rows[:copies] = rows[len(rows) - copies :]
+    files = {
+        "prepare.py": "import numpy as np\nnp.save('half.npy', np.load('raw.npy') / 2)",
+        "train.py": """import numpy as np
+rows = np.load('half.npy')
+w = np.linalg.lstsq(rows[:90_000, 1:], rows[:90_000, 0], rcond=None)[0]
+print(np.mean((rows[90_000:, 1:] @ w - rows[90_000:, 0]) ** 2))""",
+    }
+    folder = project(tmp_path, files)
+    np.save(folder / "raw.npy", rows)
+    caulk(folder, "run", "prepare.py")
+    found = [each["evidence"]["rows"] for each in caulk(folder, "run", "train.py").alarms]
+    assert found == [copies] * bool(copies)
+    assert copies or sum(path.stat().st_size for path in notes(folder)) < 10_000

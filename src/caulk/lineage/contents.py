@@ -56,18 +56,32 @@ class Content:
         ]
 
     @classmethod
-    def stored(cls, keys: bytes | None, rates: bytes, loaded: bool) -> Content:
+    def stored(
+        cls, count: int, keys: bytes, at: bytes | None, rates: bytes, loaded: bool
+    ) -> Content:
         """One that another process made. Of its sample, it passed on only the rates."""
         content = object.__new__(cls)
-        content.loaded, content.keys = loaded, keys and np.frombuffer(keys, "<u8")
-        content.match_rates = np.frombuffer(rates, "<f8")
+        content.loaded, content.match_rates = loaded, np.frombuffer(rates, "<f8")
+        content.keys = np.frombuffer(keys, "<u8") if keys else None
+        if at:
+            # The other rows equal none.
+            apart = np.random.default_rng().integers(1 << 64, size=count, dtype=np.uint64)
+            apart[np.frombuffer(at, "<u4")], content.keys = content.keys, apart
         return content
 
-    def to_store(self) -> tuple[bytes | None, bytes, bool]:
-        if self.keys is None:
-            return None, b"", self.loaded
+    def to_store(self, *, is_lasting: bool) -> tuple[bytes, bytes | None, bytes, bool]:
+        """What lasts of a large source is only which of its rows equal each other."""
+        keys, at = self.keys, None
+        if keys is not None and is_lasting and len(keys) > _LARGE:
+            ordered = np.sort(keys)
+            repeated = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+            positions = np.flatnonzero(np.isin(keys, repeated)) if len(repeated) else np.arange(0)
+            if 2 * len(positions) < len(keys):
+                keys, at = keys[positions], positions.astype("<u4").tobytes()
+        if keys is None or not len(keys):
+            return b"", None, b"", self.loaded
         rates = np.asarray(self.match_rates, "<f8")
-        return self.keys.astype("<u8").tobytes(), rates.tobytes(), self.loaded
+        return keys.astype("<u8").tobytes(), at, rates.tobytes(), self.loaded
 
     @functools.cached_property
     def match_rates(self) -> Any:

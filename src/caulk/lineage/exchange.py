@@ -53,10 +53,14 @@ class Exchange:
     def _tell_of(self, source: DataSource, to: Store) -> None:
         """The audits need a fingerprint of each row, and the columns that the user named."""
         name = f"sources/{source.block.name}"
-        content = source.content.to_store() if type(source.content) is Content else source.content
-        data = self.shared.read(name) if content is None else storage.dumps(content)
-        if not to.touch(name) and data:
-            to.write(name, data)
+        if source.content is None and not to.touch(name):
+            self._learn_of(source)
+        content = source.content
+        for each in (self.shared, to) if content is not None else ():
+            if not each.touch(name):
+                is_read, is_lasting = type(content) is Content, each is self.kept
+                stored = content.to_store(is_lasting=is_lasting) if is_read else content
+                each.write(name, storage.dumps(stored))
         if source.declared:
             # These are cells of the data, so they stay out of the store.
             columns = {key: _column(values) for key, values in source.declared.items()}
@@ -69,7 +73,11 @@ class Exchange:
             name = f"sources/{source.block.name}"
             if data := self.shared.read(name) or (self.kept and self.kept.read(name)):
                 content = storage.loads(data)
-                source.content = content if type(content) is str else Content.stored(*content)
+                source.content = (
+                    content
+                    if type(content) is str
+                    else Content.stored(source.block.count, *content)
+                )
         if data := self.shared.read(f"declared/{source.block.name}"):
             for key, (dtype, values) in storage.loads(data).items():
                 column = np.frombuffer(values, dtype) if dtype else np.array(values, object)

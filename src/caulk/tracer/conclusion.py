@@ -44,7 +44,7 @@ def conclude_command(command: str, code: int, settings: Settings) -> RunReport:
         how = f"exited with code {code}" if code > 0 else f"was ended by {Signals(-code).name}"
         report = conclude(command, code if code > 0 else None, f"the command {how}")
     elif not RUN.ledger.stages:
-        why = "no Python code of the project's ran"
+        why = "no Python code of the project's ran on data"
         hint = "if all was up to date, run the last stage again, as with make -B or dvc repro -f"
         lacking = RUN.exchange.pythons_without_caulk()
         hint = f"install caulk for {lacking[0]}" if lacking else hint

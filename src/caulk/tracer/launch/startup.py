@@ -17,6 +17,21 @@ from caulk.core.run_settings import Settings
 from caulk.core.user_code import is_project_file
 from caulk.tracer.launch.finder import ProjectFinder, Spec
 
+_WITHOUT_DATA = {
+    "__future__",
+    "argparse",
+    "datetime",
+    "logging",
+    "math",
+    "os",
+    "os.path",
+    "platform",
+    "re",
+    "sys",
+    "time",
+}
+_WAYS_IN = {"open", "fdopen", "popen", "stdin", "input", "exec", "eval", "__import__", "fork"}
+
 
 class _Process:
     is_installed = False
@@ -36,6 +51,21 @@ def _is_tool(script: str, folder: str) -> bool:
     )
 
 
+def _can_reach_data(script: str) -> bool:
+    """Not if it neither opens files nor imports anything that could. It then needs no tracer."""
+    import ast
+
+    try:
+        with open(script, "rb") as file:
+            nodes = list(ast.walk(ast.parse(file.read())))
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return True
+    names = {getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes}
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {each.name for node in nodes if isinstance(node, ast.Import) for each in node.names}
+    return not (names.isdisjoint(_WAYS_IN) and modules <= _WITHOUT_DATA)
+
+
 def install() -> None:
     if _Process.is_installed:
         return
@@ -47,7 +77,7 @@ def install() -> None:
     atexit.register(lambda: _Process.child and _Process.child.end())
     script = sys.argv[0] if getattr(sys, "argv", None) else ""
     if os.path.isfile(script) and is_project_file(script):
-        if not _is_tool(script, _Process.settings.folder):
+        if not _is_tool(script, _Process.settings.folder) and _can_reach_data(script):
             audit.let_debuggers_in()
             audit.listen({"cpython.run_file": _run_script})
 
