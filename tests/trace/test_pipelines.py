@@ -117,6 +117,11 @@ RESULTS = {
         "rows = list(csv.DictReader(open('results'), ['penalty', 'validation', 'test']))\n"
         "print(min(rows, key=lambda row: float(row[BY]))['test'])  # leak",
     ),
+    "a log that the shell kept": (
+        "print(f\"{row['validation']:.4f} {row['test']:.4f}\")",
+        "rows = [[float(word) for word in line.split()] for line in open('log')]\n"
+        "print(min(rows, key=lambda row: row[BY == 'test'])[1])  # leak",
+    ),
     "CSV into pandas": (
         "with open('results', 'a', newline='') as file:\n"
         "    csv.writer(file).writerow(row.values())",
@@ -153,7 +158,7 @@ row['test'] = float({SCORE})
     report = f"import csv, json\nBY = '<<test|validation>>'\n{read}\n"
     files = {"data.py": f"{LOAD}np.savez('data.npz', X=X, y=y)", "train.py": train}
     folder = project(tmp_path, {**files, "report.py": report}, leaks)
-    line = "python data.py && python train.py 1 && python train.py 9 && python report.py"
+    line = "python data.py && (python train.py 1 && python train.py 9) > log && python report.py"
     shell(folder, line).assert_verdict(leaks)
 
 

@@ -117,12 +117,19 @@ def behind(paths: Iterable[str | None], site: Site) -> Learned:
     learned = NOTHING
     for path in paths:
         if is_changed_unseen(path):
+            read_output_of_others()
             what = f"{name_of(path)} was changed during the run by {_untraced_writer()}"
             return {Unknown(RUN.place(site), what, None, Reason.CHANGED_FILE): None}
         if note := note_of(path):
             learned = merged(learned, note.learned)
             RUN.scores_read.update((score.time, score) for score in note.scores)
     return learned
+
+
+def read_output_of_others() -> None:
+    """Text that another process printed is being read, and may hold its scores."""
+    if RUN.exchange:
+        RUN.scores_read.update((score.time, score) for score in RUN.exchange.shown_by_others())
 
 
 def _untraced_writer() -> str:

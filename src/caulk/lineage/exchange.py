@@ -20,6 +20,7 @@ from caulk.lineage.influences import Unknown
 from caulk.lineage.ledger import FileNote, Ledger
 from caulk.lineage.parcels import Parcels, plain
 from caulk.lineage.sites import Place, Site, Unit
+from caulk.lineage.values import Score
 from caulk.record import storage, store
 from caulk.record.schema import Reason, Stage
 from caulk.record.store import Stamp, Store
@@ -36,6 +37,7 @@ class Exchange:
         self.shared = Store(settings.shared)
         self.kept = Store(os.path.join(project, store.NAME)) if settings.store else None
         self._told: set[tuple[Block, Store]] = set()
+        self._looked_at: set[str] = set()
         self.stage: Stage | None = None
         """This process. A worker is a part of its parent's."""
 
@@ -157,6 +159,13 @@ class Exchange:
             self.post(f"pages/{clock()}", (page, stages, names))
         if is_last and self.stage:
             self.shared.remove(f"running/{self.stage.time}")
+
+    def shown_by_others(self) -> Iterator[Score]:
+        """The scores that other processes have printed, since this was last asked."""
+        for name in self.shared.names("pages"):
+            if name not in self._looked_at and (data := self.shared.read(name)):
+                self._looked_at.add(name)
+                yield from (shown.score for shown in self.unpack(data)[0].shown)
 
     def gather(self) -> None:
         """Take in what the other processes have handed in."""

@@ -207,7 +207,13 @@ def from_another_process(op: Op) -> Lineage | None:
     return unknown.lost(op, f"{op.name}(), whose work another process did", Reason.OTHER_PROCESS)
 
 
-register(from_another_process, ("subprocess",), "run check_output getoutput Popen")
+@handler(*(f"subprocess.{name}" for name in ("run", "check_output", "getoutput", "Popen")))
+@handler("subprocess.Popen.communicate", "subprocess.Popen.wait")
+def _ran(op: Op) -> Lineage | None:
+    files.read_output_of_others()
+    return from_another_process(op)
+
+
 register(
     from_another_process,
     ("multiprocessing.BaseManager", "multiprocessing.BaseContext"),
