@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from caulk.core.user_code import installed_package
 from caulk.flow import containers, copies, dispatch, files, reach
-from caulk.flow.kinds import is_scalar
+from caulk.flow.kinds import CONTAINERS, is_scalar
 from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
-from caulk.flow.table import is_empty, lookup, put, slot_for
+from caulk.flow.table import TABLE, is_empty, lookup, put, slot_for
 from caulk.lineage import mirror, sites
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided
@@ -47,7 +46,13 @@ class Arrivals:
         alike = self._waiting.get(id(value))
         if not alike:
             return lookup(value)
-        return (alike[0] if again and len(alike) == 1 else alike.pop(0))[1]
+        if len(alike) > 1:
+            return alike.pop(0)[1]
+        return (alike if again else self._waiting.pop(id(value)))[0][1]
+
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
 
 
 ANY = Arrivals(0)
@@ -109,6 +114,8 @@ def _opened_here(value: Any) -> Held:
 class Task:
     """A function of the user's, to be called for `op` in a thread or in another process."""
 
+    _calls = 0
+
     def __init__(self, op: Op, function: Any, arrivals: Arrivals, control: Learned) -> None:
         self.function, self.site, self.control = function, op.site, control
         self._address = arrivals.address
@@ -133,19 +140,41 @@ class Task:
         return _received, (first, self._sent, self._parcel, self._address)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        held, named = [*map(_opened_here, args)], {k: _opened_here(v) for k, v in kwargs.items()}
-        args, kwargs = tuple(v for v, _ in held), {k: v for k, (v, _) in named.items()}
         if RUN.exchange is None or self.site is None:
             return self.function(*args, **kwargs)
-        outer = Op(self.site, None, args, [each for _, each in held], kwargs, "")
-        outer.named, outer.control = {k: each for k, (_, each) in named.items()}, self.control
         if self._arrivals is not None:
-            result, lineage = dispatch.on_behalf(outer, self.function, args, kwargs)
+            result, lineage = self._followed(args, kwargs)
             self._arrivals.add(result, lineage)
             return result
-        with _working():
-            result, lineage = dispatch.on_behalf(outer, self.function, args, kwargs)
+        _traced(True)
+        before, is_routine = (RUN.touches, len(RUN.written)), self._is_routine(args, kwargs)
+        try:
+            if not is_routine:
+                result, lineage = self._followed(args, kwargs)
+            else:
+                result = self.function(*args, **kwargs)
+                if RUN.touches == before[0]:
+                    return result
+                lineage = RUN.thread.handed[1] if RUN.thread.handed[0] == id(result) else None
             return Envelope(result, decided(lineage or lookup(result), self.control), self._address)
+        finally:
+            if not is_routine or before != (RUN.touches, len(RUN.written)):
+                _hand_in()
+            RUN.active = not RUN.only_tasks
+
+    def _is_routine(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """One of many calls that bring no lineage, each of which may take only a microsecond."""
+        self._calls += 1
+        if self._calls == 1 or self.control or kwargs or ANY.is_waiting:
+            return False
+        return not any(id(each) in TABLE or type(each) in CONTAINERS for each in args)
+
+    def _followed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Held:
+        held, named = [*map(_opened_here, args)], {k: _opened_here(v) for k, v in kwargs.items()}
+        args, kwargs = tuple(v for v, _ in held), {k: v for k, (v, _) in named.items()}
+        outer = Op(self.site, None, args, [each for _, each in held], kwargs, "")
+        outer.named, outer.control = {k: each for k, (_, each) in named.items()}, self.control
+        return dispatch.on_behalf(outer, self.function, args, kwargs)
 
 
 def _received(_: Any, sent: Any, parcel: bytes | None, address: int) -> Task:
@@ -174,18 +203,12 @@ def _adopt_sites(name: str, traced: set[str]) -> None:
             vars(sys.modules["__main__"])["__caulk__"] = hooks
 
 
-@contextlib.contextmanager
-def _working() -> Iterator[None]:
-    """A pool may kill its worker at any time after this."""
-    _traced(True)
-    try:
-        yield
-    finally:
-        with RUN.looking():
-            files.publish()
-            if RUN.exchange:
-                RUN.exchange.hand_in()
-        RUN.active = not RUN.only_tasks
+def _hand_in() -> None:
+    """A pool may kill its worker at any time between two tasks."""
+    with RUN.looking():
+        files.publish()
+        if RUN.exchange:
+            RUN.exchange.hand_in()
 
 
 def is_for_the_user() -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from caulk.flow import containers, files, reach, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.given import inherited
-from caulk.flow.kinds import is_scalar
+from caulk.flow.kinds import is_scalar, kind_of, row_at, shape_of
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put, slot_for
@@ -37,10 +37,14 @@ class Work(Arrivals):
     def __init__(self, op: Op, *, in_order: bool = True) -> None:
         super().__init__()
         self._op, self._in_order = op, in_order
-        self._rows: list[Lineage | None] = []
-        """For each task, the row that it was given, if that went without its lineage."""
+        self._tasks = 0
+        self._routine: dict[int, Lineage] = {}
+        """By the number of its task, each row that went without its lineage."""
+        self.whole: Lineage | None = None
+        """That of the table, if each task is given the next row of one."""
         self._rows_sent = 0
         self._pattern: Lineage | None = None
+        """What the tasks make of a row."""
 
     def task(self, function: Any) -> Task:
         return Task(self._op, function, self, merged(self._op.control, self._chosen(function)))
@@ -55,14 +59,20 @@ class Work(Arrivals):
 
     def sent(self, held: list[Held]) -> list[Any]:
         """The arguments of the next task."""
-        values, found = [value for value, _ in held], []
-        with RUN.looking():
-            found = [each for _, each in reach.tracked(held, self._op.site, 0) if each.rows]
-        is_one_row = bool(found) and all(each.axis == ONE_ROW for each in found)
-        self._rows_sent += is_one_row
-        is_routine = is_one_row and self._in_order and self._rows_sent > _ROWS_SENT
-        self._rows.append(found[0] if is_routine else None)
-        return values if is_routine else [Envelope(*pair) for pair in held]
+        values, found = [value for value, _ in held], [each for _, each in held if each]
+        self._tasks += 1
+        if not all(map(is_scalar, values)):
+            with RUN.looking():
+                found = [each for _, each in reach.tracked(held, self._op.site, 0)]
+        elif not found:
+            return values
+        rows = [each for each in found if each.rows]
+        if self._in_order and rows and all(each.axis == ONE_ROW for each in rows):
+            self._rows_sent += 1
+            if self._rows_sent > _ROWS_SENT:
+                self._routine[self._tasks - 1] = rows[0]
+                return values
+        return [Envelope(*pair) for pair in held]
 
     def result(self, op: Op, value: Any, at: int = 0) -> Lineage | None:
         if not self.count:
@@ -70,21 +80,27 @@ class Work(Arrivals):
             op.result, whole = value, op.result
             lineage, op.result = from_another_process(op), whole
             return lineage
-        lineage = self.of(value)
-        row = self._rows[at] if at < len(self._rows) else None
+        lineage, row = self.of(value), self._routine.pop(at, None)
+        if self.whole and at >= _ROWS_SENT:
+            row = row_at(self.whole, at)
         if row is None:
-            if len(self._rows) > _ROWS_SENT or self._rows_sent:
-                whole = containers.gather(value, lineage, op.site)
-                if whole is not None and whole.rows is not None and len(whole.rows) == 1:
-                    self._pattern = whole.plus(self._pattern.learned if self._pattern else {})
+            made = containers.gather(value, lineage, op.site) if self._rows_sent else None
+            if made is not None and made.rows is not None and len(made.rows) == 1:
+                self._pattern = made.plus(self._pattern.learned if self._pattern else {})
             return lineage
-        like = (self._pattern or row).bare(rows=row.rows, axis=ONE_ROW)
-        lineage = like.plus(lineage.learned if lineage else {})
+        like = Lineage((self._pattern or row).ancestry, row.rows, ONE_ROW)
+        lineage = like.plus(lineage.learned) if lineage else like
         put(value, lineage)
         return lineage
 
     def deliver(self, op: Op) -> Lineage | None:
         """The result is a list of theirs, or yields them."""
+        if type(op.result) is list and self.whole and self.count:
+            for at, each in enumerate(op.result[:_ROWS_SENT]):
+                self.result(op, each, at)
+            later = (self.of(each) for each in op.result[_ROWS_SENT:])
+            learned = merge_all(each.learned for each in later if each)
+            return Lineage((self._pattern or self.whole).ancestry.plus(learned), self.whole.rows)
         if type(op.result) is list:
             lineages = (self.result(op, each, at) for at, each in enumerate(op.result))
             containers.set_slots(op.result, [*map(slot_for, op.result, lineages)])
@@ -103,8 +119,19 @@ class Work(Arrivals):
 
 def _items(op: Op, iterable: Any, work: Work, *, leads: bool) -> Iterable[Any]:
     stream = containers.stream_of(iterable, op.lineage(iterable))
+    whole = op.lineage(iterable) if leads and "unordered" not in op.name else None
+    is_table = bool((kind := kind_of(iterable)) and kind.names(iterable) is not None)
+    if (
+        whole
+        and whole.rows
+        and not (whole.axis or is_table)
+        and shape_of(iterable)[:1] == (len(whole.rows),)
+    ):
+        work.whole = whole if len(whole.rows) > _ROWS_SENT else None
 
     def send(at: int, item: Any) -> Any:
+        if leads and work.whole and at >= _ROWS_SENT:
+            return item
         lineage = None
         with RUN.looking():
             lineage = (stream and stream(at, item)) or lookup(item)
