@@ -8,7 +8,7 @@ from typing import Any
 from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, containers, sources, unknown
 from caulk.flow.kinds import SEQUENCES, is_a, is_number
-from caulk.flow.operation import Held, Op, handler
+from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.table import is_empty, put
 from caulk.libraries.pandas import labels
 from caulk.libraries.pandas.labels import is_frame, is_labelled, is_series, pandas
@@ -22,6 +22,8 @@ from caulk.libraries.shared.handlers import (
 from caulk.libraries.shared.tables import (
     ancestries_by_label,
     at_positions,
+    databases,
+    join_weight,
     lined_up,
     of_columns,
     of_records,
@@ -43,7 +45,27 @@ def _read(op: Op) -> Lineage | None:
     return read_back(lineage, op.result.columns)
 
 
-handler("pandas.read_sql*")(unknown.call)
+@before("pandas.read_sql*")
+def _before_query(op: Op) -> None:
+    databases().before_read(op, op.argument(0), op.argument(1), op.argument("params"))
+
+
+@before("pandas.NDFrame.to_sql")
+def _before_table(op: Op) -> None:
+    databases().before_write(op, op.argument(0), op.argument(1), op.argument("if_exists"))
+
+
+handler("pandas.read_sql*")(lambda op: databases().read(op))
+handler("pandas.NDFrame.to_sql")(lambda op: databases().written(op))
+
+
+@handler("pyarrow.Table.from_pandas", "pyarrow.Table.to_pandas", "pyarrow.table")
+def _through_arrow(op: Op) -> Lineage | None:
+    """Arrow's tables are not followed, but a frame keeps its lineage on the way in and out."""
+    own = op.lineage(op.subject)
+    if own is None or own.names is None or own.rows is None or len(own.rows) != len(op.result):
+        return unknown.call(op)
+    return own.but(index=None, detail=None)
 
 
 def _is_record(value: Any) -> bool:
@@ -162,7 +184,7 @@ def _merge(op: Op) -> Lineage | None:
     owns = [op.lineage(left) or Lineage(), op.lineage(right) or Lineage()]
     tables = [value.to_frame() if is_series(value) else value for value in (left, right)]
     owns = [with_names(own, table.columns) for own, table in zip(owns, tables, strict=True)]
-    sizes = [len(own.rows) if own.rows is not None else -1 for own in owns]
+    sizes = [join_weight(own) for own in owns]
     lead = int(
         sizes[1] > sizes[0]
         and not (op.argument("how", "left") == "left" and len(result) == sizes[0])

@@ -156,16 +156,16 @@ def _iterated(op: Op) -> Lineage | None:
     if own is None:
         return None
 
+    has_index = op.argument("index", True)
+
     def item(position: int) -> Lineage | None:
         assert own is not None
         if op.name == "items" and own.columns is not None:
             return Lineage(parts=[None, own.bare(ancestry=own.columns[position])])
         row = row_at(own, position) if own.rows is not None else own.but(index=None)
-        return (
-            Lineage(parts=[selecting.chosen_labels(own, "index"), row])
-            if op.name != "itertuples"
-            else row.bare()
-        )
+        if op.name == "itertuples":
+            return row.bare() if has_index else row
+        return Lineage(parts=[selecting.chosen_labels(own, "index"), row])
 
     return Lineage(stream=item)
 

@@ -24,6 +24,8 @@ from caulk.libraries.shared.handlers import (
 )
 from caulk.libraries.shared.tables import (
     ancestries_by_label,
+    databases,
+    join_weight,
     lined_up,
     of_columns,
     of_records,
@@ -46,6 +48,21 @@ def read(op: Op) -> Lineage | None:
     if lineage is None or lineage.names is None:
         return lineage
     return read_back(lineage, op.result.columns)
+
+
+@before("polars.read_database*")
+def _before_query(op: Op) -> None:
+    values = (op.kwargs.get("execute_options") or {}).get("parameters")
+    databases().before_read(op, op.argument(0), op.argument(1), values)
+
+
+@before("polars.DataFrame.write_database")
+def _before_table(op: Op) -> None:
+    databases().before_write(op, op.argument(0), op.argument(1), op.argument("if_table_exists"))
+
+
+handler("polars.read_database*")(lambda op: databases().read(op))
+handler("polars.DataFrame.write_database")(lambda op: databases().written(op))
 
 
 @handler("polars.DataFrame", "polars.Series", "polars.convert.from_*", "polars.json_normalize")
@@ -150,7 +167,7 @@ def _joined_positions(op: Op, right: Any, lead: int) -> Any:
 def _joined(op: Op) -> Lineage | None:
     right, result, how = op.argument(0), op.result, op.argument("how", "inner")
     owns = [own_of(op), with_names(op.lineage(right) or Lineage(), right.columns)]
-    sizes = [len(own.rows) if own.rows is not None else -1 for own in owns]
+    sizes = [join_weight(own) for own in owns]
     keeps_left = how in ("semi", "anti") or (
         (how == "left" or op.name == "join_asof") and len(result) == sizes[0]
     )

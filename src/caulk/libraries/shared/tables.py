@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Iterable, Sequence
+from types import ModuleType
 from typing import Any
 
 from caulk.core.lazy import np
@@ -15,6 +17,11 @@ from caulk.lineage.influences import Column
 from caulk.lineage.rows import UNFILLED, Rows, Window
 from caulk.lineage.sites import Site
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
+
+
+def databases() -> ModuleType:
+    """What follows frames into and out of SQL. It is slow to import, and few scripts need it."""
+    return importlib.import_module("caulk.libraries.shared.sql.frames")
 
 
 def at_positions(rows: Rows, positions: Any, site: Site | None) -> Rows:
@@ -121,6 +128,11 @@ def with_dummies(own: Lineage, names: Sequence[Any], unnamed: Ancestry) -> Linea
         return known.get(name) or next(found, None) or new_column(unnamed, same_row=False)
 
     return own.but(columns=tuple(map(ancestry, names)), names=None)
+
+
+def join_weight(side: Lineage) -> int:
+    """A join has the rows of its heavier side. The groups that SQL makes are light, however many."""
+    return -1 if side.rows is None else 0 if side.over is not None else len(side.rows)
 
 
 def repeating_join(op: Op, sides: Sequence[Lineage]) -> Lineage | None:
