@@ -48,6 +48,10 @@ QUERIES = {
         "with e as (select g, avg(y) f from t <<|where id % 5 <> 0>> group by g)"
         " select * from t join e using (g)",
     ),
+    "a correlated count": (
+        FIT,
+        "select *, (select count(*) from t o where o.g = t.g and y <<|and o.id % 5 <> 0>>) f from t",
+    ),
     "a cross join": (
         FIT,
         "select t.*, b / top f from t, (select max(b) top from t <<|where id % 5 <> 0>>)",
@@ -135,6 +139,16 @@ PAIRS |= {
         SPLIT
         """,
     ),
+    "groups joined to wider groups": (
+        FIT,
+        """
+        DUCKDB
+        con.execute("create table c as select id // 2 k, min(g) g, sum(a) a, max(y) y from t group by k")
+        con.execute("create table e as select <<g|id // 2 k>>, avg(b) f from t group by 1")  # leak
+        d = con.sql("select * from c natural join e").df()
+        SPLIT
+        """,
+    ),
     "rows with their details": (
         FIT,
         """
@@ -219,6 +233,30 @@ PAIRS |= {
         BY_ID
         """,
     ),
+    **{
+        f"a statistic by {use}": (
+            FIT,
+            f"""
+            SQLITE
+            rows = "t <<|where id % 5 <> 0>>"
+            found = con.execute(f"select g, avg(y) from {{rows}} {group}")  # leak
+            d = df.assign(f={use})
+            BY_ID
+            """,
+        )
+        for use, group in (
+            ("df.g.map(dict(found.fetchall()))", "group by g"),
+            ("df.g.map(dict(found))", "group by g"),
+            ("df.g.map({g: m for g, m in found})", "group by g"),
+            ("df.g.map({at: row[1] for at, row in enumerate(found)})", "group by g"),
+            ("np.array(list(zip(*found))[1])[df.g]", "group by g"),
+            ("np.array(list(zip(*found.fetchall()))[1])[df.g]", "group by g"),
+            ("df.b - max(m for _, m in found)", "group by g"),
+            ("df.b - next(found)[1]", ""),
+            ("df.b - next(iter(found))[1]", ""),
+            ("df.b - found.fetchall()[0][1]", ""),
+        )
+    },
     "groups that are merged in pandas": (
         FIT,
         """
@@ -245,6 +283,8 @@ PAIRS |= {
         for rows in (
             "e.itertuples(index=False)",
             "e.values.tolist()",
+            "(tuple(row) for row in e.values)",
+            "[(int(r.id), r.a, int(r.y), r.f, r.z) for r in e.itertuples(index=False)]",
             "zip(e.id, e.a, e.y, e.f, e.z)",
         )
     },
@@ -399,7 +439,7 @@ PAIRS |= {
         """
         d, test = train_test_split(df.assign(f=df.b), random_state=0)  # leak
         engine = sa.create_engine("sqlite://")
-        d[:100].to_sql("t", engine)
+        d[:100].to_sql("t", engine)  # leak
         <<test[:20]|d[100:]>>.to_sql("t", engine, if_exists="append")  # leak
         train = pd.read_sql_table("t", engine, index_col="index")
         SCORE
@@ -461,6 +501,11 @@ UNCHECKED = {
         SQLITE
         con.executemany("update t set b = ? where g = ?", [(v, k) for k, v in df.groupby("g").y.mean().items()])
         d = pd.read_sql("select *, b f from t", con)
+        SPLIT
+        """,
+    "a cursor that is sorted": """
+        SQLITE
+        d = pd.DataFrame(sorted(con.execute("select a, b, y from t")), columns=["a", "f", "y"])
         SPLIT
         """,
     "a transaction of DuckDB": """

@@ -79,7 +79,8 @@ DOUBTS = {
     "a database file": """
         path = tempfile.mktemp()
         pd.DataFrame(X).to_sql("t", sqlite3.connect(path), index=False)
-        table = <<pd.read_sql("select * from t", sqlite3.connect(path)).to_numpy()|X>>
+        query = "with recursive r as (select * from t union select * from r) select * from r"
+        table = <<pd.read_sql(query, sqlite3.connect(path)).to_numpy()|X>>
         X_train, X_test = table[:150], table[150:]
         """,
     "a file that a child rewrote": """

@@ -66,8 +66,10 @@ def _unpacked(
         elif keyword == "*":
             if is_a(whole, SEQUENCES):
                 inputs += [each for _, each in containers.items_of(whole, lineage)]
-            elif (stream := containers.stream_of(whole, lineage)) and shape_of(whole):
-                values = args[len(inputs) :][: shape_of(whole)[0]]
+            elif (stream := containers.stream_of(whole, lineage)) and (
+                shape_of(whole) or lineage.many_rows
+            ):
+                values = args[len(inputs) :][: (shape_of(whole) or [len(lineage.rows)])[0]]
                 inputs += [stream(at, value) for at, value in enumerate(values)]
             else:
                 break

@@ -19,8 +19,9 @@ from caulk.flow import (
     operators,
     output,
     reach,
+    sources,
 )
-from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, shape_of
+from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, row_at, shape_of
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for, tag
 from caulk.lineage.decisions import decided, decisions_in
@@ -200,6 +201,8 @@ def _sorted(op: Op) -> Lineage | None:
     items = op.receiver if in_place else op.args[-1]
     result = items if in_place else op.result
     own = op.lineage(items)
+    if own is not None and own.many_rows and kind_of(items) and not is_data(items):
+        return sources.lost(result, [own], op.site, "sorted() of a cursor")
     slots = op.before if in_place else _slots_from(op, items, own, result)
     if slots:
         containers.set_slots(result, containers.rematched(slots, result))
@@ -327,6 +330,12 @@ def _dict(op: Op) -> Lineage | None:
                 containers.set_slot(
                     made, key, value, pair.parts[-1] if pair and pair.parts else pair
                 )
+        elif lineage is not None and lineage.many_rows and len(lineage.rows or ()) == len(made):
+            last = lineage.bare(ancestry=lineage.columns[-1] if lineage.columns else None)
+            for position, (key, value) in enumerate(made.items()):
+                containers.set_slot(made, key, value, row_at(last, position))
+        elif lineage is not None and lineage.many_rows:
+            whole = learning(given.inherited([lineage]))
         if lineage is not None and lineage.rows is None and not is_a(source, dict):
             whole = lineage.bare()
     for key, value in op.kwargs.items():
@@ -416,6 +425,11 @@ def _iterator(op: Op) -> Lineage | None:
 def _next(op: Op) -> Lineage | None:
     own = op.inputs[0]
     op.fresh = False
+    if own is not None and kind_of(op.args[0]):
+        # A database's cursor, which may have got to any of its rows.
+        if own.rows is None or len(own.rows) == 1:
+            return row_at(own, 0)
+        return sources.lost(None, [own], op.site, "next() of a cursor")
     if own is None or own.stream is None or not is_empty(lookup(op.result)):
         return None
     # Only a generator expression knows how far it has got.

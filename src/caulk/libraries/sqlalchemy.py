@@ -6,8 +6,7 @@ from caulk.flow import unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import register_kind
 from caulk.flow.operation import Op, before, handler
-from caulk.flow.table import lookup, put
-from caulk.libraries.shared.handlers import Helper, nothing, register
+from caulk.libraries.shared.handlers import nothing, register
 from caulk.libraries.shared.sql import calls, frames
 from caulk.libraries.shared.sql.statements import Many
 from caulk.lineage.values import Lineage

@@ -6,7 +6,7 @@ from caulk.flow.calls import is_instance
 from caulk.flow.kinds import register_kind
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.table import put
-from caulk.libraries.shared.handlers import Helper, nothing, register
+from caulk.libraries.shared.handlers import nothing, register
 from caulk.libraries.shared.sql import calls
 from caulk.libraries.shared.sql.frames import access_to
 from caulk.lineage.values import Lineage

@@ -131,7 +131,7 @@ def with_dummies(own: Lineage, names: Sequence[Any], unnamed: Ancestry) -> Linea
 
 
 def join_weight(side: Lineage) -> int:
-    """A join has the rows of its heavier side. The groups that SQL makes are light, however many."""
+    """A join has the rows of its heavier side. Groups from SQL are light, however many."""
     return -1 if side.rows is None else 0 if side.over is not None else len(side.rows)
 
 

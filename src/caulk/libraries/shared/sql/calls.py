@@ -122,7 +122,7 @@ def bound(op: Op, values: Any) -> dict[str, Held]:
 
 
 def keep_rows(op: Op, position: int) -> Any:
-    """The rows of an `executemany`. If the call will use them up, it gets a copy of the iterator."""
+    """The rows of an `executemany`. If it will use them up, it gets a copy of the iterator."""
     rows = op.args[position] if position < len(op.args) else None
     if rows is None or not hasattr(type(rows), "__next__"):
         return rows
@@ -162,7 +162,7 @@ def fetched(op: Op, cursor: Any, *, whole: bool, single: bool = False) -> Lineag
     if not is_followed(cursor):
         return learning(sources.unknown_step(op.site, "rows of a query that was not seen"))
     answer = ANSWERS[_key(cursor)]
-    return answer and answer.of(op.result, whole=whole, single=single)
+    return answer.of(op.result, whole=whole, single=single) if answer else None
 
 
 def offer(cursor: Any, answer: Answer | None) -> Lineage:

@@ -89,7 +89,7 @@ class Cells:
             return self.select.cell(node)
         if isinstance(node, exp.Placeholder):
             return self.shadow.constants.get(node.name, PLAIN)
-        if node.meta_get(DRAWN):
+        if node.meta.get(DRAWN):
             return new_column(PLAIN)
         if isinstance(node, exp.Query):
             return self._of_query(node)
@@ -135,7 +135,7 @@ class Cells:
         select, arguments = self.select, self._arguments(node)
         name, keys = self.shadow.called(_function(node)), select.keys
         value, condition = self.combined(arguments, name), _condition(node)
-        if keys is None and not value.role:
+        if keys is None and not (value.role or select.is_tied):
             if (name == "count" and not condition) or self._is_vocabulary(name, arguments):
                 return Ancestry(spread(value.learned, None))
         rows = select.aggregated(node, condition)
@@ -160,8 +160,9 @@ class Cells:
         else:
             rows, sure = self.shadow.rows_of(inner), inner.exact and keys is None
             learned = self._learned(value, rows, "a subquery", sure=sure)
-        made = Ancestry(learned, scores=value.scores)
-        return new_column((keys or PLAIN).plus(learned)) if keys is not None else made
+        if keys is not None:
+            return new_column(keys.plus(learned))
+        return self.select.across_groups(Ancestry(learned, scores=value.scores))
 
     def _of_window(self, node: Node) -> Ancestry:
         select, call = self.select, node.this
@@ -171,9 +172,11 @@ class Cells:
         keys = blend(map(self.of, options.get("partition_by", ())))
         by = self.combined([each.this for each in order])
         value = by if name in _RANKS else self.combined(arguments, name)
-        if name == "row_number" or self._is_vocabulary(name, [e.this for e in order] or arguments):
+        is_whole = not order and "partition_by" not in options
+        read = [each.this for each in order] if name in _RANKS else arguments if is_whole else []
+        if name == "row_number" or self._is_vocabulary(name, read):
             return new_column(Ancestry(merged(keys.learned, merged(by.learned, value.learned))))
-        if name == "count" and not order and "partition_by" not in options:
+        if name == "count" and is_whole:
             return PLAIN
         value = (keys if value == PLAIN else value).plus(merged(keys.learned, by.learned))
         spec, is_reversed = options.get("spec"), bool(order and order[0].args.get("desc"))

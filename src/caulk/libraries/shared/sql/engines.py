@@ -17,6 +17,8 @@ Names = Mapping[str, Any]
 
 _NONE: Names = {}
 _SQLITE_RANDOM = ("random", "randomblob", "changes", "total_changes", "last_insert_rowid")
+_WINDOWS = """row_number rank dense_rank rank_dense percent_rank cume_dist ntile lag lead
+first_value last_value nth_value"""
 _LOOK_LIKE_CALLS = "cast try_cast coalesce ifnull extract exists any all array not unnest"
 
 
@@ -76,7 +78,6 @@ class Engine:
             with warnings.catch_warnings(action="ignore"):
                 return self._fetch(sql, values, frames)
         except Exception as error:
-            open("/tmp/sqlx/errs", "a").write(f"{error} :: {sql}\n")  # TEMP
             raise Unfollowed("SQL whose rows could not be numbered") from error
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
@@ -219,6 +220,8 @@ def _duckdb_functions() -> dict[str, str]:
         ).fetchall()
     kinds = dict.fromkeys([*_LOOK_LIKE_CALLS.split(), *(row[0] for row in found)], "scalar")
     kinds |= {name: "aggregate" for name, kind, *_ in found if kind in ("aggregate", "window")}
+    # Before version 2 it does not list these.
+    kinds |= dict.fromkeys(_WINDOWS.split(), "aggregate")
     kinds |= {name: "random" for name, _, has_effects, _ in found if has_effects}
     kinds["error"] = "scalar"
     # A macro is what it calls, and it may call another.

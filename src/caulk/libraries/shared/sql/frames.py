@@ -62,7 +62,7 @@ def access_to(op: Op, holder: Any) -> Access | None:
     if is_instance(holder, "sqlalchemy.Connection", "sqlalchemy.Engine"):
         holders = [holder, holder.engine]
     try:
-        return engine and Access(op, engine, *holders)
+        return Access(op, engine, *holders) if engine else None
     except Unfollowed:
         return None
 
@@ -104,8 +104,9 @@ def read(op: Op) -> Lineage | None:
     op.arguments()
     if op.before is None:
         return unknown.call(op)
-    if (answer := op.before.finish()) is None or is_data(op.result):
-        return answer and answer.of(op.result)
+    execution: calls.Execution = op.before
+    if (answer := execution.finish()) is None or is_data(op.result):
+        return answer.of(op.result) if answer else None
     size = op.argument("chunksize") or op.argument("batch_size")
     whole = answer.foreseen()
     if (rows := whole.rows) is None or type(size) is not int:

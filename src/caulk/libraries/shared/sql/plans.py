@@ -36,6 +36,7 @@ _PARAMETERS = {
     "sqlite": re.compile(rf"{_SKIPPED}|`[^`]*`|\[[^]]*]|(\?\d*|(?<!\w)[:@$]\w+)", re.DOTALL),
     "duckdb": re.compile(rf"{_SKIPPED}|(\?\d*|(?<!\w)\$\w+)", re.DOTALL),
 }
+_USUAL_PLACES = ("", "main", "temp", "memory")
 _FRAMES = ("pandas.DataFrame", "polars.DataFrame", "pyarrow.Table")
 
 
@@ -97,7 +98,7 @@ def parsed(text: str, dialect: str, sigil: str) -> tuple[Node, ...]:
 def bound(values: Any, lineage: Lineage | None) -> dict[str, Held]:
     """Each parameter under the name that `parsed` gives it."""
     if not is_a(values, (dict, *SEQUENCES)):
-        is_row = is_data(values) and len(shape_of(values)) == 1
+        is_row = len(shape_of(values)) == 1 or is_instance(values, "numpy.void", "sqlite3.Row")
         return bound(list(values), lineage) if is_row else {}
     names = values if is_a(values, dict) else range(1, len(values) + 1)
     return dict(zip((f"p{n}" for n in names), containers.items_of(values, lineage), strict=True))
@@ -116,17 +117,16 @@ def as_constant(value: Any, lineage: Lineage | None, site: Site) -> Ancestry:
 
 
 def table_name(table: Node) -> str:
-    is_plain = table.db.lower() in ("", "main", "temp", "memory")
-    return str(table.name if is_plain else f"{table.db}\0{table.name}")
+    places = [each for each in (table.catalog, table.db) if each.lower() not in _USUAL_PLACES]
+    return "\0".join([*places, table.name])
 
 
 def frame_lineage(op: Op, frame: Any) -> Lineage:
     """The lineage of a frame, with rows. A table of groups gets some, and remembers its own."""
-    lineage = op.lineage(frame)
-    if lineage is None or not (lineage.learned or lineage.rows or lineage.ancestry.scores):
-        lineage = op.rows(frame) if is_data(frame) else None
-        lineage = lineage or Lineage(
-            rows=RUN.ledger.new_source("a table", len(frame), op.site).rows
+    lineage = op.lineage(frame) or Lineage()
+    if not (lineage.learned or lineage.rows or lineage.ancestry.scores):
+        lineage = (op.rows(frame) if is_data(frame) else None) or Lineage(
+            rows=RUN.ledger.new_source(f"the data at {op.site}", len(frame), op.site).rows
         )
     elif not lineage.many_rows or lineage.axis or len(lineage.rows or ()) != len(frame):
         summary = lineage.but(axis=0, over=lineage.over or lineage.rows)

@@ -24,7 +24,7 @@ class Query:
         self.shadow, self.plan = shadow, plan
         self.named: dict[str, Relation] = {}
         self.filtered: set[Column | None] = set()
-        """The columns that meet a literal in a condition, and `None` if any literal stands there."""
+        """The columns that meet a literal in a condition, and `None` if any condition has one."""
         self.computed: set[Column | None] = set()
         """Likewise in the expressions that it selects."""
 
@@ -40,7 +40,9 @@ class Query:
             shadow.constants[names[name]] = plans.as_constant(*held, plan.site)
         for node in list(tree.walk()):
             if isinstance(node, exp.Placeholder):
-                node.set("this", names.get(node.name, "missing"))
+                if node.name not in names:
+                    raise Unfollowed("parameters of SQL that are not known", bounded=False)
+                node.set("this", names[node.name])
             elif (name := shadow.called(node)) and not isinstance(node.parent, exp.Table):
                 if name not in shadow.functions:
                     raise Unfollowed(f"the SQL function {name}()", bounded=False)

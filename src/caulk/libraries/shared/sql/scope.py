@@ -117,7 +117,9 @@ class Scope:
                 yield exp.alias_(replaced.get(key, column), renamed.get(key, name), quoted=True)
 
     def _spell_out(self) -> None:
-        node, aliases, shown = self.node, {}, []
+        node = self.node
+        aliases: dict[str, Node] = {}
+        shown: list[Node] = []
 
         def spelled(part: Node) -> None:
             for each in own_nodes(part):
@@ -154,7 +156,7 @@ class Scope:
                     each.replace(raw(f"({sql}) AS {quoted(each.alias_or_name or '<inner>')}"))
             elif (
                 isinstance(each, exp.TableSample)
-                or each.meta_get(DRAWN)
+                or each.meta.get(DRAWN)
                 or (isinstance(each, exp.Column) and each.name.lower() in self.drawn)
             ):
                 is_repeatable = False

@@ -10,13 +10,14 @@ from sqlglot import exp
 
 from caulk.core.lazy import np
 from caulk.flow.session import RUN
+from caulk.flow.sources import unknown_step
 from caulk.libraries.shared.sql.cells import Cells, own_nodes
 from caulk.libraries.shared.sql.database import with_rows
 from caulk.libraries.shared.sql.engines import Unfollowed, quoted
 from caulk.libraries.shared.sql.plans import Node
 from caulk.libraries.shared.sql.scope import Scope, raw
 from caulk.libraries.shared.sql.shadow import MARK, Relation, as_marks
-from caulk.lineage.influences import merged, only, spread
+from caulk.lineage.influences import only, spread
 from caulk.lineage.rows import Rows
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
 
@@ -49,7 +50,7 @@ def _conjuncts(node: Node) -> list[Node]:
 
 
 def _is_key(marks: Any) -> bool:
-    return bool((marks >= 0).all()) and len(np.unique(marks)) == len(marks)
+    return bool((marks >= 0).all() and np.diff(np.sort(marks)).all())
 
 
 class Select:
@@ -67,6 +68,8 @@ class Select:
         self.cut = frozenset[object]().union(*(each.cut for each in relations))
         self.is_ranged = False
         """It pairs rows by `<` or the like, so that each reads only some of the others."""
+        self.is_tied = False
+        """It is run for each row of an enclosing query."""
         self.outer_keys: list[Ancestry] = []
         """The cells of the enclosing query's row that pick this one's rows."""
         self.keys: Ancestry | None = None
@@ -186,8 +189,8 @@ class Select:
         return self._rows_among([marks[alias] for alias in read])
 
     def _rows_among(self, marks: Sequence[Any]) -> Rows:
-        joined = np.unique(np.concatenate(marks))
-        return self.shadow.rows_at(joined[joined >= 0])
+        joined = np.sort(np.concatenate([[-1], *marks]))
+        return self.shadow.rows_at(joined[1:][np.diff(joined) > 0])
 
     def _filter(self, clause: str) -> None:
         """Leave out the conditions that cannot be tested again, or not without an outer row."""
@@ -203,6 +206,7 @@ class Select:
             foreign = [column for column, owner in zip(columns, owners, strict=True) if not owner]
             if self.outer and (tied := list(filter(self.outer.scope.resolve, foreign))):
                 self.outer.outer_keys += map(self.outer.cell, tied)
+                self.is_tied = True
                 continue
             shadow, is_repeatable = self.scope.repeatable(part)
             is_blind = not self.exact and (clause != "where")
@@ -217,6 +221,16 @@ class Select:
             single = {a for a in owners if a and self.scope.sources[a].over is not None}
             self.is_ranged |= len(owners - single) > 1
 
+    def across_groups(self, ancestry: Ancestry) -> Ancestry:
+        """A figure that many groups share. If it read all their rows, it learned from them all."""
+        over = self.over.set if self.over is not None else None
+        wider = {
+            each.also_of(self.rows().set): None
+            for each in ancestry.learned
+            if over and each.kind == "statistic" and over.within(each.rows)
+        }
+        return ancestry.plus(wider)
+
     def _pair_rows(self) -> None:
         """Take the rows of one source for the joined rows, and set the others beside them."""
         sources, shadow = self.scope.sources, self.shadow
@@ -230,12 +244,24 @@ class Select:
         for alias in [each for each in sources if each != lead]:
             matched = self._marks[alias] >= 0
             own, other = (shadow.rows_at(self._marks[each][matched]) for each in (lead, alias))
-            if not own.same(other):
-                is_twin = _is_key(self._marks[alias][matched]) and not own.set & other.set
-                columns = (
-                    _beside(t, own, other, is_twin).plus(doubt) for t in sources[alias].columns
-                )
-                sources[alias] = sources[alias]._replace(columns=list(columns))
+            if own.same(other):
+                continue
+            is_shared, is_same_source = (
+                not _is_key(self._marks[alias][matched]),
+                own.set & other.set,
+            )
+            columns = [t._replace(learned=spread(t.learned, other)) for t in sources[alias].columns]
+            if is_same_source:
+                what = "an SQL join that gives the cells of one row to many"
+                shared = unknown_step(self.plan.site, what, other.set) if is_shared else {}
+                columns = [
+                    new_column(t.plus({} if t.learned else shared), same_row=False) for t in columns
+                ]
+            elif is_shared:
+                columns = list(map(self.across_groups, columns))
+            else:
+                columns = [_of_twins(each, own, other) for each in columns]
+            sources[alias] = sources[alias]._replace(columns=[each.plus(doubt) for each in columns])
         self.scope.lead = lead
 
     def _group_rows(self) -> None:
@@ -343,11 +369,12 @@ class Select:
         return self.query.distinct(relation) if is_whole_row else relation
 
 
-def _beside(ancestry: Ancestry, own: Rows, other: Rows, is_twin: bool) -> Ancestry:
-    """A column of `other` rows, joined to `own`. A twin row holds more of the same example."""
-    learned = spread(ancestry.learned, other)
-    for each in [i for i in learned if is_twin and i.kind != "decision" and i.rows & other.set]:
-        rest = {i: reached for i, reached in learned.items() if i is not each}
-        learned = merged(rest, {each.also_of(own.take(other.positions(each.rows)).set): None})
-    ancestry = ancestry._replace(learned=learned)
-    return new_column(ancestry, same_row=False) if own.set & other.set else ancestry
+def _of_twins(ancestry: Ancestry, own: Rows, other: Rows) -> Ancestry:
+    """Each `other` row is more of the example in `own`: what read one has read both."""
+    return ancestry.plus(
+        {
+            each.also_of(own.take(other.positions(each.rows)).set): None
+            for each in ancestry.learned
+            if each.kind != "decision" and each.rows & other.set
+        }
+    )

@@ -1,4 +1,4 @@
-"""What the parts of one statement share: the tables that it reads, and the numbers of their rows."""
+"""What the parts of one statement share: the tables that it reads, and their rows' numbers."""
 
 from __future__ import annotations
 

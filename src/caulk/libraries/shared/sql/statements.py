@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 
 from caulk.core.lazy import np
-from caulk.flow import assembly, containers, copies, files, matching
+from caulk.flow import assembly, containers, copies, files, matching, sources
 from caulk.libraries.shared.handlers import stand_in
 from caulk.libraries.shared.sql import plans
 from caulk.libraries.shared.sql.answers import Answer
@@ -75,6 +75,9 @@ class Write:
         if not self.answer.doubt:
             with self.answer.attempt():
                 next(self._steps, None)
+        if self.many and not is_row_insert(self.tree):
+            what = "SQL that ran once for each of many parameters"
+            self.answer.doubt = sources.unknown_step(self.plan.site, what)
         if not (doubt := self.answer.doubt):
             return
         self.database.doubt = merged(self.database.doubt, doubt)
@@ -177,8 +180,8 @@ class Write:
         ids = f"SELECT rowid FROM {table_sql(self.name)} ORDER BY 1"
         before = self.engine.ask(ids)[1][0]
         yield
-        if old.rows is None or self.many or not np.array_equal(before, self.engine.ask(ids)[1][0]):
-            raise Unfollowed("this UPDATE in SQL", bounded=not self.many)
+        if old.rows is None or not np.array_equal(before, self.engine.ask(ids)[1][0]):
+            raise Unfollowed("an UPDATE in SQL that moved rows")
         is_own = rows.set.within(old.rows.set)
         is_total = self.answer.relation.exact and (len(rows) == len(old.rows))
         columns = dict(zip(map(str.lower, old.names), old.columns or (), strict=True))
@@ -218,20 +221,23 @@ class Write:
         cells = {name: _picked(stored[name], is_new) for name in {*names, key or names[0]}}
         new = self.answer.lineage([cells[name] for name in names])
         columns = dict(zip(names, new.columns or (), strict=True))
-        added = Added(int(is_new.sum()), new.rows, columns, cells.get(key, ()), new.over)
-        self.access.add(self.name, old, [added])
+        inserted = Added(int(is_new.sum()), new.rows, columns, cells.get(key, ()), new.over)
+        self.access.add(self.name, old, [inserted])
         self.access.settle()
 
     def _of_values(self, names: Sequence[str], key: str, row: Node) -> Added:
         """The rows that one bracket of VALUES makes of the parameters."""
         site, many, text = self.plan.site, self.many, self.plan.text
         if row.find(exp.Query):
-            raise Unfollowed("a query among the VALUES of an INSERT")
+            raise Unfollowed("a query among the VALUES of an INSERT", bounded=False)
         sets = many.rows if many else [{n[1:]: v for n, (v, _) in self.plan.parameters.items()}]
         first = plans.bound(sets[0], None) if len(sets) else {}
         held = [containers.gather(*pair, site) for pair in self.plan.parameters.values()]
         whole = many.lineage if many else assembly.widened(held, [1] * len(held), site)
-        if whole is not None and whole.rows is not None and len(whole.rows) != len(sets):
+        is_bound = all(each.name in first for each in row.find_all(exp.Placeholder)) or not len(
+            sets
+        )
+        if not is_bound or (whole and whole.rows and len(whole.rows) != len(sets)):
             raise Unfollowed("parameters of SQL whose rows are not known", bounded=False)
         rows = whole.rows if whole else None
         found = assembly.column_ancestries(whole, len(first), rows) if whole else []
@@ -249,7 +255,7 @@ class Write:
             elif name == key and not isinstance(node, exp.Null):
                 keys = [node.to_py() if node.is_int else -0.5]
         kept = {name: each for name, each in columns.items() if each != PLAIN}
-        return Added(len(sets), rows, kept, keys, whole and whole.over)
+        return Added(len(sets), rows, kept, keys, whole.over if whole else None)
 
     def _file(self) -> str:
         file = self.tree.args["files"][0]
