@@ -10,7 +10,7 @@ import pytest
 from tests.trace import harness, scenes
 
 OPENING = """
-import os, sqlite3
+import shutil, sqlite3, tempfile
 import duckdb, numpy as np, pandas as pd, polars as pl, sqlalchemy as sa
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier as KNN
@@ -202,6 +202,18 @@ PAIRS |= {
         con.executescript(script)  # leak
         d = pd.read_sql("select * from d", con)
         BY_ID
+        """,
+    ),
+    "a copy of the file": (
+        FIT,
+        """
+        path = tempfile.mkdtemp() + "/first.db"
+        con = sqlite3.connect(path)
+        df.assign(f=df.b - <<df.b.mean()|1>>).to_sql("t", con)  # leak
+        con.close()
+        shutil.copy(path, path + ".copy")
+        d = pd.read_sql("select * from t", sqlite3.connect(path + ".copy"))
+        SPLIT
         """,
     ),
     "a parameter": (

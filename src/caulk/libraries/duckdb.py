@@ -75,14 +75,9 @@ def _name(op: Op) -> str:
     return op.name.removeprefix("module_").removeprefix("_connection_")
 
 
-def _plan_of(relation: Any) -> Plan | None:
-    lineage = lookup(relation)
-    return lineage.detail if lineage and type(lineage.detail) is Plan else None
-
-
 def _connection(op: Op) -> Any:
     if _is_relation(op.receiver):
-        plan = _plan_of(op.receiver)
+        plan = plans.plan_of(op.receiver)
         return plan and plan.engine and plan.engine.connection
     if op.receiver is not None or op.kwargs.get("connection"):
         return op.kwargs.get("connection") or op.receiver
@@ -141,7 +136,7 @@ def _before(op: Op) -> None:
     name, is_relation = _name(op), _is_relation(op.receiver)
     template = (_OF_RELATION if is_relation else _OF_CONNECTION).get(name, "")
     if name in _FETCH and not (template and op.args):
-        plan = _plan_of(op.receiver) if is_relation else None
+        plan = plans.plan_of(op.receiver) if is_relation else None
         begun = calls.ANSWERS.get(op.receiver) if plan else None
         if begun is not None and begun.has_more:
             op.before = begun
@@ -169,7 +164,7 @@ def _given(op: Op, name: str) -> Any:
 def _queried(op: Op) -> list[Plan]:
     text, connection = op.args[-1], _connection(op)
     values = calls.bound(op, op.kwargs.get("params"))
-    own = {op.args[0]: _plan_of(op.receiver)} if _is_relation(op.receiver) else {}
+    own = {op.args[0]: plans.plan_of(op.receiver)} if _is_relation(op.receiver) else {}
     return [
         plan._replace(variables={**plan.variables, **own})
         for plan in plans.plans_of(op, DuckDB(connection), text, op.lineage(text), values)
@@ -200,7 +195,7 @@ def _fetched(op: Op) -> Lineage | None:
     options = {"whole": name not in _FETCH_SOME, "single": name == "fetchone"}
     if not _is_relation(op.receiver):
         return calls.fetched(op, _connection(op), **options)
-    if (plan := _plan_of(op.receiver)) and is_harmless(plan.tree):
+    if (plan := plans.plan_of(op.receiver)) and is_harmless(plan.tree):
         return None
     if op.before is None:
         return learning(sources.unknown_step(op.site, "a relation that was not followed"))
@@ -211,6 +206,8 @@ def _fetched(op: Op) -> Lineage | None:
 def _name_view(op: Op, name: Any, value: Any) -> None:
     if access := _access(op):
         view = plans.variable(op, value)
+        # The shadow reads a registered frame through its view, so we need not keep it alive.
+        view = view._replace(value=None) if isinstance(view, Frame) else view
         access.database.views[str(name).lower()] = view or Plan(None, op.site)
         access.publish(
             view.lineage if isinstance(view, Frame) else _relation(op, Plan(None, op.site))

@@ -39,7 +39,9 @@ def _keys(cells: Any) -> Any:
     """A number for each cell of a column, the same in whichever form the column was fetched."""
     is_plain = type(cells) in (tuple, list)
     values = np.fromiter(cells, object, len(cells)) if is_plain else np.asarray(cells)
-    if values.dtype.kind == "M":
+    if values.ndim != 1:
+        values = np.zeros(len(values))
+    elif values.dtype.kind == "M":
         blank, values = np.isnat(values), values.astype("datetime64[us]").astype(np.int64)
         values = np.where(blank, np.nan, values)
     elif values.dtype.kind not in "biuf" and not set(map(type, values)) <= {int, float, type(None)}:

@@ -136,14 +136,18 @@ def frame_lineage(op: Op, frame: Any) -> Lineage:
     return lineage
 
 
+def plan_of(relation: Any) -> Plan | None:
+    lineage = lookup(relation)
+    return lineage.detail if lineage and type(lineage.detail) is Plan else None
+
+
 def variable(op: Op, value: Any) -> Frame | Plan | None:
     if is_instance(value, *_FRAMES):
         lineage = frame_lineage(op, value)
         if is_data(value):
             value = value.clone() if hasattr(type(value), "clone") else value.copy(deep=False)
         return Frame(value, lineage)
-    lineage = lookup(value)
-    return lineage.detail if lineage and type(lineage.detail) is Plan else None
+    return plan_of(value)
 
 
 def variables(op: Op, tree: Node) -> dict[str, Frame | Plan | None]:

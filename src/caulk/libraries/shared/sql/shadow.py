@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import functools
 import glob
+import os
 import re
 import weakref
 from collections.abc import Hashable, Sequence
@@ -219,7 +220,7 @@ class Shadow:
 
     def _of_files(self, source: str, patterns: Sequence[Any]) -> Relation:
         found = [sorted(glob.glob(files.key_of(each) or "", recursive=True)) for each in patterns]
-        if not all(found):
+        if not all(each and all(map(os.path.isfile, each)) for each in found):
             raise Unfollowed("SQL on data that is remote or cannot be read twice", bounded=False)
         paths, known = [path for each in found for path in each], self.access.database.files
         key = source, *map(files.stamp, paths)
