@@ -365,7 +365,7 @@ PAIRS |= {
             ("sql", "found.pl()"),
             ("sql", "pd.DataFrame(found.fetchnumpy())"),
             ("execute", "pd.DataFrame(duckdb.fetchall(), columns=['a', 'y', 'f'])"),
-            ("execute", "found.to_arrow_table().to_pandas()"),
+            ("sql", "found.to_arrow_table().to_pandas()"),
         )
     },
     "an Arrow table": (
@@ -620,7 +620,8 @@ con.set_trace_callback(print)
 con.execute("select count(*) from t").fetchall()
 
 def leave_open():
-    duckdb.connect("left.db").execute("create or replace table t as select 1").sql("from t").df()
+    left = duckdb.connect("left.db")
+    left.execute("create or replace table t as select 1").sql("from t").df()
 leave_open()
 print(duckdb.connect("left.db", read_only=True).execute("from t").fetchall())
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Any, cast
 
 from sqlglot import exp
 
 from caulk.flow import algebra, sources
 from caulk.libraries.shared.sql.engines import Unfollowed
 from caulk.libraries.shared.sql.plans import Node
+from caulk.libraries.shared.sql.shadow import Shadow
 from caulk.libraries.shared.tables import lagged, moved_periods
 from caulk.lineage.influences import Learned, merged, spread
 from caulk.lineage.rows import Rows
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
 
-if TYPE_CHECKING:
-    from caulk.libraries.shared.sql.selects import Select
+Select = Any
+"""A `selects.Select`, whose class is built on this module."""
 
 DRAWN = "caulk_drawn"
 """Marks the NULL that stands in the shadow for a random function."""
@@ -65,7 +66,8 @@ class Cells:
     """The expressions of one SELECT."""
 
     def __init__(self, select: Select) -> None:
-        self.select, self.shadow, self.site = select, select.shadow, select.plan.site
+        self.select, self.site = select, select.plan.site
+        self.shadow: Shadow = select.shadow
 
     def is_aggregate(self, node: Node) -> bool:
         function = _function(node)
@@ -86,7 +88,7 @@ class Cells:
         if isinstance(node, (exp.Columns, exp.Explode, exp.Unnest, exp.PositionalColumn)):
             raise Unfollowed(f"{node.key.upper()} in SQL")
         if isinstance(node, exp.Column):
-            return self.select.cell(node)
+            return cast(Ancestry, self.select.cell(node))
         if isinstance(node, exp.Placeholder):
             return self.shadow.constants.get(node.name, PLAIN)
         if node.meta.get(DRAWN):
@@ -162,7 +164,7 @@ class Cells:
             learned = self._learned(value, rows, "a subquery", sure=sure)
         if keys is not None:
             return new_column(keys.plus(learned))
-        return self.select.across_groups(Ancestry(learned, scores=value.scores))
+        return cast(Ancestry, self.select.across_groups(Ancestry(learned, scores=value.scores)))
 
     def _of_window(self, node: Node) -> Ancestry:
         select, call = self.select, node.this

@@ -192,7 +192,9 @@ class DuckDB(Engine):
             "SELECT schema_name, {0}_name, {1}, temporary FROM duckdb_{0}s()"
             " WHERE NOT internal AND database_name IN (current_database(), 'temp')"
         )
-        query = f"{part.format('table', repr(''))} UNION ALL {part.format('view', 'sql')}"
+        # The view of a registered frame may have no statement.
+        views = part.format("view", "coalesce(nullif(sql, ''), 'unknown')")
+        query = f"{part.format('table', repr(''))} UNION ALL {views}"
         return {
             name if schema == "main" else f"{schema}\0{name}": sql or None
             for schema, name, sql, _ in self.rows(f"{query} ORDER BY 4")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 from sqlglot import exp
 
@@ -15,8 +15,8 @@ from caulk.libraries.shared.sql.plans import Node, table_name
 from caulk.libraries.shared.sql.shadow import MARK, Relation
 from caulk.lineage.values import PLAIN, Ancestry
 
-if TYPE_CHECKING:
-    from caulk.libraries.shared.sql.queries import Query
+Query = Any
+"""A `queries.Query`, whose class is built on this module."""
 
 
 def raw(sql: str) -> Node:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlglot import exp
 
@@ -14,15 +14,15 @@ from caulk.flow.sources import unknown_step
 from caulk.libraries.shared.sql.cells import Cells, own_nodes
 from caulk.libraries.shared.sql.database import with_rows
 from caulk.libraries.shared.sql.engines import Unfollowed, quoted
-from caulk.libraries.shared.sql.plans import Node
+from caulk.libraries.shared.sql.plans import Node, Plan
 from caulk.libraries.shared.sql.scope import Scope, raw
-from caulk.libraries.shared.sql.shadow import MARK, Relation, as_marks
+from caulk.libraries.shared.sql.shadow import MARK, Relation, Shadow, as_marks
 from caulk.lineage.influences import only, spread
 from caulk.lineage.rows import Rows
 from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
 
-if TYPE_CHECKING:
-    from caulk.libraries.shared.sql.queries import Query
+Query = Any
+"""A `queries.Query`, whose class is built on this module."""
 
 _FOLLOWED = frozenset(
     [
@@ -60,7 +60,8 @@ class Select:
         if unknown := [key for key, each in node.args.items() if each and key not in _FOLLOWED]:
             raise Unfollowed(f"{unknown[0].upper()} in SQL")
         self.node, self.query, self.outer = node, query, outer
-        self.shadow, self.plan = query.shadow, query.plan
+        self.shadow: Shadow = query.shadow
+        self.plan: Plan = query.plan
         self.scope = Scope(node, query)
         self.cells = Cells(self)
         relations = self.scope.sources.values()
