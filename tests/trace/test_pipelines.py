@@ -300,3 +300,23 @@ def test_a_stage_that_is_run_again_replaces_its_earlier_self(tmp_path):
     first, again = (caulk(folder, "exec", "make", "-B").report["figures"] for _ in range(2))
     assert first["stages"] == again["stages"]
     assert first["stages"][1]["writes"] == ["train.parquet", "test.parquet"]
+
+
+@twins
+@pytest.mark.parametrize("engine", ["sqlite3", "duckdb"])
+def test_a_database_joins_stages_as_a_file_does(tmp_path, engine, leaks):
+    opening = f"import {engine}, numpy as np\nbase = {engine}.connect('rows.db')\n"
+    load = """base.execute("create table raw (id integer, x double, z double, y double)")
+base.executemany("insert into raw values (?, ?, ?, ?)", np.loadtxt("raw.txt").tolist())
+base.commit()"""
+    features = """mean = "select avg(x) from raw where id < <<60|40>>"
+base.execute(f"create table made as select id, x - ({mean}) as x, z, y from raw")  # leak
+base.commit()"""
+    train = f"""rows = np.array([*base.execute("select * from made order by id").fetchall()])
+X, y = rows[:, 1:3], rows[:, 3]
+{FIT}print({SCORE})"""
+    stages = {"load.py": load, "features.py": features, "train.py": train}
+    files = {name: opening + source for name, source in stages.items()}
+    files["raw.txt"] = "".join(f"{n} {n * n % 31} {n * 7 % 53} {n % 5}\n" for n in range(60))
+    line = "python load.py && python features.py && python train.py"
+    shell(project(tmp_path, files, leaks), line).assert_verdict(leaks)

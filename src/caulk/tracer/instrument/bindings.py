@@ -69,6 +69,10 @@ def _spread(site: Site, pairs: list[tuple[Any, Lineage | None]], made: Any) -> N
             items = made[len(slots) :][: len(value)]
             held = containers.slots_of(value if is_a(value, SEQUENCES) else items, lineage)
             slots += held or [None] * len(items)
+        elif lineage is not None and lineage.many_rows and lineage.rows is not None:
+            # A cursor, which has a row for each item that it yields.
+            items = made[len(slots) :][: len(lineage.rows)]
+            slots += containers.slots_of(items, lineage) or [None] * len(items)
         else:
             return
     if len(slots) == len(made):
