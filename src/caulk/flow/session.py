@@ -104,6 +104,8 @@ class Run:
         self.written: dict[str, Written] = {}
         self.rows_in_files: dict[str, RowSet] = {}
         """What each file is known to hold, should unknown code read it."""
+        self.connections: list[Any] = []
+        """The entries of connections to databases in files, which change as those close."""
         self.sought: set[object] = set()
         """The stamps of the files for which a note has been sought."""
         self.exchange: Exchange | None = None

@@ -273,6 +273,7 @@ def _after_fork() -> None:
     if RUN.exchange:
         RUN.ledger.start_afresh()
         RUN.ledger.after_fork()
+        RUN.connections = []
         RUN.is_child, RUN.exchange.stage = True, None
         if not RUN.forks_for_the_user:
             RUN.only_tasks = True

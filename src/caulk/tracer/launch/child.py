@@ -59,7 +59,7 @@ def _leave_signals_alone() -> None:
 
 
 def _terminated(number: int, _: Any) -> None:
-    end()
+    end(is_exit=False)
     signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)
 
@@ -68,9 +68,9 @@ def found(spec: Spec, is_own: bool) -> None:
     importer.instrument(RUN.folder, spec, is_own)
 
 
-def end() -> None:
+def end(*, is_exit: bool = True) -> None:
     if RUN.exchange:
-        tracing.stop()
+        tracing.stop(is_exit=is_exit)
         tracing.let_go()
 
 

@@ -40,7 +40,7 @@ def run_here(
     surroundings, started_in = process.Surroundings(output_to_stderr), os.getpid()
 
     def finish(outcome: ending.Outcome) -> int:
-        tracing.stop()
+        tracing.stop(is_exit=outcome.exit_code == 0)
         with surroundings.ours():
             return deliver(conclude(target, outcome.exit_code, outcome.incomplete))
 

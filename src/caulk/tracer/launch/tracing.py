@@ -10,6 +10,7 @@ import importlib
 import io
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -94,10 +95,19 @@ def _flush_files() -> None:
                 stream.flush()
 
 
-def stop() -> None:
+def _close_connections() -> None:
+    for holder in (entry.holder for entry in RUN.connections):
+        with contextlib.suppress(Exception):
+            connection: Any = holder() if type(holder) is weakref.ref else holder
+            connection.close()
+
+
+def stop(*, is_exit: bool = False) -> None:
     if RUN.undo and RUN.exchange:
         with RUN.looking():
             _flush_files()
+            if is_exit:
+                _close_connections()
             files.publish()
             if RUN.is_child:
                 RUN.exchange.hand_in(is_last=True)

@@ -153,6 +153,8 @@ class Access:
                     digest = self._digest(name) if is_small else None
                     database.tables[name.lower()] = Lineage(detail=digest)
         attach(self.engine.connection, database)
+        if path and self._entries[0]:
+            RUN.connections.append(self._entries[0])
         return database
 
     def _digest(self, name: str) -> str:
