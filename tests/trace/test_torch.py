@@ -343,8 +343,8 @@ def test_weights_that_are_averaged_by_hand_are_unchecked(trace):
     assert trace(SETUP, LOADERS, script).verdicts == ["unchecked"]
 
 
-@pytest.mark.parametrize(("workers", "verdict"), [(0, "clean"), (1, "unchecked")])
-def test_windows_of_a_data_set_are_followed_unless_workers_cut_them(trace, workers, verdict):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_windows_of_a_data_set_are_followed_wherever_they_are_cut(trace, workers):
     script = f"""
     class Windows(Dataset):
         def __init__(self, series):
@@ -359,7 +359,7 @@ def test_windows_of_a_data_set_are_followed_unless_workers_cut_them(trace, worke
     """
     run = trace(SETUP, script)
     run.assert_no_fault()
-    assert (run.verdicts, run.alarms) == ([verdict], [])
+    assert (run.verdicts, run.alarms) == (["clean"], [])
 
 
 def test_tensors_whose_values_cannot_be_read_are_no_fault(trace):

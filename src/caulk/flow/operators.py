@@ -233,6 +233,10 @@ def arithmetic(op: Op) -> Lineage | None:
         return decided(
             None, merge_all(each.learned for each in found if each and each.rows is None)
         )
+    for value, each in op.arguments() if RUN.is_child else ():
+        # Another rank's statistic may be about to meet our copy of the data that it came from.
+        if each is None and is_data(value) and RUN.ledger.has_foreign((*shape_of(value), 0)[0]):
+            op.rows(value)
     pairs = [(v, containers.gather(v, each, op.site)) for v, each in op.arguments()]
     pairs = [(value, None if is_empty(each) else each) for value, each in pairs]
     if op.name in ("matmul", "imatmul"):

@@ -119,6 +119,8 @@ class Run:
         """Values that were turned into JSON or the like, by a hash of their content."""
         self.scores_read: dict[int, Score] = {}
         """Those in the files whose notes have been looked at."""
+        self.taken: dict[str, Any] = {}
+        """What each framework has taken from the user's functions. `frameworks` keeps this."""
         self.given: Learned = NOTHING
         """What decided the arguments with which another process started this one."""
         self.handed_on: Learned = NOTHING

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -17,6 +18,9 @@ from caulk.lineage.sites import Site
 from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, learning
 from caulk.record.rows import RowSet
 from caulk.record.schema import Reason
+
+_FIRST_ARRAYS = 32
+"""A line that makes more is making batches or images, and not a data set."""
 
 
 def _length(value: Any) -> int | None:
@@ -81,6 +85,14 @@ def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
     return carried
 
 
+def _may_recur(site: Site) -> bool:
+    """Each rank of a job makes the same arrays, and only their content can show that."""
+    if not (RUN.is_child and RUN.exchange and (RUN.exchange.stage is None or "RANK" in os.environ)):
+        return False
+    count = RUN.saved["adopted", site] = RUN.saved.get(("adopted", site), 0) + 1
+    return bool(count <= _FIRST_ARRAYS)
+
+
 def adopted(
     value: Any, lineage: Lineage | None, site: Site, like: Lineage | None = None
 ) -> Lineage | None:
@@ -96,7 +108,7 @@ def adopted(
     else:
         source = RUN.ledger.new_source(f"the data at {site}", count, site)
         rows, kind = source.rows, kind_of(value)
-        if kind and kind.is_table and not base.learned:
+        if kind and not base.learned and (kind.is_table or _may_recur(site)):
             _describe(source, [value], loaded=False)
         elif kind and not base.learned:
             source.examine = functools.partial(_examine_later, source, weakref.ref(value))

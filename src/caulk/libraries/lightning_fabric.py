@@ -5,11 +5,11 @@ from __future__ import annotations
 from caulk.flow import copies
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a
-from caulk.flow.operation import Op
+from caulk.flow.operation import Op, before
 from caulk.libraries import builtins
 from caulk.libraries.shared import training
 from caulk.libraries.shared.handlers import nothing, register
-from caulk.libraries.torch.training import backward
+from caulk.libraries.torch.training import backward, before_backward
 from caulk.lineage.values import Lineage
 
 _FABRIC = ("lightning.Fabric", "lightning_fabric.Fabric")
@@ -36,6 +36,7 @@ def _moved(op: Op) -> Lineage | None:
     return copies.duplicate(op, op.argument(0), op.result)
 
 
+before(*(f"{each}.backward" for each in _FABRIC))(before_backward)
 register(backward, _FABRIC, "backward")
 register(_save, _FABRIC, "save")
 register(_load, _FABRIC, "load load_raw")

@@ -110,6 +110,9 @@ class Blocks:
         self._by_count.setdefault(count, []).append(block)
         return block.source
 
+    def has_foreign(self, count: int) -> bool:
+        return count in self._foreign_counts
+
     def same_as(self, source: DataSource) -> DataSource:
         """The source that another process has told us of, if `source` is that one again."""
         if source.block.count not in self._foreign_counts:

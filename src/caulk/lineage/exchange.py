@@ -147,8 +147,13 @@ class Exchange:
         self._ledger.began = clock()
         self.stage = Stage(script, clock())
         if is_child:
+            self.mark_running()
+
+    def mark_running(self) -> None:
+        """If this process ends before it has handed in its last, something was lost."""
+        if self.stage:
             with contextlib.suppress(OSError):
-                self.shared.write(f"running/{self.stage.time}", os.fsencode(script))
+                self.shared.write(f"running/{self.stage.time}", os.fsencode(self.stage.script))
 
     def hand_in(self, *, is_last: bool = False) -> None:
         """Give the process that writes the report all that this one has shown or missed."""

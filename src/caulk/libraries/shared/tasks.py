@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
 import types
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from caulk.core.user_code import installed_package
@@ -211,6 +212,17 @@ def _hand_in() -> None:
             RUN.exchange.hand_in()
 
 
+@contextlib.contextmanager
+def working() -> Iterator[None]:
+    """Trace a library's worker for as long as it runs the user's code."""
+    _traced(True)
+    try:
+        yield
+    finally:
+        _hand_in()
+        RUN.active = not RUN.only_tasks
+
+
 def is_for_the_user() -> bool:
     """The process that is being started is the user's own, and not a library's."""
     frame: types.FrameType | None = sys._getframe()
@@ -228,12 +240,12 @@ def _as_started_by_the_user() -> None:
     _traced(True)
 
 
-def with_lineage(dump: Callable[..., None]) -> Callable[..., None]:
+def with_lineage(dump: Callable[..., None], *, always: bool = False) -> Callable[..., None]:
     """For `multiprocessing`'s own `dump`, which sends a new process what it is to do."""
 
     @functools.wraps(dump)
     def dump_with_lineage(value: Any, *args: Any, **kwargs: Any) -> None:
-        if RUN.active and not RUN.thread.busy and is_for_the_user():
+        if RUN.active and not RUN.thread.busy and (always or is_for_the_user()):
             files.child_started()
             first = [_First(RUN.wake), _First(_as_started_by_the_user)]
             value = _First(_last, first, Envelope(value, lookup(value)))

@@ -25,7 +25,7 @@ def _plain(value: Any) -> Any:
     return content.tolist() if is_number(value) or type(content).__name__ == "ndarray" else None
 
 
-def _key(value: Any) -> str:
+def key_of(value: Any) -> str:
     with contextlib.suppress(TypeError, ValueError):
         plain = json.loads(json.dumps(value, default=_plain, skipkeys=True))
         return digest(json.dumps(plain, sort_keys=True).encode())
@@ -38,7 +38,7 @@ def _written(op: Op) -> Lineage | None:
     snapshot = copies.capture(value, op.lineage(value))
     texts = {}
     if snapshot.children or not is_empty(snapshot.lineage):
-        texts = {_key(value): (snapshot, op.control)}
+        texts = {key_of(value): (snapshot, op.control)}
         RUN.texts |= texts
     if type(op.result) is str:
         if texts:
@@ -54,7 +54,7 @@ def _written(op: Op) -> Lineage | None:
 def _parsed(op: Op) -> Lineage | None:
     if type(op.argument(0)).__module__ == "_io":
         files.note_of(files.key_of(op.argument(0)))
-    if RUN.texts and (key := _key(op.result)) and (known := RUN.texts.get(key)):
+    if RUN.texts and (key := key_of(op.result)) and (known := RUN.texts.get(key)):
         op.read = None
         return copies.restore(known[0], op.result, known[1])
     return unknown.call(op)

@@ -1,5 +1,5 @@
 """PyTorch."""
 
-from caulk.libraries.torch import loading, modules, tensors, training, weights
+from caulk.libraries.torch import batches, distributed, loading, modules, tensors, training, weights
 
-__all__ = ["loading", "modules", "tensors", "training", "weights"]
+__all__ = ["batches", "distributed", "loading", "modules", "tensors", "training", "weights"]

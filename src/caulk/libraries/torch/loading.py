@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import collections
-import functools
-import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import assembly, containers, models, reach, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, shape_of, state_of
-from caulk.flow.operation import Op, handler
+from caulk.flow.operation import Held, Op, handler
 from caulk.flow.session import RUN
-from caulk.flow.table import TABLE, entry_for, is_empty, lookup, put
-from caulk.libraries.torch.weights import tensors_in
-from caulk.lineage.influences import NOTHING, merge_all
+from caulk.flow.table import entry_for, is_empty, lookup, put
+from caulk.lineage.influences import Learned, merge_all, merged
 from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage, blend, new_column
@@ -25,16 +21,16 @@ Fields = dict[Any, Lineage]
 """The lineage of each member of a sample, over the whole data set. `None` stands for the rest."""
 
 
-def _whole(fields: Fields) -> Lineage:
+def whole_of(fields: Fields) -> Lineage:
     return fields.get(None) or next(iter(fields.values()))
 
 
-def _taken(fields: Fields, key: Any, site: Site | None) -> Fields:
-    taken: dict[int, Rows] = {}
+def taken(fields: Fields, key: Any, site: Site | None) -> Fields:
+    found: dict[int, Rows] = {}
     for each in fields.values():
-        if id(each.rows) not in taken and each.rows is not None:
-            taken[id(each.rows)] = each.rows.take(key, site)
-    return {name: each.but(rows=taken[id(each.rows)]) for name, each in fields.items()}
+        if id(each.rows) not in found and each.rows is not None:
+            found[id(each.rows)] = each.rows.take(key, site)
+    return {name: each.but(rows=found[id(each.rows)]) for name, each in fields.items()}
 
 
 def fields_of(dataset: Any, site: Site) -> Fields | None:
@@ -54,7 +50,7 @@ def fields_of(dataset: Any, site: Site) -> Fields | None:
         return fields
     if is_instance(dataset, "torch.Subset"):
         inner = fields_of(dataset.dataset, site)
-        return inner and _taken(
+        return inner and taken(
             inner, np.asarray(dataset.indices, np.int64), _made_at(dataset, site)
         )
     if is_instance(dataset, "torch.ConcatDataset"):
@@ -74,7 +70,7 @@ def _made_at(dataset: Any, default: Site) -> Site:
 
 
 def _merged(fields: Fields) -> Lineage:
-    return _whole(fields).bare(ancestry=blend(each.ancestry for each in fields.values()))
+    return whole_of(fields).bare(ancestry=blend(each.ancestry for each in fields.values()))
 
 
 def _anonymous(lineage: Lineage) -> Lineage:
@@ -118,7 +114,12 @@ def dataset_lineage(dataset: Any, site: Site, fields: Fields | None = None) -> L
     if not fields:
         return None
     last = list(fields.values())[-1] if len(fields) > 1 else None
-    return _whole(fields).but(detail=models.Dataset(last), index=None)
+    return whole_of(fields).but(detail=models.Dataset(last), index=None)
+
+
+def _applied_by(code: Iterable[Held], site: Site) -> Learned:
+    held = reach.tracked([pair for pair in code if callable(pair[0])], site, 2)
+    return merge_all(models.settings_of(each, value) for value, each in held if each.rows is None)
 
 
 class Plan:
@@ -134,27 +135,32 @@ class Plan:
             inner = inner.dataset
         is_indexed = is_instance(inner, "torch.Dataset") and not self.is_streamed
         code = getattr(type(inner).__getitem__, "__code__", None) if is_indexed else None
-        self.watches = not loader.num_workers and code is not None and code.co_filename in RUN.files
+        self.watches = code is not None and code.co_filename in RUN.files
         """Whether the samples must be traced: to confirm `fields`, or else to find them."""
         self.pool: Rows | None = None
         """The rows that a sampler draws from, where they are not the whole data set."""
         self.seen: Any = None
-        self.learned = NOTHING
+        self._unseen = _applied_by(reach.named_by(loader.dataset, "__getitem__"), site)
+        self.learned = _applied_by([(loader.collate_fn, lookup(loader.collate_fn))], site)
         """The statistics that the code which makes the batches may apply."""
         self.count = len(loader.dataset) if self.watches else 0
+        if not self.watches:
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self.watches, self.learned = False, merged(self.learned, self._unseen)
 
     def needs_tracing(self, indices: Any) -> bool:
         return self.watches and (self.seen is None or not self.seen[indices].all())
 
-    def learn(self, indices: Any, samples: list[tuple[Any, Lineage | None]]) -> None:
+    def learn(self, indices: Any, found: Fields) -> None:
         """Take the rows and the columns of these samples from their trace."""
-        found = _stacked(samples[: len(indices)], self.site) if len(samples) >= len(indices) else {}
         if not found:
-            self.watches = False
+            self._give_up()
             return
         if self.seen is None and self.fields is not None:
-            whole = _whole(self.fields)
-            if whole.rows is not None and whole.rows.take(indices).same(_whole(found).rows):  # type: ignore[arg-type]
+            whole = whole_of(self.fields)
+            if whole.rows is not None and whole.rows.take(indices).same(whole_of(found).rows):  # type: ignore[arg-type]
                 self.fields |= {name: each.but(rows=whole.rows) for name, each in found.items()}
                 self.watches = False
                 return
@@ -179,7 +185,7 @@ class Plan:
                 None: Lineage(Ancestry(unknown), rows=RUN.ledger.new_rows(len(indices)))
             }
         else:
-            fields = _taken(self.fields, indices, self.site)
+            fields = taken(self.fields, indices, self.site)
         for each in fields.values():
             if each.rows is not None:
                 each.rows.belong_to(self.pool or each.rows.parent or each.rows, self.site)
@@ -191,7 +197,7 @@ class Plan:
             else [(None, batch)]
         )
         for name, member in members:
-            lineage = fields.get(name) if name is not None else _whole(fields)
+            lineage = fields.get(name) if name is not None else whole_of(fields)
             if lineage is None:
                 rest = fields.get(None) or _anonymous(_merged(fields))
                 lineage = rest.but(ancestry=new_column(rest.ancestry))
@@ -209,7 +215,7 @@ def _tag_member(member: Any, lineage: Lineage, count: int, depth: int = 2) -> No
             _tag_member(each, lineage, count, depth - 1)
 
 
-def _stacked(samples: list[tuple[Any, Lineage | None]], site: Site) -> Fields:
+def stacked(samples: list[tuple[Any, Lineage | None]], site: Site) -> Fields:
     columns: dict[Any, list[Lineage | None]] = {}
     for sample, lineage in samples:
         if is_a(sample, (tuple, dict)):
@@ -230,118 +236,6 @@ def _stacked(samples: list[tuple[Any, Lineage | None]], site: Site) -> Fields:
         and len(each.rows) == len(samples)
         and each.axis <= 0
     }
-
-
-class _Feed:
-    """The indices that one iterator has drawn and not yet delivered."""
-
-    def __init__(self) -> None:
-        self.sampler: object = None
-        self.drawn: collections.deque[Any] = collections.deque()
-
-
-def _feed(iterator: Any) -> _Feed:
-    entry = entry_for(iterator)
-    assert entry is not None
-    if entry.slots is None:
-        entry.slots = _Feed()
-    return entry.slots  # type: ignore[no-any-return]
-
-
-def _recording(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    @functools.wraps(original)
-    def _next_index(self: Any) -> Any:
-        indices = original(self)
-        if RUN.active:
-            feed = _feed(self)
-            if feed.sampler is not self._sampler_iter:
-                feed.sampler = self._sampler_iter
-                feed.drawn.clear()
-            feed.drawn.append(indices)
-            if (plan := _plan_of(self)) and plan.watches and indices is not None:
-                RUN.thread.busy = not plan.needs_tracing(_as_array(indices))
-        return indices
-
-    return _next_index
-
-
-def _as_array(indices: Any) -> Any:
-    return np.atleast_1d(np.asarray(indices, np.int64))
-
-
-def _plan_of(iterator: Any) -> Plan | None:
-    entry = TABLE.get(id(iterator._index_sampler))
-    return entry.slots if entry and type(entry.slots) is Plan else None
-
-
-def _tagging(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    @functools.wraps(original)
-    def __next__(self: Any) -> Any:
-        plan = _plan_of(self) if RUN.active and not RUN.thread.busy else None
-        if plan is None:
-            return original(self)
-        op, pending = Op(plan.site, None, (), (), {}, "__next__"), [self]
-        op.pending = lambda: pending or None
-        RUN.stack().append(op)
-        # The user's `__getitem__` runs plain, unless the plan has yet to learn from it.
-        RUN.thread.busy = True
-        try:
-            batch = original(self)
-            RUN.thread.busy = True
-            try:
-                _deliver(self, plan, batch, op)
-            except Exception as error:
-                RUN.fault(error, plan.site)
-            return batch
-        finally:
-            pending.clear()
-            RUN.thread.busy = False
-
-    return __next__
-
-
-def _deliver(iterator: Any, plan: Plan, batch: Any, op: Op) -> None:
-    drawn = _feed(iterator).drawn
-    indices = drawn.popleft() if drawn else None
-    if indices is None or not getattr(iterator, "_in_order", True):
-        return
-    RUN.events += 1
-    if plan.is_streamed:
-        first = next(tensors_in(batch), None)
-        indices = range(len(first) if first is not None and first.shape else len(indices))
-    RUN.touch()
-    if op.returns:
-        plan.learn(_as_array(indices), op.returns)
-    plan.tag(batch, _as_array(indices))
-
-
-def _patch() -> None:
-    """The one change to what PyTorch does: note the indices that each batch is made of."""
-    base = sys.modules["torch.utils.data.dataloader"]._BaseDataLoaderIter
-    if not hasattr(base.__next__, "__wrapped__"):
-        for name, wrap in (("_next_index", _recording), ("__next__", _tagging)):
-            RUN.undo.append(functools.partial(setattr, base, name, getattr(base, name)))
-            setattr(base, name, wrap(getattr(base, name)))
-
-
-@handler("torch.DataLoader")
-def loader(op: Op) -> Lineage | None:
-    made = op.result
-    _patch()
-    plan, entry = Plan(made, op.site), entry_for(made._index_sampler)
-    if entry is not None:
-        entry.slots = plan
-    code = [(made.collate_fn, lookup(made.collate_fn))]
-    if not plan.watches:
-        code += [pair for pair in reach.named_by(made.dataset, "__getitem__") if callable(pair[0])]
-    held = reach.tracked(code, op.site, 2)
-    plan.learned = merge_all(models.settings_of(e, value) for value, e in held if e.rows is None)
-    fields = plan.fields
-    indices = made.sampler if type(made.sampler) is list else getattr(made.sampler, "indices", None)
-    if fields and indices is not None:
-        fields = _taken(fields, _as_array(indices), op.site)
-        plan.pool = _whole(fields).rows
-    return fields and dataset_lineage(made.dataset, op.site, fields)  # type: ignore[return-value]
 
 
 @handler("torch.random_split", "torch.Subset", "torch.TensorDataset", "torch.ConcatDataset")

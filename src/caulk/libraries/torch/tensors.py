@@ -60,6 +60,7 @@ class _Tensor(ArrayKind):
         if name == "data" and tensor.requires_grad and (entry := entry_for(op.result)):
             # To write into it is to change the parameter.
             entry.buffer = entry_for(tensor)
+            training.handle(tensor)
         return training.gradient_of(tensor) if name == "grad" else super().getattr(op)
 
     def setattr(self, op: Op) -> None:

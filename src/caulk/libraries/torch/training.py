@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from caulk.flow import algebra, meetings, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data
-from caulk.flow.operation import Op, handler
+from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
+from caulk.libraries.torch import ranks, replicas
 from caulk.libraries.torch.modules import is_unseen
 from caulk.libraries.torch.weights import (
+    Weights,
+    Wrapped,
     is_readable,
     owner_of,
     parameters_of,
@@ -23,6 +27,7 @@ from caulk.libraries.torch.weights import (
 from caulk.lineage.decisions import CALIBRATION, LEARNING_RATE, Decision
 from caulk.lineage.influences import (
     NOTHING,
+    Learned,
     merge_all,
     merged,
     spread,
@@ -31,6 +36,7 @@ from caulk.lineage.influences import (
 from caulk.lineage.sites import Place
 from caulk.lineage.values import (
     Ancestry,
+    ForwardPass,
     Lineage,
     Part,
     learning,
@@ -51,43 +57,79 @@ class _Latest:
         """That of parameters that are bare tensors."""
         self.parts: list[Part] = []
         self.place: Place | None = None
+        self.handled: dict[Weights, None] = {}
+        """Those whose gradients or parameters the script has taken hold of since."""
 
 
 _latest = _Latest()
 
 
+def _parts_of(loss: Lineage) -> list[Part]:
+    parts = [part for score in loss.ancestry.scores for part in score.pending]
+    return parts or [algebra.part_of(loss)]
+
+
+def _labels_of(part: Part) -> Lineage | None:
+    return part.truth if part.truth is not None and not part.truth.ancestry.role else None
+
+
+def _passes_of(part: Part, control: Learned) -> Iterator[tuple[ForwardPass, Learned]]:
+    """Each run that the gradient goes back through, and the influences that it brings."""
+    runs, labels = part.predictor.passes if part.predictor else (), _labels_of(part)
+    own = {weights.stages.get("fit") for run in runs for weights in run.weights}
+    from_labels = spread(labels.learned, labels.rows) if labels else NOTHING
+    for run in runs:
+        given = merge_all([run.learned, from_labels, control])
+        if any(i in own or i.kind == "fit" or is_unseen(i) for i in given):
+            given = upstream({i: None for i in given if i not in own and not is_unseen(i)})
+        yield run, given
+
+
+def _loss_in(op: Op) -> Any:
+    return op.receiver if is_data(op.receiver) else op.argument(0)
+
+
+@before("torch.Tensor.backward", "torch.autograd.backward")
+def before_backward(op: Op) -> None:
+    """The gradients may be about to go to other ranks."""
+    lineage = op.lineage(_loss_in(op)) if ranks.of_group() else None
+    for part in _parts_of(lineage) if lineage else ():
+        for run, given in _passes_of(part, op.control):
+            wrapper = run.weights.wrapper() if type(run.weights) is Wrapped else None
+            group = ranks.of_group(getattr(wrapper, "process_group", None))
+            for weights in run.weights:
+                if wrapper is not None and group and not weights.replica:
+                    weights.replica = replicas.Replica(group, op.place)
+                replica = weights.replica
+                if replica and part.rows and (wrapper is not None or replica.is_by_hand):
+                    replica.tell(part.rows, given, op.place)
+
+
 @handler("torch.Tensor.backward", "torch.autograd.backward")
 def backward(op: Op) -> None:
-    value = op.receiver if is_data(op.receiver) else op.argument(0)
+    value = _loss_in(op)
     lineage = op.lineage(value)
     if lineage is None:
         return
     RUN.events += 1
     _watch_steps()
-    parts = [part for score in lineage.ancestry.scores for part in score.pending]
     place, control = op.place, op.control
     if is_data(value) and not is_readable(value):
         control = merged(
             control, sources.unknown_step(op.site, "a CUDA graph, whose replays are unseen")
         )
-    _latest.parts, _latest.place = parts or [algebra.part_of(lineage)], place
+    _latest.parts, _latest.place = _parts_of(lineage), place
+    _latest.handled.clear()
     for part in _latest.parts:
         if part.rows is None:
             continue
-        runs = part.predictor.passes if part.predictor else ()
-        own = {weights.stages.get("fit") for run in runs for weights in run.weights}
-        labels = part.truth if part.truth is not None and not part.truth.ancestry.role else None
-        meetings.note_labels(labels)
-        from_labels = spread(labels.learned, labels.rows) if labels else NOTHING
-        for run in runs:
+        meetings.note_labels(_labels_of(part))
+        for run, given in _passes_of(part, control):
             run.trained = True
-            given = merge_all([run.learned, from_labels, control])
-            if any(i in own or i.kind == "fit" or is_unseen(i) for i in given):
-                given = upstream({i: None for i in given if i not in own and not is_unseen(i)})
             for weights in run.weights:
                 weights.pending.append((part.rows, given, place))
                 del weights.pending[:-_MOST_PENDING]
-        if not runs:
+        if not (part.predictor and part.predictor.passes):
             _latest.gradient = _by_hand(op, part, lineage)
 
 
@@ -99,8 +141,19 @@ def _by_hand(op: Op, part: Part, lineage: Lineage) -> Lineage:
     return algebra.statistic(rows, op.site, "the gradient", joint=True)
 
 
+def handle(tensor: Any) -> None:
+    if weights := owner_of(tensor):
+        _latest.handled[weights] = None
+
+
+def handled_by_hand() -> list[Weights]:
+    """Those that the script may be averaging over its ranks, since no wrapper does."""
+    return [each for each in _latest.handled if not each.replica or each.replica.is_by_hand]
+
+
 def gradient_of(tensor: Any) -> Lineage | None:
     """Reading `grad` is how a hand-written optimiser steps."""
+    handle(tensor)
     if weights := owner_of(tensor):
         weights.step(NOTHING)
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from caulk.flow import branches, copies, models, reach
@@ -32,6 +32,8 @@ from caulk.lineage.values import (
     learning,
 )
 
+_WRAPPERS = ("torch.DistributedDataParallel", "torch.FullyShardedDataParallel", "torch.FSDPModule")
+
 
 class Weights:
     """What the parameters that were first met together have learned."""
@@ -40,6 +42,8 @@ class Weights:
         self.name = name
         self.written: dict[int, Lineage] = {}
         """The lineage that each parameter had when it was last taken in."""
+        self.replica: Any = None
+        """Its link with the same weights in other ranks. That class is built on this module."""
         self.load(learned)
 
     def load(self, learned: Learned) -> None:
@@ -51,6 +55,8 @@ class Weights:
         for influence in sorted(learned, key=lambda each: each.time):
             if isinstance(influence, Growing) and influence.kind == "fit":
                 self.stages["fit"] = influence
+        if self.replica:
+            self.replica.start_afresh()
 
     def taint(self, learned: Learned) -> None:
         self.learned = {**self.learned, **learned}
@@ -72,6 +78,17 @@ class Weights:
             self.trained_on(rows, place)
             self.learned.update(learned)
             self.learned.update(settings)
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        if self.replica:
+            self.replica.catch_up(self)
+
+
+class Wrapped(tuple[Weights, ...]):
+    """The weights of a module that shares its gradients with other ranks."""
+
+    wrapper: Callable[[], Any]
 
 
 class _Parts:
@@ -84,6 +101,9 @@ class _Parts:
         self.weights = tuple(dict.fromkeys(found))
         self.keys = frozenset(map(id, parameters))
         layers = list(module.modules())
+        if wrappers := [each for each in layers if is_instance(each, *_WRAPPERS)]:
+            self.weights = wrapped = Wrapped(self.weights)
+            wrapped.wrapper = weakref.ref(wrappers[0])
         norms = [each for each in layers if is_instance(each, "torch._BatchNorm")]
         self.norms = [weakref.ref(each) for each in norms if each.track_running_stats]
         self.users = [weakref.ref(each) for each in layers if is_users_class(type(each))]
@@ -131,7 +151,14 @@ def parts_of(module: Any, *, fresh: bool = False) -> _Parts:
         _parts[key] = _Parts(module)
     parts = _parts[id(module)]
     parts.take_in_writes()
+    for weights in parts.weights:
+        weights.catch_up()
     return parts
+
+
+def catch_up() -> None:
+    for weights in set(_weights.values()):
+        weights.catch_up()
 
 
 def was_walked(module: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from caulk.flow import algebra, branches, containers, output, sources, twins
+from caulk.flow import algebra, branches, containers, frameworks, output, sources, twins
 from caulk.flow.kinds import (
     CONTAINERS,
     SEQUENCES,
@@ -351,6 +351,8 @@ def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
     if op is not None and op.caller is None and any(each.site.frame is frames for each in stack):
         op.caller = frames, frames.current
     slots = frames.enter()
+    if RUN.taken and not (op and op.is_user):
+        frameworks.handed_over(site, frame, values)
     if op is None:
         return True
     op.entered += 1
@@ -370,6 +372,8 @@ def leave(site: Site, value: Any) -> None:
     stack = RUN.stack()
     lineage = branches.under(site, value, lookup(value, site.operands[0]), inherited=False)
     RUN.thread.handed = id(value), lineage
+    if not (stack and stack[-1].is_user):
+        frameworks.returned(site, value, lineage)
     if stack and not (site.literal and stack[-1].is_user):
         op = stack[-1]
         if op.returns is None or op.is_user:

@@ -65,13 +65,16 @@ def rewrite(tree: ast.Module, unit: Unit, scope: Scope, offset: int = 0) -> ast.
     return rewritten
 
 
-def compile_traced(source: str, path: str, shown: str) -> types.CodeType:
-    """Raises and warns as `compile` does. Code that defeats the rewriter runs untraced."""
+def compile_traced(source: str, path: str, shown: str, preamble: int = 0) -> types.CodeType:
+    """Raises and warns as `compile` does. Code that defeats the rewriter runs untraced.
+
+    The first `preamble` lines are not in the file that is `shown`.
+    """
     plain = compile(source, path, "exec", dont_inherit=True)
-    scope, unit = Scope(), unit_of(shown, source)
+    scope, unit = Scope(), unit_of(shown, source.split("\n", preamble)[-1])
     try:
         with quietly():
-            tree = rewrite(ast.parse(source, path), unit, scope)
+            tree = rewrite(ast.parse(source, path), unit, scope, -preamble)
             code = compile(tree, path, "exec", dont_inherit=True)
     except Exception as error:
         RUN.fault(error, Site(unit, 1))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import contextlib
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -44,7 +43,7 @@ class Cells:
         self.scope = Scope()
         self.unit: Unit | None = None
         """The cell that is running. Code between cells is a front end's, and stays plain."""
-        self._folder = os.getcwd()
+        self._folder = RUN.folder
         self._last: Site | None = None
         self._is_cell = False
         self._raw = ""

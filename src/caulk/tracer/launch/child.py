@@ -28,6 +28,8 @@ def _is_worker() -> bool:
 def _name(first: str, folder: str) -> str:
     """That of the script, or else of the first module of the project's to be imported."""
     words = sys.orig_argv
+    if original := script.original_of(first):
+        return display_path(original[0], folder)
     module = words[words.index("-m") + 1] if "-m" in words[:-1] else ""
     path = os.path.join(*module.split(".")) + ".py"
     return display_path(path if first != sys.argv[0] and os.path.isfile(path) else first, folder)

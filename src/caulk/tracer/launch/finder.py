@@ -16,6 +16,17 @@ Spec = importlib.machinery.ModuleSpec
 _OF_THE_SYSTEM = ("sitecustomize", "usercustomize")
 
 
+def after_import(spec: Spec, then: Callable[[types.ModuleType], None]) -> None:
+    loader = spec.loader
+
+    def exec_module(module: types.ModuleType) -> None:
+        del vars(loader)["exec_module"]
+        loader.exec_module(module)  # type: ignore[union-attr]
+        then(module)
+
+    vars(loader)["exec_module"] = exec_module
+
+
 class ProjectFinder:
     def __init__(self, found: Callable[[Spec, bool], None]) -> None:
         """`found` is given each module that has source, and whether it is the project's."""

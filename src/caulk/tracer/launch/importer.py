@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.machinery
 import importlib.util
 import types
-from typing import Any
 
 from caulk.core.scripts import display_path
 from caulk.flow.session import RUN
@@ -13,6 +12,7 @@ from caulk.tracer.instrument.compiler import compile_traced
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK
 from caulk.tracer.launch import shipping
+from caulk.tracer.launch.finder import after_import
 
 
 class Loader(importlib.machinery.SourceFileLoader):
@@ -30,16 +30,9 @@ class Loader(importlib.machinery.SourceFileLoader):
         return module
 
 
-def _patch_after_import(spec: importlib.machinery.ModuleSpec) -> None:
-    loader: Any = spec.loader
-
-    def exec_module(module: types.ModuleType) -> None:
-        del loader.exec_module
-        loader.exec_module(module)
-        if RUN.active:
-            shipping.patch_dill(module)
-
-    loader.exec_module = exec_module
+def _patch_dill(module: types.ModuleType) -> None:
+    if RUN.active:
+        shipping.patch_dill(module)
 
 
 def instrument(start_folder: str, spec: importlib.machinery.ModuleSpec, is_own: bool) -> None:
@@ -47,4 +40,4 @@ def instrument(start_folder: str, spec: importlib.machinery.ModuleSpec, is_own: 
         spec.loader = loader = Loader(spec.name, spec.origin)
         loader.start_folder = start_folder
     elif spec.name == "dill":
-        _patch_after_import(spec)
+        after_import(spec, _patch_dill)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import importlib.machinery
 import importlib.util
 import itertools
 import os
+import re
 import runpy
 import sys
 import types
@@ -15,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from caulk.core.errors import InputError, did_you_mean
-from caulk.core.scripts import display_path
+from caulk.core.scripts import display_path, read_source
 from caulk.flow.session import RUN
 from caulk.tracer.instrument.compiler import compile_traced, quietly
 from caulk.tracer.instrument.hooks import HOOKS
@@ -50,8 +52,21 @@ def set_first_path(folder: str) -> None:
         sys.path[:1] = [folder]
 
 
+def original_of(path: str) -> tuple[str, int] | None:
+    """Snakemake runs a copy of a script. Gives the script, and how many lines were put ahead."""
+    if os.path.basename(os.path.dirname(os.path.dirname(path))) != ".snakemake":
+        return None
+    copy = read_source(path) or ""
+    named = re.search(r"__real_file__ = __file__; __file__ = (.+?['\"]);", copy)
+    if named and (source := read_source(file := ast.literal_eval(named[1]))):
+        return (file, copy.count("\n") - source.count("\n")) if copy.endswith(source) else None
+    return None
+
+
 def compile_script(path: str, shown: str) -> types.CodeType:
     source = importlib.util.decode_source(Path(path).read_bytes())
+    if original := original_of(path):
+        return compile_traced(source, path, display_path(original[0], RUN.folder), original[1])
     return compile_traced(source, path, shown)
 
 

@@ -15,6 +15,7 @@ from typing import Any
 from caulk.core import audit
 from caulk.core.run_settings import Settings
 from caulk.core.user_code import is_project_file
+from caulk.tracer.launch import kernel
 from caulk.tracer.launch.finder import ProjectFinder, Spec
 
 _WITHOUT_DATA = {
@@ -75,6 +76,7 @@ def install() -> None:
     _Process.finder = ProjectFinder(_found)
     _Process.finder.install()
     atexit.register(lambda: _Process.child and _Process.child.end())
+    kernel.name_notebooks()
     script = sys.argv[0] if getattr(sys, "argv", None) else ""
     if os.path.isfile(script) and is_project_file(script):
         if not _is_tool(script, _Process.settings.folder) and _can_reach_data(script):
@@ -107,6 +109,8 @@ def wake(name: str = "") -> None:
 
 
 def _found(spec: Spec, is_own: bool) -> None:
+    if spec.name == "IPython" and kernel.is_one():
+        kernel.trace_when_ready(spec, wake)
     if is_own:
         wake(spec.origin or "")
     if _Process.child is not None:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 
 from caulk.core import audit
 from caulk.core.run_settings import Settings
-from caulk.flow import files, table
+from caulk.flow import files, frameworks, table
 from caulk.flow.calls import CallTable
 from caulk.flow.kinds import is_a, is_users_class
 from caulk.flow.session import RUN, StopRun
@@ -58,7 +58,7 @@ def begin(settings: Settings, wake: Callable[[], None]) -> None:
     declared.attach()
     shipping.patch()
     dynamic.patch(settings.folder)
-    audit.listen(files.LISTENERS)
+    audit.listen({**files.LISTENERS, "open": frameworks.opened})
     _hand_in_at_hard_exit()
     RUN.wake, RUN.active = wake, True
 
