@@ -219,6 +219,31 @@ def test_what_comes_from_a_rank_that_is_out_of_sight_is_unchecked(trace):
     assert not run.alarms
 
 
+@pytest.mark.parametrize(("seed", "verdict"), [("0", "clean"), ("rank", "unchecked")])
+def test_ranks_must_split_alike_what_has_no_fingerprint(trace, seed, verdict):
+    script = f"""
+    class Images(Dataset):
+        def __len__(self):
+            return 60
+        def __getitem__(self, at):
+            return torch.randn(5), at % 2
+    def main(rank):
+        dist.init_process_group("gloo", f"file://{{os.getcwd()}}/meeting", rank=rank, world_size=2)
+        torch.manual_seed({seed})
+        train, test = torch.utils.data.random_split(Images(), [40, 20])
+        net, optimiser = network()
+        for xb, yb in DataLoader(train, 20, sampler=DistributedSampler(train)):
+            nn.functional.cross_entropy(net(xb), yb).backward()
+            optimiser.step()
+        for xb, yb in DataLoader(test, 20):
+            print(hits(net, xb, yb).item())  # score
+        dist.destroy_process_group()
+    torch.multiprocessing.start_processes(main, nprocs=2, start_method="fork")
+    """
+    run = trace(SETUP, script)
+    assert (_verdicts(run, "score"), run.alarms) == ([{verdict}], []), run.stderr
+
+
 LOADERS = """
 class Picked(Dataset):
     def __init__(self, X, y, rows, centre):

@@ -92,7 +92,7 @@ def test_lineage_goes_through_the_catalog_of_kedro(tmp_path, leaks):
     version = pytest.importorskip("kedro").__version__
     write(tmp_path, {name: text.replace("VERSION", version) for name, text in KEDRO.items()})
     write(tmp_path, {"src/shop/steps.py": _steps(leaks)})
-    for options in ([], ["--from-nodes", "score"]):
+    for options in (["--runner", "ParallelRunner"] if leaks else [], ["--from-nodes", "score"]):
         _execute(tmp_path, "kedro", "run", *options).assert_verdict(leaks)
 
 

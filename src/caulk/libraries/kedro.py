@@ -17,13 +17,14 @@ from caulk.flow.kinds import is_a, is_data, is_users_class, kind_of, shape_of, s
 from caulk.flow.operation import Op, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import is_empty, lookup, put
-from caulk.libraries.shared import tables, texts
+from caulk.libraries.shared import tables, tasks, texts
 from caulk.libraries.shared.handlers import loaded
 from caulk.lineage.sites import NOWHERE, Site
 from caulk.lineage.values import PLAIN, Lineage, Snapshot, learning
+from caulk.record.store import digest
 
 _CATALOGS = ("DataCatalog", "KedroDataCatalog")
-_IN_MEMORY = ("kedro.MemoryDataset", "kedro.CachedDataset")
+_IN_MEMORY = ("kedro.MemoryDataset", "kedro.SharedMemoryDataset", "kedro.CachedDataset")
 
 
 class _State:
@@ -32,8 +33,20 @@ class _State:
         """The `Node(...)` line of each function, and of each data set that it reads or writes."""
         self.in_transit: dict[str, tuple[int, Lineage | None]] = {}
         """Each data set's value on its way from a node or to one. It may be a small integer."""
-        self.kept: dict[str, Snapshot] = {}
-        """What was saved in each data set that is no file."""
+        self._saved: dict[str, Snapshot] = {}
+
+    def _shelf(self, name: str) -> str:
+        return f"kedro/{os.getppid()}-{digest(name.encode())}"
+
+    def keep(self, name: str, snapshot: Snapshot) -> None:
+        self._saved[name] = snapshot
+        if RUN.exchange and RUN.only_tasks:
+            RUN.exchange.post(f"{self._shelf(name)}/latest", snapshot)
+
+    def kept(self, name: str) -> Snapshot | None:
+        """What was last saved in a data set, perhaps by another worker of a parallel runner."""
+        posts = RUN.exchange.posted(self._shelf(name)) if RUN.exchange and RUN.only_tasks else ()
+        return next((snapshot for _, snapshot in posts), self._saved.get(name))
 
     def site_of(self, name: str) -> Site:
         """A namespace puts its own name ahead of that of a data set."""
@@ -112,7 +125,8 @@ def _save(original: Callable[..., Any], catalog: Any, name: str, data: Any) -> A
         dataset, lineage = _dataset(catalog, name), _state.lineage_of(name, data)
         op.args, op.inputs = [data], [lineage]
         paths = _files_of(dataset, op, writes=True)
-        _state.kept[name] = copies.capture(data, op.rows(data) if _has_rows(data) else lineage)
+        snapshot = copies.capture(data, op.rows(data) if _has_rows(data) else lineage)
+        _state.keep(name, snapshot)
         if not is_instance(dataset, *_IN_MEMORY) or paths:
             output.show([(data, lineage)], op.site)
         if is_users_class(type(dataset)) and op.entered:
@@ -121,7 +135,7 @@ def _save(original: Callable[..., Any], catalog: Any, name: str, data: Any) -> A
             copies.save(op, paths[0], data)
             if type(data) in (dict, list):
                 # The user's own code may read it as JSON or YAML.
-                files.wrote(paths[0], texts={texts.key_of(data): (_state.kept[name], op.control)})
+                files.wrote(paths[0], texts={texts.key_of(data): (snapshot, op.control)})
         else:
             # In parts, or added to what was there.
             for path in paths:
@@ -140,7 +154,7 @@ def _load(original: Callable[..., Any], catalog: Any, name: str, *args: Any, **k
     with RUN.looking(op.site):
         lineage = lookup(value)
         if not (op.returns and op.returns[-1][0] is value):
-            lineage = _loaded(op, _dataset(catalog, name), _state.kept.get(name)) or lookup(value)
+            lineage = _loaded(op, _dataset(catalog, name), _state.kept(name)) or lookup(value)
         if lineage is not None and not is_empty(lineage):
             put(value, lineage)
         _state.in_transit[name] = id(value), lineage
@@ -177,6 +191,9 @@ def _wrap(owner: type, name: str, traced: Callable[..., Any]) -> None:
 
     @functools.wraps(original)
     def method(*args: Any, **kwargs: Any) -> Any:
+        if RUN.only_tasks and not RUN.active:
+            with tasks.working():
+                return method(*args, **kwargs) if RUN.active else original(*args, **kwargs)
         if not RUN.active or RUN.thread.busy:
             return original(*args, **kwargs)
         bound = inspect.signature(original).bind(*args, **kwargs)

@@ -29,10 +29,10 @@ class _Order(NamedTuple):
     """Goes to a worker in place of the indices of a batch, while the plan has yet to learn."""
 
     indices: Any
-    post: str
+    post: str = ""
     """Where to leave the lineage of the samples. Without it, they need no trace."""
-    site: bytes
-    only_rows: bool
+    site: bytes = b""
+    only_rows: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _arrived, tuple(self)
@@ -131,8 +131,10 @@ def _recording(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
             if not self._num_workers:
                 RUN.thread.busy = not is_new
             elif RUN.exchange:
-                post = f"batches/{clock():x}" if is_new else ""
-                order = _Order(indices, post, RUN.exchange.pack(plan.site), plan.seen is not None)
+                order = _Order(indices)
+                if is_new:
+                    site = RUN.exchange.pack(plan.site)
+                    order = _Order(indices, f"batches/{clock():x}", site, plan.seen is not None)
         feed.drawn.append((indices, order.post if order else ""))
         return order or indices
 
