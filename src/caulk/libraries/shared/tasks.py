@@ -179,6 +179,8 @@ class Task:
 
 
 def _received(_: Any, sent: Any, parcel: bytes | None, address: int) -> Task:
+    # A fork never returns to the calls that its parent was in, and tasks are no part of those.
+    RUN.thread.stack.clear()
     task = object.__new__(Task)
     function, functions, read = sent if type(sent) is tuple else (sent, [], None)
     vars(task).update(function=function, site=None, _address=address, _arrivals=None)
