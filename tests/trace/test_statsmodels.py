@@ -115,14 +115,24 @@ def test_the_names_in_a_formula(side, names):
         "rmse(df['y'], fit.fittedvalues)",
         "(fit.resid ** 2).mean()",
         "fit.rsquared",
-        "rmse(test['y'], fit.predict(test))",
-        "rmse(test['y'], sm.tsa.AutoReg(df['y'], 1).fit().predict(start=90, end=119))",
     ],
 )
 def test_a_fit_on_all_rows_gives_only_training_scores(trace, score):
     run = trace(IMPORTS, TABLE, SPLIT, "fit = smf.ols('y ~ a', df).fit()", f"print({score})")
     assert run.verdicts == ["training"]
     assert [finding["rule"] for finding in run.alarms] == ["no-held-out-score"]
+
+
+@pytest.mark.parametrize(
+    "predicted",
+    [
+        "smf.ols('y ~ a', df).fit().predict(test)",
+        "sm.tsa.AutoReg(df['y'], 1).fit().predict(start=90, end=119)",
+    ],
+)
+def test_a_fit_on_all_rows_is_a_leak_once_some_are_scored_as_the_test(trace, predicted):
+    run = trace(IMPORTS, TABLE, SPLIT, f"print(rmse(test['y'], {predicted}))  # leak")
+    run.assert_leaks("test-in-train")
 
 
 def test_a_forecast_is_scored_on_the_rows_of_another_file(trace):

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import os
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from caulk.flow.kinds import SEQUENCES, is_data, kind_of, shape_of, source_lineage
 from caulk.flow.session import RUN
-from caulk.flow.table import lookup, put
+from caulk.flow.table import TABLE, lookup, put
 from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, spread
@@ -108,10 +108,11 @@ def adopted(
     else:
         source = RUN.ledger.new_source(f"the data at {site}", count, site)
         rows, kind = source.rows, kind_of(value)
-        if kind and not base.learned and (kind.is_table or _may_recur(site)):
+        is_wanted = kind and (kind.is_table or _may_recur(site) or RUN.ledger.has_foreign(count))
+        if is_wanted and not base.learned:
             _describe(source, [value], loaded=False)
         elif kind and not base.learned:
-            source.examine = functools.partial(_examine_later, source, weakref.ref(value))
+            source.examine = functools.partial(_examine_later, id(value))
         rows = RUN.ledger.same_as(source).rows
         base = base._replace(learned=_carried_over(lineage, rows.set))
     lineage = source_lineage(value, rows, base=base._replace(role=DATA))
@@ -119,12 +120,10 @@ def adopted(
     return lineage
 
 
-def _examine_later(source: DataSource, reference: Callable[[], Any]) -> None:
-    value = reference()
-    lineage = lookup(value)
-    if value is not None and source.content is None and not (lineage and lineage.learned):
-        if len(value) > 1 and (lineage is None or lineage.rows in (None, source.rows)):
-            _describe(source, [value], loaded=False)
+def _examine_later(key: int) -> None:
+    """By its entry, since numpy will not resize an array that has a weak reference of its own."""
+    if (entry := TABLE.get(key)) and type(entry.holder) is weakref.ref:
+        examine(entry.holder(), lookup(entry.holder()))
 
 
 def examine(value: Any, lineage: Lineage | None) -> None:
