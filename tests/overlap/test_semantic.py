@@ -23,7 +23,7 @@ def test_a_translation_and_a_paraphrase_warn_and_copies_are_not_counted_twice():
     found = {(it.kind, it.train.row, it.test.row) for it in report.matches}
     assert found == {("semantic", 0, 0), ("semantic", 1, 1), ("exact", 2, 2)}
     assert [(it.rule, it.count) for it in report.warnings] == [("paraphrase", 2)]
-    assert report.pairs[0].matching_pairs == {"exact": 1, "near": 0, "semantic": 2}
+    assert report.pairs[0].matching_pairs == {"exact": 1, "near": 0, "contained": 0, "semantic": 2}
     assert torch.equal(state, torch.get_rng_state())
 
 

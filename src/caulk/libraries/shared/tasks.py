@@ -25,7 +25,7 @@ from caulk.lineage.values import Lineage
 
 _PARENT = "CAULK_PARENT"
 _DEPTH = 7
-_addressed: weakref.WeakValueDictionary[int, Arrivals] = weakref.WeakValueDictionary()
+_addressed: dict[int, weakref.ref[Arrivals]] = {}
 
 
 class Arrivals:
@@ -35,7 +35,9 @@ class Arrivals:
         self.address = clock() if address is None else address
         self.count = 0
         self._waiting: dict[int, list[Held]] = {}
-        _addressed[self.address] = self
+        # A callback that is written in Python could swallow an exception from a signal's handler.
+        forget = functools.partial(_addressed.pop, self.address)
+        _addressed[self.address] = weakref.ref(self, forget)
 
     def add(self, value: Any, lineage: Lineage | None) -> None:
         self.count += 1
@@ -101,7 +103,7 @@ def _opened(_: None, value: Any, parcel: bytes | None, address: int) -> Any:
             lineage = copies.restore(RUN.exchange.unpack(parcel), value)
         if lineage is not None and not is_empty(lineage):
             put(value, lineage)
-        if arrivals := _addressed.get(address):
+        if (reference := _addressed.get(address)) and (arrivals := reference()):
             arrivals.add(value, lineage)
     return value
 
