@@ -35,9 +35,20 @@ def _package_at(path: str) -> Package | None:
     return Package(os.sep.join(parts[: at + 1]), "".join(parts[at + 1 : at + 2]))
 
 
+@functools.lru_cache(maxsize=8192)
+def _real(path: str) -> str:
+    """`realpath` of an absolute path, which looks at each folder once for all the files in it."""
+    folder, name = os.path.split(path)
+    return (
+        os.path.realpath(path)
+        if not name or os.path.islink(path)
+        else os.path.join(_real(folder), name)
+    )
+
+
 def installed_package(path: str) -> Package | None:
     """The installed package that a file or folder belongs to, if any."""
-    if package := _package_at(os.path.realpath(path)):
+    if package := _package_at(_real(os.path.abspath(path))):
         return package
     # uv and PDM can install a library as links into their cache; flit links to the user's project.
     linked = _package_at(os.path.abspath(path))
@@ -46,7 +57,7 @@ def installed_package(path: str) -> Package | None:
 
 def is_project_file(path: str) -> bool:
     """Neither installed, nor part of Python, nor ours. `path` may be a folder."""
-    real = os.path.realpath(path) + os.sep
+    real = _real(os.path.abspath(path)) + os.sep
     return not real.startswith(_NOT_THE_USERS) and installed_package(path) is None
 
 

@@ -167,7 +167,10 @@ def _copies(ledger: Ledger, train: RowSet, test: RowSet) -> tuple[int, float, bo
     trained, scored = _values(ledger, train, _keys), _values(ledger, test, _keys)
     if trained is None or scored is None:
         return None
-    count = int(np.isin(scored, trained).sum())
+    # `np.isin` takes ten times as long.
+    trained, scored = np.sort(trained), np.sort(scored)
+    nearest = np.searchsorted(trained, scored).clip(max=len(trained) - 1)
+    count = int((trained[nearest] == scored).sum())
     content = max(
         (s for s in ledger.sources_of(test) if _keys(s) is not None), key=lambda s: len(s.rows)
     ).content

@@ -3,20 +3,30 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import shlex
 import signal
 import subprocess
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caulk.core.errors import InputError
 from caulk.core.run_settings import Settings
-from caulk.judge.report import RunReport
 from caulk.tracer.launch import startup
 
+if TYPE_CHECKING:
+    from caulk.judge.report import RunReport
+
 _PASSED_ON = ("SIGTERM", "SIGHUP", "SIGINT", "SIGQUIT", "SIGUSR1", "SIGUSR2")
+_FOR_THE_REPORT = (
+    "caulk.tracer.conclusion",
+    "caulk.data.chance",
+    "caulk.render.terminal",
+    "numpy.random",
+)
+"""These load while the command runs."""
 _FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 
 
@@ -52,6 +62,8 @@ def _wait_for(process: subprocess.Popen[bytes]) -> int:
     numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
     before = {number: signal.signal(number, pass_on) for number in numbers}
     try:
+        for module in _FOR_THE_REPORT:
+            importlib.import_module(module)
         return process.wait()
     finally:
         for number, handler in before.items():

@@ -8,6 +8,7 @@ import functools
 import gc
 import importlib
 import io
+import itertools
 import os
 import sys
 import weakref
@@ -87,7 +88,8 @@ def _is_unpublished(stream: Any) -> bool:
 def _flush_files() -> None:
     """Python would do so only after we had looked at them."""
     if any(written.stamp is None for written in RUN.written.values()):
-        streams = [each for each in gc.get_objects() if type(each) in _STREAMS]
+        objects = gc.get_objects()
+        streams = [*itertools.compress(objects, map(_STREAMS.__contains__, map(type, objects)))]
         # A fork's copies of its parent's files are not ours to flush.
         streams = [each for each in streams if _is_unpublished(each)]
         for stream in streams:
