@@ -48,3 +48,11 @@ def test_a_project_that_is_linked_from_its_folder_is_the_users(site, tmp_path):
 def test_a_package_knows_whether_it_came_from_a_local_folder(site, tmp_path, origin, own):
     record(site, tmp_path / origin)
     assert installed_package(str(site / "pack" / "a.py")).is_from_a_folder == own
+
+
+def test_a_library_that_is_installed_beside_the_users_code_is_not_the_users(tmp_path, monkeypatch):
+    record(tmp_path, tmp_path / "another machine")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert not is_project_file(str(tmp_path / "pack" / "a.py"))
+    assert is_project_file(str(tmp_path / "mine" / "a.py"))
+    assert is_project_file(str(tmp_path))

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import os
+import sys
 from typing import NamedTuple
 
 _SITES = ("site-packages", "dist-packages", "__pypackages__")
@@ -24,15 +25,20 @@ class Package(NamedTuple):
     @property
     def is_from_a_folder(self) -> bool:
         """It came by `pip install .`, and so is the user's own though it sits among others."""
-        return self.name in _installed_from_a_folder(self.site)
+        return self.name in _installed(self.site, from_a_folder=True)
 
 
 def _package_at(path: str) -> Package | None:
     parts = path.split(os.sep)
     at = max((n for n, part in enumerate(parts) if part in _SITES), default=None)
-    if at is None:
-        return None
-    return Package(os.sep.join(parts[: at + 1]), "".join(parts[at + 1 : at + 2]))
+    if at is not None:
+        return Package(os.sep.join(parts[: at + 1]), "".join(parts[at + 1 : at + 2]))
+    # `pip install --target` fills any folder, which may hold the user's own code too.
+    for site in (_real(os.path.abspath(each)) for each in sys.path if type(each) is str):
+        name = path[len(site) + 1 :].partition(os.sep)[0]
+        if path.startswith(site + os.sep) and name in _installed(site):
+            return Package(site, name)
+    return None
 
 
 @functools.lru_cache(maxsize=8192)
@@ -62,18 +68,23 @@ def is_project_file(path: str) -> bool:
 
 
 @functools.cache
-def _installed_from_a_folder(site: str) -> frozenset[str]:
+def _installed(site: str, *, from_a_folder: bool = False) -> frozenset[str]:
+    """The top-level files and folders that an installer put in `site`."""
     found: set[str] = set()
-    names = os.listdir(site) if os.path.isdir(site) else ()
+    names = os.listdir(site) if os.access(site + os.sep, os.R_OK) else ()
     for record in (os.path.join(site, name) for name in names if name.endswith(".dist-info")):
         with contextlib.suppress(OSError, ValueError, KeyError):
-            with open(os.path.join(record, "direct_url.json"), "rb") as handle:
-                origin = json.load(handle)
-            # conda's packages name the folder in which they were built, on another machine.
-            if "dir_info" in origin and os.path.isdir(_path_of(origin["url"])):
+            if not from_a_folder or _came_from_a_folder(record):
                 with open(os.path.join(record, "RECORD"), "rb") as files:
                     found.update(os.fsdecode(line.split(b",")[0].split(b"/")[0]) for line in files)
     return frozenset(found)
+
+
+def _came_from_a_folder(record: str) -> bool:
+    with open(os.path.join(record, "direct_url.json"), "rb") as handle:
+        origin = json.load(handle)
+    # conda's packages name the folder in which they were built, on another machine.
+    return "dir_info" in origin and os.path.isdir(_path_of(origin["url"]))
 
 
 def _path_of(url: str) -> str:

@@ -44,7 +44,7 @@ def identify(function: Any) -> tuple[Callee, Any]:
         # A function that pybind11 made is bound to its own description.
         is_bare = type(receiver).__name__.startswith(("PyCapsule", "pybind11_detail"))
         if receiver is None or is_bare or issubclass(type(receiver), types.ModuleType):
-            return Callee(None, function.__module__ or "", name), None
+            return Callee(None, getattr(function, "__module__", None) or "", name), None
         if not issubclass(type(receiver), type):
             return Callee(type(receiver), "", name), receiver
         if kind is types.BuiltinMethodType and function.__module__:
