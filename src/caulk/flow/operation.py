@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from caulk.flow import containers, sources
-from caulk.flow.calls import Call, CallTable
+from caulk.flow.calls import Call, Callee, CallTable
 from caulk.flow.kinds import KIND_OF
 from caulk.flow.session import RUN
 from caulk.flow.table import is_empty, lookup
@@ -168,3 +168,6 @@ handler = HANDLERS.register
 PREPARERS: CallTable[Callable[[Op], None]] = CallTable("caulk.libraries")
 before = PREPARERS.register
 """Registers what must look at a call, or change it, before it runs."""
+
+WRAPPERS: CallTable[Callee] = CallTable("caulk.libraries")
+"""What a library's wrappers count as, which take the names of the user's functions in them."""

@@ -12,7 +12,7 @@ from typing import Any
 from caulk.flow import summaries, unread
 from caulk.flow.calls import SUMMARIES, Callee, identify
 from caulk.flow.kinds import is_a, is_users_class
-from caulk.flow.operation import HANDLERS, PREPARERS, Handler, Op
+from caulk.flow.operation import HANDLERS, PREPARERS, WRAPPERS, Handler, Op
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Lineage
 
@@ -49,6 +49,13 @@ def _is_users(function: Any, callee: Callee) -> bool:
     return is_a(function, type) and is_users_class(function)
 
 
+def _as_wrapper(function: Any) -> Callee | None:
+    inner = function.__func__ if type(function) is _METHOD else function
+    if type(inner) is types.FunctionType:
+        return WRAPPERS.find(Callee(None, str(inner.__globals__.get("__name__")), "wrapper"))
+    return WRAPPERS.find(Callee(type(inner), "", "__call__"))
+
+
 def _reference(function: Any) -> Callable[[], Any]:
     """Weak where it can be: a closure may hold data that the script means to free."""
     return weakref.ref(function) if type(function).__weakrefoffset__ else lambda: function
@@ -80,6 +87,8 @@ class Route:
         self.name = callee.name
         self.is_user = _is_users(function, callee)
         self.prepare, self.finish = (None, None) if self.is_user else _described(callee, version)
+        if self.finish is None and not self.is_user and (wrapper := _as_wrapper(function)):
+            self.prepare, self.finish = _described(callee := wrapper, version)
         is_renamed = receiver is not None and site.name not in ("", callee.name)
         if is_renamed and self.finish is None and not self.is_user:
             # A decorator has hidden the method's name.
