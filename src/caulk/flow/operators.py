@@ -237,6 +237,10 @@ def arithmetic(op: Op) -> Lineage | None:
         # Another rank's statistic may be about to meet our copy of the data that it came from.
         if each is None and is_data(value) and RUN.ledger.has_foreign((*shape_of(value), 0)[0]):
             op.rows(value)
+    if op.name == "matmul" and len(shape_of(left)) > 1 and (model := op.inputs[1]):
+        # What a model is applied to has rows, even if it is new to us.
+        if is_empty(op.inputs[0]) and algebra.has_fit(model):
+            op.rows(left)
     pairs = [(v, containers.gather(v, each, op.site)) for v, each in op.arguments()]
     pairs = [(value, None if is_empty(each) else each) for value, each in pairs]
     if op.name in ("matmul", "imatmul"):
