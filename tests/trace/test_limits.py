@@ -81,8 +81,8 @@ LOST = {
         model = shared["model"]
         """,
     "a very long loop over single values": f"""
-        from caulk.flow import twins
-        twins.BUSY_PASSES //= 100
+        from caulk.flow import pacing
+        pacing.BUSY_PASSES //= 100
         for i in range(610):
             X[0, 0] = X[i % 200, 1]
         {SPLIT}

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import meetings
+from caulk.flow import meetings, thresholds
 from caulk.flow.kinds import is_a, is_data, number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.lineage.clock import clock
@@ -47,6 +47,7 @@ Pair = tuple[Any, Lineage | None]
 _DIFFERENCES = frozenset({"sub", "isub", "subtract", "eq", "ne", "equal", "not_equal", "isclose"})
 _PRODUCTS = frozenset({"mul", "imul", "multiply", "truediv", "div", "divide", "xor"})
 _LOGIC = frozenset({"and_", "or_", "logical_and", "logical_or", "logical_xor", "where", "gather"})
+_LOGIC |= {"isin", "in1d"}
 COMPARISONS = _DIFFERENCES | _PRODUCTS | _LOGIC
 """The ways in which a prediction meets the truth."""
 _THRESHOLDS = frozenset({"gt", "ge", "lt", "le"})
@@ -250,6 +251,12 @@ def _running_total(present: Sequence[Lineage], site: Site) -> Lineage | None:
     return Lineage(Ancestry({**learned, grown: None}, predictor=Predictor(grown.root)))
 
 
+def are_weights(ancestry: Ancestry) -> bool:
+    """It was made of a network's parameters alone."""
+    passes = ancestry.predictor.passes if ancestry.predictor and not ancestry.origin else ()
+    return bool(passes) and all(run.is_bare for run in passes)
+
+
 def mixed(ancestries: Sequence[Ancestry], own_cells: Sequence[Ancestry], foreign: bool) -> Ancestry:
     """One result column. `own_cells` are the operands that lie in the same row."""
     if len(ancestries) == 1 and not foreign:
@@ -262,6 +269,10 @@ def mixed(ancestries: Sequence[Ancestry], own_cells: Sequence[Ancestry], foreign
         origin = origin.union(*(ancestry.origin for ancestry in own_cells), (column,))
     role = max((ancestry.role for ancestry in own_cells), default=max(t.role for t in ancestries))
     leading = [t.predictor for t in ancestries if t.predictor and t.role == role]
+    if own_cells and (
+        weights := [t.predictor for t in ancestries if t.predictor and are_weights(t)]
+    ):
+        role, leading = role or PREDICTION, [*(leading if role else ()), *weights]
     return Ancestry(
         merge_all(ancestry.learned for ancestry in ancestries),
         role,
@@ -275,10 +286,10 @@ def mixed(ancestries: Sequence[Ancestry], own_cells: Sequence[Ancestry], foreign
     )
 
 
-def _versioned(ancestry: Ancestry, pairs: Sequence[Pair]) -> Ancestry:
+def _versioned(ancestry: Ancestry, pairs: Sequence[Pair], role: int = PREDICTION) -> Ancestry:
     """A prediction under another threshold or weight is a rival of the first."""
     settings = tuple(float(value) for value, _ in pairs if is_a(value, float))
-    if ancestry.role != PREDICTION or ancestry.predictor is None or not settings:
+    if ancestry.role != role or ancestry.predictor is None or not settings:
         return ancestry
     return ancestry._replace(
         predictor=ancestry.predictor._replace(version=hash((ancestry.predictor.version, settings)))
@@ -298,6 +309,7 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     assert lead is not None
     if any(each.ancestry.scores for each in present):
         is_single = not lead.many_rows and lead.ancestry.role != PREDICTION
+        is_single = is_single and not (name in _THRESHOLDS and lead.ancestry.role == ERROR)
         if lead.ancestry.scores or lead.rows is None or is_single:
             return _score_arithmetic(name, present, site)
     if name in _DIFFERENCES and len(pairs) == 2 and (errors := _against_new_labels(pairs, lead)):
@@ -313,12 +325,14 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     for value, each in pairs:
         if each is None or (each.rows is None and not each.learned and not each.ancestry.scores):
             foreign = foreign or (is_data(value) and count in shape_of(value)[:1] and count > 1)
+        elif lead.ancestry.role == ERROR and _is_figure_of_errors(lead, each):
+            applied = thresholds.applied(each, per_column=math.prod(shape_of(value)) > 1)
+            others.append(Lineage(Ancestry(merged(decisions_in(each.learned), applied))))
         elif each.ancestry.scores:
-            if lead.ancestry.role != ERROR:
-                others.append(Lineage(Ancestry(as_parameter(each, site))))
+            others.append(Lineage(Ancestry(as_parameter(each, site))))
         elif name in _DIFFERENCES and _is_forecast(value, each, count):
             sides.append(each.bare(rows=lead.rows, axis=lead.axis))
-        elif each.rows is None and _is_part_of_the_metric(name, lead, each):
+        elif each.rows is None and _centres(name, lead, each):
             others.append(Lineage(Ancestry(decisions_in(each.learned))))
         elif each.rows is None or (each.axis == ONE_ROW and lead.axis != ONE_ROW):
             others.append(each.bare(ancestry=each.ancestry._replace(role=DATA)))
@@ -327,6 +341,9 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         else:
             others.append(statistic(each, site, name))
 
+    if lead.ancestry.role == ERROR and len(sides) == 2 and name in COMPARISONS:
+        if labels := next((side for side in sides if not side.ancestry.role), None):
+            sides = [thresholds.as_prediction(side, labels) for side in sides]
     match = _truth_of(name, sides)
     width = len(lead.columns or ())
     if width and not match and shape[-1:] == (width,) and axis <= 0 and len(shape) <= 2:
@@ -352,6 +369,8 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
             learned=learned, role=ERROR, predictor=predictor._replace(truth=match[1])
         )
         return Lineage(ancestry, rows=match[0].rows, axis=axis)
+    if name in _THRESHOLDS and ancestry.role == ERROR:
+        ancestry = _versioned(thresholds.cut(ancestry), pairs, ERROR)
     if name in _THRESHOLDS and ancestry.column and not ancestry.column.loaded:
         if type(ancestry.column.name) is int and not ancestry.role:
             # `y = X[:, 0] > 0` is how generated data gets its label, and no recoding of a label.
@@ -365,17 +384,24 @@ def _against_new_labels(pairs: Sequence[Pair], lead: Lineage) -> Lineage | None:
     """Predictions that are compared with as many values of which we know nothing."""
     (predictions, _), (labels, known) = pairs if pairs[0][1] is lead else pairs[::-1]
     shape = shape_of(predictions)
-    if lead.ancestry.role != PREDICTION or known is not None or shape[:1] <= (1,):
+    if not lead.ancestry.role or known is not None or shape[:1] <= (1,):
         return None
     if shape_of(labels) != shape or lead.axis:
         return None
+    lead = thresholds.as_prediction(lead, None)
     return lead.bare(ancestry=lead.ancestry._replace(role=ERROR))
 
 
-def _is_part_of_the_metric(name: str, lead: Lineage, summary: Lineage) -> bool:
-    """Scaling errors, or centring predictions for a correlation, changes no prediction."""
-    if lead.ancestry.role == ERROR:
-        return summary.over is not None and lead.rows is not None and summary.over.same(lead.rows)
+def _is_figure_of_errors(errors: Lineage, figure: Lineage) -> bool:
+    if figure.ancestry.scores:
+        return True
+    return figure.rows is None and bool(
+        figure.over and errors.rows and figure.over.same(errors.rows)
+    )
+
+
+def _centres(name: str, lead: Lineage, summary: Lineage) -> bool:
+    """Centring predictions for a correlation changes none of them."""
     centres = name == "sub" and summary.ancestry.role == lead.ancestry.role == PREDICTION
     return centres and summary.over is lead.rows
 

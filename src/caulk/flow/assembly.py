@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from caulk.core.lazy import np
 from caulk.flow import sources
-from caulk.flow.kinds import MOST_COLUMNS
+from caulk.flow.kinds import MOST_COLUMNS, as_one_row
 from caulk.flow.session import RUN
 from caulk.lineage.influences import MISSING, Learned, merged, restricted, spread
 from caulk.lineage.rows import Copies, Joined, Rows, Window
@@ -149,10 +149,19 @@ def _shared(parts: Sequence[Lineage]) -> Learned:
     return {i: rows for i, rows in parts[0].learned.items() if i in parts[-1].learned}
 
 
+def _are_shifted(parts: Sequence[Lineage]) -> bool:
+    """They are predictions for the same rows, of which some were delayed or smoothed."""
+    spans = [part.rows for part in parts if part.rows and part.many_rows and part.ancestry.role]
+    if len(spans) < len(parts) or len({len(span) for span in spans}) > 1:
+        return False
+    return spans[0].set.size > 1 and RowSet.union(e.set for e in spans).size <= len(spans[0])
+
+
 def stacked(
     parts: Sequence[Lineage | None], site: Site, *, fewest_windows: int = _FEWEST_WINDOWS
 ) -> Lineage | None:
     """The array whose items have these lineages."""
+    parts = [part and as_one_row(part) for part in parts]
     present = [part for part in parts if part is not None]
     if not present:
         return None
@@ -161,7 +170,7 @@ def stacked(
         return Lineage(blend(part.ancestry for part in present))
     if not spans:
         return _stacked_summaries(present, len(parts), site)
-    if len(spans) > 1 and all(span.same(spans[0]) for span in spans):
+    if len(spans) > 1 and (all(span.same(spans[0]) for span in spans) or _are_shifted(present)):
         lead = next(part for part in present if part.rows is not None)
         if lead.axis == ONE_ROW and len(parts) <= MOST_COLUMNS:
             return widened(parts, [1] * len(parts), site)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from caulk.flow import algebra
-from caulk.flow.kinds import is_scalar, shape_of
+from caulk.flow import algebra, containers, folders, sources
+from caulk.flow.kinds import CONTAINERS, is_a, is_scalar, shape_of
 from caulk.flow.session import RUN
+from caulk.flow.table import put
 from caulk.lineage.decisions import Decision, decided, decisions_in
-from caulk.lineage.influences import NOTHING, Learned, merged, only
+from caulk.lineage.influences import NOTHING, Column, Learned, merged, only
 from caulk.lineage.rows import NOVELTY
 from caulk.lineage.scores import HAND_WRITTEN, pooled
 from caulk.lineage.sites import Site
-from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, Score, learning
+from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, Score, learning, new_column
 
 
 def control(site: Site, *, inherited: bool = True) -> Learned:
@@ -52,9 +53,39 @@ def under(site: Site, value: Any, lineage: Lineage | None, *, inherited: bool) -
     return decided(lineage, control(site, inherited=inherited))
 
 
-def collected(site: Site, value: Any, lineage: Lineage | None) -> Lineage | None:
+def _cells(item: Lineage | None) -> list[Lineage]:
+    parts = [cell for part in (item.parts or () if item else ()) for cell in _cells(part)]
+    return [item] if item and item.axis == ONE_ROW and item.rows else parts
+
+
+def _of_this_pass(site: Site, value: Any, lineage: Lineage | None, loop: Any) -> Lineage | None:
+    """What a loop over rows collects in one pass is of that row, unless it has rows of its own."""
+    if not (cells := _cells(loop.row)) or type(value).__name__ in ("function", "type"):
+        return lineage
+    known = containers.gather(value, lineage, site) or Lineage()
+    is_scratch = sources.is_scratch(known, loop.row_began)
+    if not is_scratch and (known.rows or known.over or known.detail or known.ancestry.predictor):
+        return lineage
+    if known.ancestry.scores or (is_a(value, CONTAINERS) and folders.is_name("", cells[0])):
+        return lineage
+    row = algebra.combine("eq", [(None, each.bare()) for each in cells], None, site) or cells[0]
+    if not row.ancestry.role:
+        column = RUN.saved.get((site, "item")) or RUN.saved.setdefault((site, "item"), Column())
+        row = row.bare(ancestry=new_column(row.ancestry, column, same_row=False))
+    row = row.plus(known.learned)
+    if is_scratch and not is_scalar(value):
+        put(value, row)
+    return row
+
+
+def collected(site: Site, value: Any, lineage: Lineage | None, loop: Any = None) -> Lineage | None:
     """Likewise for an item put in a container, which may be a column picked by a statistic."""
     lineage = under(site, value, lineage, inherited=True)
+    if loop is None and site.name == "append":
+        loops = (each for each in site.guards[::-1] if each.cursor or each.name == "while")
+        loop = next((each.cursor for each in loops), None)
+    if loop is not None and loop.row is not None:
+        lineage = _of_this_pass(site, value, lineage, loop)
     if type(value) in (str, int):
         for guard in site.guards:
             if (

@@ -11,7 +11,7 @@ from caulk.flow.containers import picked
 from caulk.flow.kinds import number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.lineage.decisions import are_rivals, choice, decided, decisions_in
-from caulk.lineage.influences import NOTHING, Influence, Learned, merge_all, only
+from caulk.lineage.influences import NOTHING, Influence, Learned, merge_all, merged, only, upstream
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ERROR, PREDICTION, Ancestry, Lineage, learning
 
@@ -138,5 +138,14 @@ def looked_up(table: Lineage | None, key: Lineage, result: Any) -> Lineage:
     """`table[key]`, where `key` has the rows: a recoding of each of them."""
     learned = NOTHING if table is None else table.learned
     ancestry: Ancestry = key.ancestry.plus(learned)
+    if table is not None and not ancestry.predictor and any(each.joint for each in learned):
+        ancestry = ancestry._replace(predictor=table.ancestry.predictor)
+    if table is not None and (predictor := table.ancestry.predictor) and predictor.passes:
+        # Embeddings, of which each row of the key picks one.
+        learned = merged(upstream(key.learned), learned)
+        RUN.predicted(
+            found := key.bare(ancestry=Ancestry(learned, PREDICTION, predictor=predictor))
+        )
+        return found
     same_shape = key.columns is not None and shape_of(result)[-1:] == (len(key.columns),)
     return key.plus(learned) if same_shape else key.bare(ancestry=ancestry)

@@ -18,10 +18,12 @@ from caulk.flow.kinds import (
     number_of,
     row_at,
 )
+from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, TRACKED, entry_for, is_empty, lookup, overlaid, slot_for
 from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import RECORD, Column
 from caulk.lineage.sites import Site
-from caulk.lineage.values import ONE_ROW, Lineage, blend
+from caulk.lineage.values import ONE_ROW, Lineage, blend, new_column
 
 # A list's slot may have a third member: the item's position among the rows of the lineage.
 ListSlot = tuple[Any, ...] | None
@@ -104,6 +106,15 @@ def picked(whole: Lineage, value: Any) -> Lineage:
     return whole.bare(ancestry=whole.ancestry._replace(scores=scores))
 
 
+def field(record: Lineage, key: Any) -> Lineage:
+    """The lineage of one field of a record."""
+    whole = record.ancestry.column
+    if whole is None or whole.name != RECORD or type(key) not in (str, int):
+        return record
+    column = RUN.saved.get((whole, key)) or RUN.saved.setdefault((whole, key), Column())
+    return record.bare(ancestry=new_column(record.ancestry, column, same_row=False))
+
+
 def item(container: Any, lineage: Lineage | None, key: Any, value: Any) -> Lineage | None:
     """The lineage of `value`, found in `container` at a position, key or attribute."""
     entry, slot = TABLE.get(id(container)), None
@@ -114,7 +125,8 @@ def item(container: Any, lineage: Lineage | None, key: Any, value: Any) -> Linea
             return row_at(lineage, key)
         if lineage.rows is not None and lineage.axis:
             fits = lineage.columns is None or len(lineage.columns) == len(container)
-            return lookup(value) or (row_at(lineage, key) if fits else lineage.bare())
+            cell = row_at(lineage, key) if fits else lineage.bare()
+            return lookup(value) or field(cell, key % len(container))
         slots = slots_of(container, None)
         slot = slots[key] if slots else None
     elif entry is not None and type(entry.slots) is dict and is_plain_key(key):
@@ -123,7 +135,7 @@ def item(container: Any, lineage: Lineage | None, key: Any, value: Any) -> Linea
     if lineage is None or is_empty(lineage):
         return found
     if is_empty(found) and is_a(container, CONTAINERS):
-        return picked(lineage, value)
+        return field(picked(lineage, value), key)
     return decided(found, decisions_in(lineage.learned))
 
 
@@ -165,6 +177,8 @@ def gather(value: Any, lineage: Lineage | None, site: Site, depth: int = 4) -> L
     if not is_a(value, CONTAINERS) or not depth:
         if lineage is not None and lineage.stream and not kind_of(value):
             return drained(lineage, site)
+        if (lineage is None or lineage is TRACKED) and (kind := kind_of(value)):
+            return kind.held_by(None, value) or lineage
         return lineage
     is_sequence = is_a(value, SEQUENCES)
     if lineage is not None and lineage.rows is not None:
@@ -183,13 +197,25 @@ def gather(value: Any, lineage: Lineage | None, site: Site, depth: int = 4) -> L
     return assembly.stacked(found, site) or (None if is_empty(lineage) else lineage)
 
 
+def of_one_table(slots: Sequence[ListSlot] | None, site: Site) -> Lineage | None:
+    """The lineage of a list whose items are all rows of one table, in any order."""
+    first = slots[0] if slots else None
+    if not slots or not first or any(not e or len(e) < 3 or e[1] is not first[1] for e in slots):
+        return None
+    return first[1].but(rows=first[1].rows.take(np.array([e[2] for e in slots if e]), site))  # type: ignore[no-any-return]
+
+
 def _runs(slots: Sequence[Any], site: Site) -> Lineage:
     parts = []
     for _, run in itertools.groupby(slots, key=lambda slot: id(slot[1])):
         members = list(run)
         lineage, positions = members[0][1], np.array([slot[2] for slot in members])
         parts.append(lineage.but(rows=lineage.rows.take(positions, site), index=None))
-    return assembly.end_to_end(parts, site)
+    whole = assembly.end_to_end(parts, site)
+    is_data = whole.rows is not None and not whole.ancestry.role
+    return (
+        whole.but(rows=assembly.with_copies(whole.rows, site)) if whole.rows and is_data else whole
+    )
 
 
 def listed(found: list[tuple[Any, Lineage | None]], whole: Lineage | None = None) -> Lineage:

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from caulk.flow import branches, containers, figures, files, given, reach, sources
+from caulk.flow import branches, containers, figures, files, folders, given, reach, sources
 from caulk.flow.calls import Callee, CallTable
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, shape_of, state_of
 from caulk.flow.operation import Op
@@ -185,6 +185,10 @@ def _as_loaded(lineage: Lineage | None, site: Site) -> Lineage | None:
 
 def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
     """`part` tells apart the parts of one file, which may be equally long."""
+    named = op.lineage(file)
+    if named and named.rows and named.rows.copies and folders.is_name(file, named):
+        # The file was listed once for each part of it, and that list was split.
+        return folders.read(os.fspath(file), named, named.learned, op.site)
     saved, learned = saved_for(op, file)
     note, known = files.note_of(files.key_of(file)), saved and saved.snapshot.lineage
     if note and not (known and (known.columns or known.rows or known.ancestry.scores)):

@@ -10,6 +10,7 @@ from typing import Any
 from caulk.flow import (
     branches,
     containers,
+    evaluations,
     handwritten,
     meetings,
     operators,
@@ -242,6 +243,7 @@ def _user_call(op: Op) -> Lineage | None:
             and not (lineage and lineage.ancestry.scores)
         ):
             lineage = decided(lineage, decisions_in(op.own.learned))
+    lineage = evaluations.after_function(op, lineage)
     ran_plain = not (is_returned or op.entered) and op.tracked and op.result is not None
     if (
         ran_plain

@@ -170,6 +170,7 @@ def _opened(args: tuple[Any, ...]) -> None:
         op = RUN.thread.stack[-1]
         op.files = op.files or {}
         op.files[path] = bool(writes)
+        RUN.has_read_files |= not writes and op.name in ("open", "read_text")
 
 
 LISTENERS: dict[str, Callable[[tuple[Any, ...]], None]] = {

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from caulk.flow import files, models, reach
-from caulk.flow.kinds import is_a, is_data, is_scalar, shape_of, state_of
+from caulk.flow.kinds import FEWEST_ROWS, is_a, is_data, is_scalar, shape_of, state_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, entry_for, lookup
@@ -30,8 +30,6 @@ _STREAMS = (
 )
 _DEPTH = 6
 _MOST_SCORES = 500
-_FEWEST_ROWS = 20
-"""A shorter array that is new to us is more likely a setting than data."""
 
 
 def rows_in(inputs: Iterable[Lineage]) -> RowSet:
@@ -119,7 +117,8 @@ def _globals_of(modules: Sequence[types.ModuleType]) -> list[Any]:
 class Given:
     def __init__(self, op: Op, *, is_library_known: bool = True) -> None:
         owner = type(op.receiver) if op.receiver is not None else op.function
-        name = str(getattr(owner, "__module__", None) or type(owner).__module__)
+        # OpenCV's functions name no module.
+        name = str(getattr(owner, "__module__", type(owner).__module__))
         self.is_standard = name.partition(".")[0] in sys.stdlib_module_names
         self._paths: dict[str, object] = {}
         self._before: list[tuple[Any, list[tuple[Any, object]]]] = []
@@ -150,7 +149,7 @@ class Given:
     def _adopt(self, op: Op) -> None:
         """Data that is new to us must have rows, or what the call makes of it would seem new."""
         self.roots = [
-            (v, op.rows(v) if is_data(v) and shape_of(v)[:1] >= (_FEWEST_ROWS,) else each)
+            (v, op.rows(v) if is_data(v) and shape_of(v)[:1] >= (FEWEST_ROWS,) else each)
             for v, each in self.roots
         ]
 

@@ -6,12 +6,15 @@ import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow.calls import Callee, CallTable
 from caulk.lineage.influences import Column
-from caulk.lineage.rows import Rows
+from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.values import ONE_ROW, Ancestry, Lineage
 
 MOST_COLUMNS = 2048
+FEWEST_ROWS = 20
+"""Anything shorter that is new to us is more likely a setting than data."""
 SEQUENCES = (list, tuple)
 CONTAINERS = (list, tuple, dict, set)
 
@@ -39,6 +42,13 @@ class Kind:
     def is_discrete(self, value: Any) -> bool:
         return False
 
+    def is_sparse(self, value: Any) -> bool:
+        return False
+
+    def nonzero(self, value: Any) -> Any:
+        """The positions of its cells that are not zero, with a line for each axis."""
+        return np.array(self.content(value).nonzero())
+
     def number(self, value: Any) -> float | None:
         """Its value, if it holds just one."""
         return None
@@ -64,6 +74,10 @@ class Kind:
     def item(self, value: Any, lineage: Lineage, position: int) -> Lineage | None:
         """The lineage of the item that iteration yields at `position`."""
         return row_at(lineage, position)
+
+    def held_by(self, owner: Any, value: Any) -> Lineage | None:
+        """The lineage that `value` has for being part of `owner`, as a network's weights do."""
+        return None
 
     def getitem(self, op: Any) -> Lineage | None:
         raise NotImplementedError
@@ -156,6 +170,13 @@ def shape_of(value: Any) -> tuple[int, ...]:
     return (len(value),) if type(value) is range else ()
 
 
+def is_edge_list(value: Any) -> bool:
+    """Two lines of whole numbers, as graph libraries keep their edges. Its rows lie along them."""
+    kind = kind_of(value)
+    shape = shape_of(value) if kind and not kind.is_table else ()
+    return bool(kind and shape[:-1] == (2,) and shape[1] >= FEWEST_ROWS and kind.is_discrete(value))
+
+
 def row_at(lineage: Lineage, position: int) -> Lineage:
     """The lineage of `value[position]`."""
     if lineage.rows is None:
@@ -168,17 +189,39 @@ def row_at(lineage: Lineage, position: int) -> Lineage:
     return lineage.but(rows=lineage.rows.take(position), axis=ONE_ROW, index=None, counted=None)
 
 
+def as_one_row(lineage: Lineage) -> Lineage:
+    """A buffer that was filled from the cells of a single row lies within that row."""
+    rows = lineage.rows
+    if rows and lineage.many_rows and len(rows) > 1 and rows.last in (rows.first, UNFILLED):
+        if rows.set.size == 1:
+            ancestry = lineage.ancestry._replace(learned=dict.fromkeys(lineage.learned))
+            return Lineage(ancestry, Rows(range(rows.set.start, rows.set.start + 1)), ONE_ROW)
+    return lineage
+
+
 def source_lineage(
     value: Any, rows: Rows, *, base: Ancestry, column_of: Callable[[object], Column] = Column
 ) -> Lineage:
     """The lineage of data that enters the run. Unless it was loaded, each column is a new one."""
 
+    shape, kind = shape_of(value), kind_of(value)
+    are_pairs = len(shape) == 2 and 2 in shape and bool(kind and not kind.is_table)
+    are_pairs = are_pairs and kind is not None and kind.is_discrete(value)
+    if are_pairs and kind and is_edge_list(value):
+        # Two lines of positions in which none recurs are two halves of a split.
+        are_pairs = (
+            int(value.max()) + 1 < 2 * shape[1]
+            or len(np.unique(kind.content(value))) < 2 * shape[1]
+        )
+
     def ancestry(name: object) -> Ancestry:
         column = column_of(name)
+        column.is_node = are_pairs
         return Ancestry(base.learned, base.role, (), column, frozenset((column,)), base.predictor)
 
-    shape, kind = shape_of(value), kind_of(value)
     names = kind.names(value) if kind else None
+    if is_edge_list(value) and len(rows) == shape[1]:
+        return Lineage(ancestry(None), rows=rows, axis=1)
     if len(shape) != 2 or not 0 < shape[1] <= MOST_COLUMNS:
         return Lineage(ancestry(None), rows=rows)
     labels = range(shape[1]) if names is None else names

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import types
+from collections.abc import Sequence
 from typing import Any
 
 from caulk.flow import (
@@ -12,12 +13,14 @@ from caulk.flow import (
     choices,
     containers,
     given,
+    graphs,
     meetings,
     models,
     output,
     products,
 )
 from caulk.flow.kinds import (
+    FEWEST_ROWS,
     SEQUENCES,
     is_a,
     is_data,
@@ -31,7 +34,7 @@ from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, TRACKED, entry_for, is_empty, lookup, put, slot_for, write
 from caulk.lineage.decisions import decided, decisions_in
-from caulk.lineage.influences import merge_all, restricted, spread
+from caulk.lineage.influences import Growing, merge_all, restricted, spread
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, Predictor
 
@@ -80,7 +83,12 @@ def getitem(op: Op) -> Lineage | None:
         lineage = containers.item(container, own, key, op.result)
     elif own is not None and own.stream is None:
         lineage = lookup(op.result) or containers.picked(own, op.result)
+    if of_node := graphs.looked_up(lineage, by, op):
+        return of_node
     if by is not None and by.axis == ONE_ROW and by.rows is not None:
+        if is_a(op.result, dict) and not (lineage and lineage.rows):
+            # A table for each class, say, which must remember the row that picked it.
+            RUN.thread.picked = id(op.result), by
         if is_empty(lineage) or (
             lineage is not None and lineage.rows is None and not lineage.ancestry.scores
         ):
@@ -101,8 +109,21 @@ def _sliced(op: Op, items: Any, own: Lineage | None, key: slice) -> Lineage | No
             )
     slots = containers.slots_of(items, own)
     if op.result is not items:
-        containers.set_slots(op.result, slots and slots[key])
+        if is_empty(own) and (whole := containers.of_one_table(slots and slots[key], op.site)):
+            return whole
+        slots = slots and slots[key]
+        if slots and FEWEST_ROWS <= len(slots) < len(items):
+            slots = [
+                s and (s[0], _picked_at(s[1], op.site)) if len(s or ()) == 2 else s for s in slots
+            ]
+        containers.set_slots(op.result, slots)
     return None if is_empty(own) else own
+
+
+def _picked_at(item: Lineage, site: Site) -> Lineage:
+    if item.parts:
+        return item.but(parts=[part and _picked_at(part, site) for part in item.parts])
+    return item.but(rows=item.rows.picked_at(site)) if item.rows and not item.many_rows else item
 
 
 def getattribute(op: Op) -> Lineage | None:
@@ -113,6 +134,8 @@ def getattribute(op: Op) -> Lineage | None:
     if is_users:
         return decided(lineage, decisions_in(own.learned)) if own else lineage
     op.fresh = False
+    if (kind := kind_of(op.result)) and (held := kind.held_by(owner, op.result)):
+        return decided(held, decisions_in(own.learned)) if own else held
     if own is not None and type(op.result) is types.MethodType:
         # `predict = best.predict` takes along the choice of `best`.
         entry = TABLE.get(id(owner))
@@ -133,7 +156,7 @@ def getattribute(op: Op) -> Lineage | None:
     if own is TRACKED or (found is not None and found.ancestry.scores):
         return found
     if is_scalar(owner) or own.ancestry.scores or own.axis == ONE_ROW:
-        return own.bare()
+        return containers.field(own.bare(), name)
     if name in _VOCABULARY:
         return None
     if not is_empty(found) or is_users_class(type(owner)):
@@ -317,6 +340,24 @@ def current(container: Any, key: Any, is_attribute: bool) -> Any:
     if is_a(container, (list, collections.deque)) and is_scalar(key) and type(key) is not slice:
         return container[key] if -len(container) <= key < len(container) else None
     return None
+
+
+def count(table: Any, keys: Sequence[Lineage | None], site: Site) -> bool:
+    """`table` has counted one row. By one of its cells that is vocabulary; by two, a model."""
+    identity, by = RUN.thread.picked
+    keys = [*keys, by if identity == id(table) else None]
+    cells = [each for each in keys if each and each.axis == ONE_ROW and not each.ancestry.role]
+    columns = frozenset(each.ancestry.column for each in cells if each.ancestry.column)
+    if len(columns) < 2 or cells[0].rows is None or not (entry := entry_for(table)):
+        return False
+    known = entry.lineage.learned if entry.lineage else {}
+    previous = next((i for i in known if isinstance(i, Growing) and i.place.site is site), None)
+    grown = Growing("statistic", RUN.place(site), "a table of counts", cells[0].rows, previous)
+    grown.uses, grown.joint = columns, True
+    learned = merge_all([known, *(each.learned for each in cells), {grown: None}])
+    learned = {each: None for each in learned if each is not previous}
+    entry.lineage = Lineage(Ancestry(learned, predictor=Predictor(grown.root)))
+    return True
 
 
 def counter_step(site: Site, keys: list[Lineage | None], step: Lineage | None) -> Lineage | None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import algebra, meetings
+from caulk.flow import algebra, graphs, meetings
 from caulk.flow.algebra import Pair
-from caulk.flow.kinds import shape_of
+from caulk.flow.kinds import kind_of, shape_of
 from caulk.lineage.clock import clock
-from caulk.lineage.influences import merge_all
+from caulk.lineage.influences import merge_all, spread
 from caulk.lineage.sites import Site
 from caulk.lineage.values import (
     DATA,
@@ -21,11 +21,38 @@ from caulk.lineage.values import (
     Predictor,
     blend,
     joint_predictor,
+    new_column,
 )
+
+DIAGONAL = object()
+"""The detail of a square matrix that has one number for each row."""
+
+
+def _between_nodes(pairs: Sequence[Pair], site: Site) -> Lineage | None:
+    """A graph or a diagonal matrix times a table, whose rows each stay where they are."""
+    (left, matrix), (right, table) = pairs[0], pairs[-1]
+    kind, count = kind_of(left), shape_of(right)[:1]
+    if table is None or table.rows is None or table.axis or shape_of(left) != count * 2:
+        return None
+    if matrix is not None and matrix.detail is DIAGONAL:
+        return algebra.combine("mul", [(right, table), (right, matrix.bare())], right, site)
+    is_new = matrix is None or not (matrix.ancestry.origin & table.ancestry.origin)
+    if not (is_new and kind and (kind.is_sparse(left) or graphs.is_graph(left, pairs))):
+        return None
+    passed = algebra.learn(
+        "statistic", site, "a sum over neighbours", table.rows, table.ancestry.origin
+    )
+    passed.of_neighbours = True
+    learned = merge_all([spread(table.learned, table.rows), {passed: None}])
+    learned = merge_all([learned, graphs.structure(matrix)]) if matrix else learned
+    ancestry = table.ancestry._replace(learned=learned)
+    return table.bare(ancestry=ancestry if ancestry.role else new_column(ancestry, same_row=False))
 
 
 def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lineage | None:
     """A matrix product: the left operand's last axis meets the right one's first."""
+    if passed := _between_nodes(pairs, site):
+        return passed
     kept: Lineage | None = None
     summed, learned, predictors = [], [], []
     for position, (value, each) in enumerate(pairs):

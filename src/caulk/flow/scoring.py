@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, events, meetings, models, output
+from caulk.flow import algebra, assembly, events, meetings, models, output, thresholds
 from caulk.flow.kinds import is_data, kind_of, number_of, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
@@ -48,7 +48,7 @@ def score(op: Op, event: events.Score) -> Lineage:
     else:
         if predicted.rows is None and truth is not None and truth.rows is not None:
             predicted = predicted.bare(rows=truth.rows)
-        part = algebra.part_of(predicted, truth)
+        part = algebra.part_of(thresholds.as_prediction(predicted, truth), truth)
     result = Score(op.place, event.metric, [part])
     result.value = number_of(event.into)
     result.candidates, result.loose = event.candidates, event.loose

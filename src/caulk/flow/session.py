@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from caulk.core.run_settings import Settings
+from caulk.lineage.clock import clock
 from caulk.lineage.decisions import Decision
 from caulk.lineage.exchange import Exchange
 from caulk.lineage.influences import NOTHING, Learned, Unknown
@@ -44,6 +45,8 @@ class _Thread(threading.local):
         """The operations that are pending. Their class is built on this module."""
         self.handed: tuple[int, Lineage | None] = 0, None
         """The id of what a function last returned or yielded, and its lineage."""
+        self.picked: tuple[int, Lineage | None] = 0, None
+        """The id of the last dict that was looked up by a cell of a row, and that cell."""
         self.busy = False
         """A hook is at work, so any of the user's code that it sets off must run plain."""
 
@@ -62,6 +65,11 @@ class Pace:
     passes = idle_passes = 0
     last_touch = last_event = last_novelty = -1
     steady = exhausted = False
+    cell_passes = rows_reached = 0
+    adds_up = False
+    """Within one of its runs it has fitted, predicted, scored or summed over rows."""
+    by_row = False
+    """It runs plain whenever it is given nothing but single rows."""
     learns = False
     """For an unknown call on single rows: it has been seen to change its object."""
 
@@ -100,7 +108,9 @@ class Run:
         """What the run has loaded, or has turned into bytes or text."""
         self.labels: set[object] = set()
         """The columns that any model has had for its labels, and their names."""
-        self.has_meetings = False
+        self.has_meetings = self.has_read_files = False
+        self.predictions: collections.deque[tuple[int, Lineage]] = collections.deque(maxlen=100_000)
+        """What networks have predicted since the last step of training, and when."""
         self.written: dict[str, Written] = {}
         self.rows_in_files: dict[str, RowSet] = {}
         """What each file is known to hold, should unknown code read it."""
@@ -150,6 +160,9 @@ class Run:
             for site in self.cooled:
                 HOOKED[site.index] = not self.paces[site].exhausted
             self.cooled.clear()
+
+    def predicted(self, lineage: Lineage) -> None:
+        self.predictions.append((clock(), lineage))
 
     def stack(self) -> list[Any]:
         """This thread's pending operations, less those that an exception has ended."""

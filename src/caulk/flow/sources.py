@@ -8,7 +8,16 @@ import weakref
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from caulk.flow.kinds import SEQUENCES, is_data, kind_of, shape_of, source_lineage
+from caulk.core.lazy import np
+from caulk.flow.kinds import (
+    FEWEST_ROWS,
+    SEQUENCES,
+    is_data,
+    is_edge_list,
+    kind_of,
+    shape_of,
+    source_lineage,
+)
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, lookup, put
 from caulk.lineage.blocks import DataSource
@@ -27,15 +36,24 @@ def _length(value: Any) -> int | None:
     if not (is_data(value) or type(value) in SEQUENCES or type(value) is range):
         return None
     shape = shape_of(value)
-    return shape[0] if shape else None
+    return shape[is_edge_list(value)] if shape else None
 
 
-def _describe(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
-    kinds = [kind_of(table) for table in tables]
+def _as_pairs(table: Any) -> Any:
+    """An edge and its reverse are one row."""
+    kind = kind_of(table)
+    return np.sort(kind.content(table).T, axis=1) if kind and is_edge_list(table) else table
+
+
+def look_at(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
     try:
+        loaded = loaded or is_edge_list(tables[0])
+        tables = [_as_pairs(table) for table in tables]
+        kinds = [kind_of(table) for table in tables]
         source.content = Content([*zip(tables, kinds, strict=True)], loaded=loaded)
     except Exception as error:
         source.content = f"{type(error).__name__}: {error}"
+        kinds = [kind_of(table) for table in tables]
     for name in filter(None, (*RUN.group, RUN.time)):
         for table, kind in zip(tables, kinds, strict=True):
             if kind and (names := kind.names(table)) is not None:
@@ -56,7 +74,7 @@ def load(
     if source is None:
         source = RUN.ledger.new_source(name, count, site, key)
         if describe:
-            _describe(source, tables[:2], loaded=True)
+            look_at(source, tables[:2], loaded=True)
         source = RUN.ledger.same_as(source)
         if key is not None:
             RUN.saved[key, count] = source
@@ -65,7 +83,7 @@ def load(
         put(table, source_lineage(table, source.rows, base=PLAIN, column_of=column_of))
 
 
-def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
+def carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
     """The influences on data that has lost its rows and is given `new` ones.
 
     A transformer that learned from all the old rows has learned from all the new. A statistic is
@@ -85,9 +103,11 @@ def _carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
     return carried
 
 
-def _may_recur(site: Site) -> bool:
-    """Each rank of a job makes the same arrays, and only their content can show that."""
-    if not (RUN.is_child and RUN.exchange and (RUN.exchange.stage is None or "RANK" in os.environ)):
+def _may_recur(value: Any, site: Site) -> bool:
+    """The same data may be made twice, or by each rank of a job. Only its content can show that."""
+    shape = shape_of(value)
+    is_rank = RUN.is_child and RUN.exchange and (RUN.exchange.stage is None or "RANK" in os.environ)
+    if not (is_rank or (len(shape) > 1 and (_length(value) or 0) >= FEWEST_ROWS)):
         return False
     count = RUN.saved["adopted", site] = RUN.saved.get(("adopted", site), 0) + 1
     return bool(count <= _FIRST_ARRAYS)
@@ -108,13 +128,15 @@ def adopted(
     else:
         source = RUN.ledger.new_source(f"the data at {site}", count, site)
         rows, kind = source.rows, kind_of(value)
-        is_wanted = kind and (kind.is_table or _may_recur(site) or RUN.ledger.has_foreign(count))
-        if is_wanted and not base.learned:
-            _describe(source, [value], loaded=False)
-        elif kind and not base.learned:
+        is_wanted = kind and (kind.is_table or RUN.ledger.has_foreign(count))
+        if kind and not base.learned:
             source.examine = functools.partial(_examine_later, id(value))
+            if is_wanted or _may_recur(value, site):
+                look_at(source, [value], loaded=False)
         rows = RUN.ledger.same_as(source).rows
-        base = base._replace(learned=_carried_over(lineage, rows.set))
+        if source.content is not None and not is_wanted and rows is source.rows:
+            rows = RUN.ledger.first_with_content(source).rows
+        base = base._replace(learned=carried_over(lineage, rows.set))
     lineage = source_lineage(value, rows, base=base._replace(role=DATA))
     put(value, lineage)
     return lineage
@@ -126,13 +148,20 @@ def _examine_later(key: int) -> None:
         examine(entry.holder(), lookup(entry.holder()))
 
 
+def is_scratch(lineage: Lineage, since: int) -> bool:
+    """It was made since then, and was only taken for a table because it was indexed or summed."""
+    rows = lineage.rows or lineage.over
+    source = RUN.ledger.source_of(rows.first) if rows else None
+    return source is not None and source.key is None and source.block.time > since
+
+
 def examine(value: Any, lineage: Lineage | None) -> None:
     """Look for copies in data that no loader gave us, now that a model or a split gets it."""
     if lineage is not None and lineage.rows is not None and not lineage.learned:
         source = RUN.ledger.source_of(lineage.rows.first)
         if source and source.content is None and source.rows is lineage.rows:
             if (_length(value) or 0) > 1:
-                _describe(source, [value], loaded=False)
+                look_at(source, [value], loaded=False)
 
 
 def unknown_step(
@@ -163,5 +192,5 @@ def lost(value: Any, inputs: Sequence[Lineage], site: Site, what: str) -> Lineag
 def with_new_rows(value: Any, ancestry: Ancestry, site: Site) -> Lineage:
     """Rows that unknown steps made, and that therefore count among those which they used."""
     rows = RUN.ledger.new_rows(shape_of(value)[0], site)
-    learned = _carried_over(Lineage(ancestry), rows.set)
+    learned = carried_over(Lineage(ancestry), rows.set)
     return source_lineage(value, rows, base=ancestry._replace(learned=learned))

@@ -5,11 +5,12 @@ That set proves a score clean if it is apart from the scored rows, and leaves it
 
 from __future__ import annotations
 
+import os
 import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, files, matching, models, output, reach, sources
+from caulk.flow import algebra, containers, files, folders, matching, models, output, reach, sources
 from caulk.flow.given import Given, blurred, inherited, rows_in
 from caulk.flow.kinds import (
     SEQUENCES,
@@ -149,7 +150,7 @@ def _hand_out(op: Op, whole: Lineage, of: Callable[[Any], Lineage | None]) -> Li
     return None if all(map(is_data, members)) else whole
 
 
-class _Step:
+class Step:
     """One unknown call that was given rows or scores."""
 
     def __init__(self, op: Op, held: Pairs, learned: Learned) -> None:
@@ -248,7 +249,7 @@ class _Step:
         return None
 
 
-def _of_scores(op: Op, step: _Step) -> Lineage | None:
+def _of_scores(op: Op, step: Step) -> Lineage | None:
     """Scores are shown, rounded or laid out, or else the call may have chosen among them."""
     if op.result is None or op.result is op.receiver:
         output.show(step.held, op.site)
@@ -283,6 +284,32 @@ def _changed(op: Op, given: Given, *, by_row: bool) -> list[Any]:
     return changed or ([op.receiver] if pace.learns and not is_scalar(op.receiver) else [])
 
 
+def _is_text(value: Any) -> bool:
+    parts = value[:1] if type(value) in SEQUENCES else [value]
+    return all(is_scalar(each) or is_a(each, os.PathLike) for each in parts)
+
+
+def _sample_in(op: Op, held: Pairs, read: Sequence[str]) -> Lineage | None:
+    """Whichever library reads one image, or one recording, the result is that file's row."""
+    paths = set(filter(folders.is_sample, read))
+    named = [each for value, each in held if is_a(value, (str, os.PathLike))]
+    if len(paths) != 1 or len(named) < len(held) or is_scalar(op.result):
+        return None
+    learned = merge_all([files.behind(paths, op.site), *(each.learned for each in named)])
+    return folders.read(paths.pop(), next(iter(named), None), learned, op.site)
+
+
+def _saved_sample(op: Op, held: Pairs, written: Sequence[str]) -> bool:
+    """One sample that is written to a file of its own, an augmented copy say, is still its row."""
+    samples = [each for value, each in held if not is_a(value, (str, os.PathLike))]
+    if len(samples) != 1 or samples[0].axis >= 0 or not all(map(folders.is_sample, written)):
+        return False
+    for path in set(written) & {files.key_of(value) for value, _ in op.arguments()}:
+        files.wrote(path, inherited(samples), anew=True)
+        RUN.rows_in_files[path] = rows_in(samples)
+    return True
+
+
 def call(op: Op) -> Lineage | None:
     given: Given | None = op.given
     learned, written = NOTHING, []
@@ -293,6 +320,13 @@ def call(op: Op) -> Lineage | None:
         held, read, written = given.values(op), given.files_read(op), given.files_written(op)
         given.keep_files(op.result, read + written)
         learned = _from_files(op, given, read) if read else NOTHING
+        if sample := _sample_in(op, held, read):
+            return sample
+        if written and is_scalar(op.result) and _saved_sample(op, held, written):
+            return None
+    if not _is_text(op.result):
+        # What is made of a file's name alone may be a whole table.
+        held = [pair for pair in held if not folders.is_name(*pair)]
     inputs = [lineage for _, lineage in held]
     if not (inputs or learned):
         for path in written:
@@ -308,7 +342,7 @@ def call(op: Op) -> Lineage | None:
             files.wrote(path, learned)
         return _of_summaries(op, inputs, learned, changed)
     if changed or written or not by_row:
-        step = _Step(op, held, learned)
+        step = Step(op, held, learned)
         for path in written:
             files.wrote(path, step.ancestry.learned)
         for value in changed:
@@ -341,7 +375,7 @@ def _of_summaries(
     return _hand_out(op, lineage, lambda _: lineage)
 
 
-def _of_rows(op: Op, step: _Step, changed: Sequence[Any]) -> Lineage | None:
+def _of_rows(op: Op, step: Step, changed: Sequence[Any]) -> Lineage | None:
     if op.result is None or any(op.result is value for value in (op.receiver, *changed)):
         return None
     if not is_empty(known := lookup(op.result)):

@@ -74,7 +74,9 @@ def _trained_on(judged: Judged) -> Occurrence:
         cause, advice = score.place, "score only the rows that were held out"
     elif fit.joined_at is not None and score.trained.within(fit.added):
         cause, advice = fit.joined_at, "keep the scored rows out of the training rows"
-    elif fit.picked is not None and not judged.stands_for_test:
+    elif judged.stands_for_test and score.split is not None:
+        cause = score.split
+    elif fit.picked is not None:
         cause = fit.picked
     if score.value_on_untouched is not None and score.value is not None:
         untouched = plural((score.untouched - score.trained).size, "untouched row")
@@ -84,7 +86,7 @@ def _trained_on(judged: Judged) -> Occurrence:
         evidence["notes"] = [f"{note}{score.value_on_untouched:.4g}"]
     severity: Severity = "warning" if fit.approximate else "error"
     found = _locations(cause, score, fit)
-    if cause is fit.place and fit.picked and fit.picked.key != cause.key and judged.stands_for_test:
+    if fit.picked and fit.picked.key != cause.key and judged.stands_for_test:
         found.insert(1, fit.picked.location("training"))
     finding = Finding(RULE_OF["fit"], severity, message, advice, 1, found, evidence)
     return Occurrence(finding, fit, judged)

@@ -19,6 +19,7 @@ from caulk.flow import (
     operators,
     output,
     reach,
+    records,
     sources,
 )
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, row_at, shape_of
@@ -271,7 +272,7 @@ def _extend(op: Op) -> None:
     operators.extend(op.receiver, op.own, op.args[0], decided(op.inputs[0], op.control), op.site)
 
 
-@before("builtins.:list.pop")
+@before("builtins.:list.pop", "builtins.:list.remove")
 def _before_pop(op: Op) -> None:
     if op.own is not None and (slots := containers.slots_of(op.receiver, op.own)):
         containers.set_slots(op.receiver, slots)
@@ -361,6 +362,14 @@ def _view(op: Op) -> Lineage | None:
 
 def _streams(op: Op, values: Any) -> list[Any]:
     lineages = [op.rows(v) if is_data(v) and shape_of(v)[1:] else op.lineage(v) for v in values]
+    like = next((each for each in lineages if each and each.many_rows), None)
+    for at, value in enumerate(values):
+        if type(value) is list and lineages[at] is None:
+            # Labels in a list of their own go with the rows that they are zipped with.
+            is_beside = like is not None and len(value) == len(like.rows or ())
+            found = records.adopted(value, None, op.site, split=False) if not is_beside else None
+            lineages[at] = op.rows(value, like) if is_beside else found
+            like = like or found
     return [containers.stream_of(v, each) for v, each in zip(values, lineages, strict=True)]
 
 
@@ -407,7 +416,7 @@ def _map_arrays(op: Op) -> None:
 @handler("builtins.iter", "builtins.reversed", "builtins.map", "tqdm.tqdm", "tqdm.tqdm_*")
 def _iterator(op: Op) -> Lineage | None:
     items = op.args[-1] if op.name == "map" else op.argument(0)
-    own = op.lineage(items)
+    own = records.adopted(items, op.lineage(items), op.site, split=False)
     if op.result is items or own is None:
         op.fresh = False
         return own

@@ -114,6 +114,7 @@ register(
 register(arrays.stacking, _FUNCTIONS, "stack")
 register(arrays.pieces, _FUNCTIONS, "split array_split vsplit hsplit")
 register(arrays.product, _ALL, "dot matmul inner vdot")
+register(arrays.diagonal, _FUNCTIONS, "diag diagflat")
 register(arrays.estimate, _FUNCTIONS, "cov corrcoef histogram* bincount polyfit lstsq")
 register(arrays.where, _ALL, "where nonzero flatnonzero argwhere")
 

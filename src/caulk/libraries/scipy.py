@@ -27,6 +27,9 @@ class _Sparse(ArrayKind):
     def fingerprint(self, value: Any) -> Hashable:
         return arrays.checksum((value if value.format in ("csr", "csc") else value.tocoo()).data)
 
+    def is_sparse(self, value: Any) -> bool:
+        return True
+
     def take(self, value: Any, positions: Any) -> Any:
         return value.tocsr()[positions]
 
@@ -44,6 +47,7 @@ register(arrays.product, _METHODS, "dot")
 register(nothing, _METHODS, "nonzero sort_indices eliminate_zeros sum_duplicates get_shape")
 register(arrays.concatenation, ("scipy.sparse",), "hstack vstack")
 register(arrays.converted, ("scipy.sparse",), "*_matrix *_array")
+register(arrays.diagonal, ("scipy.sparse",), "diags diags_array")
 register(nothing, ("scipy.sparse",), "issparse isspmatrix*")
 register(arrays.elementwise, ("scipy.special",), "*")
 register(arrays.along, ("scipy.special",), "softmax log_softmax")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
@@ -35,6 +35,8 @@ class DataSource:
         """Fills in `content`, for an array that is only looked at when it must be."""
         self.columns: dict[object, Column] = {}
         """By the position of their table and their label, however often it is loaded."""
+        self.paths: Sequence[str] = ()
+        """For a folder, the file of each row."""
         self.declared: dict[str, Any] = {}
         """The values of the columns that `--group` and `--time` name."""
 
@@ -84,6 +86,7 @@ class Blocks:
         self.forked = 0
         """A fork has its own copy of the blocks from before this time, and must name them alike."""
         self._named: dict[str, Block] = {}
+        self._by_content: dict[str, DataSource] = {}
         self._by_count: dict[int, list[Block]] = {}
         self._foreign_counts: set[int] = set()
         self.lock = threading.RLock()
@@ -122,6 +125,15 @@ class Blocks:
             return source
         block.source.content, block.source.declared = source.content, source.declared
         return block.source
+
+    def first_with_content(self, source: DataSource) -> DataSource:
+        """The earliest source with the very content of `source`, which may be itself."""
+        source.examine, examine = lambda: None, source.examine
+        name = _natural_name(source.block)
+        if name is None and getattr(source.content, "keys", None) is not None:
+            # It is a buffer that has yet to be filled.
+            source.content, source.examine = None, examine
+        return source if name is None else self._by_content.setdefault(name, source)
 
     def name_of(self, block: Block, otherwise: str | None = None) -> str:
         """`otherwise` is for rows that only this process knows, and should recur in a rerun."""

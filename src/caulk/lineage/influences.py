@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from caulk.lineage.clock import clock
-from caulk.lineage.rows import Joined, Rows, Window
+from caulk.lineage.rows import SUMS, Joined, Rows, Window
 from caulk.lineage.sites import Place, Site
 from caulk.record.rows import NO_ROWS, RowSet
 from caulk.record.schema import Reason
@@ -18,11 +18,17 @@ Kind = Literal["fit", "preprocessing", "statistic", "resample", "decision", "unk
 class Column:
     """One column of data. A recoding of that column alone keeps its identity."""
 
-    __slots__ = ("home", "id", "lag", "loaded", "name", "shift")
+    __slots__ = ("home", "id", "is_node", "lag", "loaded", "name", "shift")
 
     def __init__(
-        self, name: object = None, loaded: bool = False, lag: tuple[Column, Window] | None = None
+        self,
+        name: object = None,
+        loaded: bool = False,
+        lag: tuple[Column, Window] | None = None,
+        is_node: bool = False,
     ) -> None:
+        self.is_node = is_node
+        """It is one end of each pair in what may be a list of edges."""
         self.id = clock()
         self.home: tuple[Any, int] | None = None
         """For one that was loaded, its block of rows and which of their tables it is in."""
@@ -34,6 +40,9 @@ class Column:
         self.shift: Mapping[Column, int] = {}
         """The cells of other rows that it was made of, each with how many rows earlier it lies."""
 
+
+RECORD = ("record",)
+"""The name of a column of whole records, each of whose fields is a column too."""
 
 MISSING = Column("missing")
 """Stands for masks of missing values, and lengths. Their statistics are as harmless as a shape."""
@@ -54,6 +63,8 @@ class Influence:
     slight = False
     offered = NO_ROWS
     """Rows that the user gave it to train on, which may be more than it used."""
+    by_slices = False
+    """It took them one stretch after another, and so may have meant to stop where it did."""
     drawn_from = NO_ROWS
     """The rows that its own are a bootstrap sample of."""
     picked: Site | None = None
@@ -66,6 +77,10 @@ class Influence:
     """A statistic with one figure for each group, which learned from that group's rows alone."""
     per_row = False
     """An unknown step gave one result for each row, and those results are what it is found on."""
+    of_neighbours = False
+    """It passed messages between the nodes of a graph, which is accepted for all but labels."""
+    of_errors: Literal["", "scale", "cut"] = ""
+    """A figure of errors that was applied to errors. `flow.thresholds` says when that counts."""
     runs = 1
     _upstream: Influence | None = None
 
@@ -128,6 +143,13 @@ class Unknown(Influence):
     keeps_order = False
     """Its results were taken to stand in the order of its rows, though nothing confirms that."""
 
+    is_start = False
+    """It stands for a network before any training, which the run then went on to train."""
+
+    @property
+    def counts(self) -> bool:
+        return not self.is_start
+
     def __init__(
         self, place: Place, what: str, rows: RowSet | None, reason: Reason = Reason.UNKNOWN_CODE
     ) -> None:
@@ -162,11 +184,13 @@ class Growing(Influence):
         self, kind: Kind, place: Place, what: str, batch: Rows, previous: Influence | None
     ) -> None:
         super().__init__(kind, place, what, NO_ROWS)
+        SUMS[0] += 1
         self._batch = batch
         self._previous = previous
         self._depth = 0
         self._pool = pool = batch.parent
-        self.picked, self.windows = batch.picked, batch.windows
+        self.windows = batch.windows
+        self.picked = (batch.split if pool and pool.is_part else None) or batch.picked
         self.joined = (pool or batch).joined
         if previous is None:
             return
@@ -176,7 +200,7 @@ class Growing(Influence):
             self._depth = previous._depth + 1 if previous._batch is not None else 0
             if pool is not None and pool is previous._pool:
                 # Two batches from one pool: the user trains on that pool, whichever rows come up.
-                self._pooled = pool
+                self._pooled, self.by_slices = pool, batch.start is not None
                 if pool is not previous._pooled:
                     self.offered |= pool.set
         if self._depth >= self._LONGEST_CHAIN:

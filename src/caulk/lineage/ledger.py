@@ -75,6 +75,8 @@ class Ledger(Blocks):
         self.notes: dict[str, None] = {}
         self.column_names: dict[object, None] = {}
         self.computed: dict[Place, collections.deque[Score]] = {}
+        self.thresholds: set[int] = set()
+        """The times of the scores that turned out to be thresholds or scales."""
         self._shown: dict[Place, dict[object, Shown]] = {}
         self._waiting: collections.deque[Shown] = collections.deque()
 
@@ -120,7 +122,7 @@ class Ledger(Blocks):
         while self._waiting:
             self._file(self._waiting.popleft())
         for line in self._shown.values():
-            yield from line.values()
+            yield from (each for each in line.values() if each.score.time not in self.thresholds)
 
     def start_afresh(self) -> None:
         """Drop all that was shown or missed, and keep the rows: the next test is starting."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ UNFILLED = -1
 
 NOVELTY = [0]
 """Counts what a loop may do that it has not done before: pick rows, learn, or decide."""
+SUMS = [0]
+"""Counts the steps of sums over rows, of which none may go untraced."""
 
 
 class Window(NamedTuple):
@@ -117,6 +120,16 @@ class Rows:
     def parent(self) -> Rows | None:
         """The rows that these were taken from, while a value still has them."""
         return self._parent() if self._parent else None
+
+    @property
+    def is_part(self) -> bool:
+        """They were taken from others."""
+        return self._parent is not None
+
+    def picked_at(self, site: Site) -> Rows:
+        again = copy.copy(self)
+        again.picked, again.split = site, None
+        return again
 
     def belong_to(self, pool: Rows, site: Site) -> None:
         """These rows, which nothing else holds yet, are a batch of `pool` picked at `site`."""

@@ -9,6 +9,7 @@ from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Place
 from caulk.lineage.values import EMPTY, Evaluation, Part, Predictor, Score, Tally, last_of_each_line
 from caulk.record.rows import NO_ROWS, RowSet
+from caulk.record.schema import Reason
 
 HAND_WRITTEN = "hand-written"
 _MOST_PENDING = 64
@@ -62,9 +63,15 @@ def _first_row(part: Part) -> Part:
 def _works_row_by_row(step: Unknown, part: Part, training: RowSet) -> bool:
     """It was given scored features, and neither their labels nor training rows beside them."""
     truth = part.truth
-    if not step.per_row or truth is None or step.rows & training:
+    if not step.per_row or step.rows & training:
         return False
-    return truth.ancestry.column not in step.uses and step not in truth.learned
+    # The first passes of a long loop were traced, and have shown what it does with the labels.
+    is_loop = step.reason is Reason.LIMIT
+    return is_loop or not (truth is None or _has_labels(step, part) or step in truth.learned)
+
+
+def _has_labels(influence: Influence, part: Part) -> bool:
+    return part.truth is not None and part.truth.ancestry.column in influence.uses
 
 
 def _may_be_misplaced(influence: Influence, steps: Sequence[Unknown]) -> bool:
@@ -98,6 +105,8 @@ def tally_of(part: Part) -> Tally:
                 assumed.append(influence)
             elif hit or not influence.bounded:
                 lost.append(influence)
+        elif influence.of_errors or (influence.of_neighbours and not _has_labels(influence, part)):
+            continue
         elif hit and _may_be_misplaced(influence, moving):
             lost += moving
         elif influence in fits:
@@ -111,8 +120,10 @@ def tally_of(part: Part) -> Tally:
         for influence in part.truth.learned:
             if influence.kind == "preprocessing" and (hit := part.truth.rows.set & influence.rows):
                 hits.setdefault(influence, hit)
+    has_weights = any(step.reason is Reason.UNSEEN_MODEL for step in steps)
     trained = RowSet.union(fits.values())
-    is_offered = scored.within(RowSet.union(fit.offered for fit in fits))
+    offers = (f.offered for f in fits if not f.by_slices or 2 * scored.size > f.offered.size)
+    is_offered = scored.within(RowSet.union(offers))
     if trained and (is_offered or any(fit.drawn_from == scored for fit in fits)):
         trained = scored
     untouched = scored - trained
@@ -128,7 +139,7 @@ def tally_of(part: Part) -> Tally:
         frozenset(learned),
         last_of_each_line(lost),
         last_of_each_line(assumed),
-        not fits and all(influence.kind != "statistic" for influence in learned),
+        not (fits or has_weights) and all(influence.kind != "statistic" for influence in learned),
         part.rows.picked,
         next((fit.copied for fit, hit in fits.items() if hit and fit.copied), None),
         (Evaluation(_first_row(part), untouched, tuple(fits)),) if untouched else (),

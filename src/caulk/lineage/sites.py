@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from caulk.lineage.frames import Frame, ModuleFrame, Operand
@@ -19,6 +19,17 @@ class Unit(NamedTuple):
     file: str
     cell: int | None
     lines: Sequence[str]
+
+
+class Named(NamedTuple):
+    """A name in the body of a loop."""
+
+    name: str
+    slot: Operand
+    is_read: bool
+    """If not, the loop only assigns it, or stores into it."""
+    attributes: Mapping[str, bool] | None
+    """Likewise for each of its attributes, where it is used for nothing else."""
 
 
 def _in_frame(number: int, doc: str) -> Any:
@@ -39,12 +50,11 @@ class Site:
     __slots__ = (
         *("unit", "line", "guards", "frame", "index", "number", "name", "function", "operands"),
         *("keywords", "receiver", "literal", "pattern", "targets", "counters", "names", "owner"),
-        *("local", "can_cool", "route", "place"),
+        *("local", "can_cool", "route", "place", "reads"),
     )
     noted = _in_frame(1, "The operands that have been evaluated so far.")
     open = _in_frame(2, "For a branch, the lineage of its condition.")
     cursor = _in_frame(3, "How far a loop or an assignment has got.")
-    text = _in_frame(4, "For a loop over the words of one row, the lineage of that row.")
 
     def __init__(
         self, unit: Unit, line: int, guards: tuple[Site, ...] = (), frame: Frame | None = None
@@ -73,6 +83,7 @@ class Site:
         """The names that the arms of this branch, or the body of this loop, may assign."""
         self.counters: Sequence[Operand] = ()
         self.names: Sequence[str] = ()
+        self.reads: Sequence[Named] = ()
         self.owner: Site | None = None
         """The loop that a `break` leaves, or the first test of an `elif` chain."""
         self.local = False

@@ -21,12 +21,23 @@ MOST_EVALUATIONS = 200
 class ForwardPass:
     """One run of a model that learns by gradients, which may yet be trained on."""
 
-    __slots__ = ("learned", "trained", "weights")
+    __slots__ = ("graphs", "is_bare", "learned", "rows", "trained", "weights")
 
     def __init__(self, weights: Sequence[Any], learned: Learned) -> None:
         self.weights = weights
         self.learned = learned
         self.trained = False
+        self.rows: list[Rows] = []
+        """Those of its rows that a loss was taken on. None listed stands for all."""
+        self.graphs: Sequence[Callable[[], Any]] = ()
+        """The graphs along which it passed messages between all the rows of a source."""
+        self.is_bare = False
+        """It is only a look at the weights, with which the script does its own arithmetic."""
+
+    def trained_on(self, rows: Rows | None) -> bool:
+        if not self.trained or rows is None or not self.rows or rows is self.rows[-1]:
+            return self.trained
+        return rows.set.within(RowSet.union(each.set for each in self.rows))
 
 
 class Predictor(NamedTuple):
@@ -271,7 +282,8 @@ class Part(NamedTuple):
     @property
     def trained_on(self) -> bool:
         """The gradient of this very comparison went into the model."""
-        return self.predictor is not None and any(run.trained for run in self.predictor.passes)
+        passes = self.predictor.passes if self.predictor else ()
+        return any(run.trained_on(self.rows) for run in passes)
 
 
 class Evaluation(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, choices, containers, sources
+from caulk.flow import algebra, assembly, choices, containers, graphs, sources
 from caulk.flow.kinds import MOST_COLUMNS, is_number, kind_of, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.operators import changed_in_place
@@ -126,6 +126,11 @@ def select(op: Op, value: Any, own: Lineage | None, keys: Sequence[Key]) -> Line
     own = None if is_empty(own) else own
     if not keys:
         return own
+    if op.name == "getitem" and (of_nodes := graphs.looked_up(own, keys[0].lineage, op)):
+        return of_nodes
+    if own is not None and own.rows is None and algebra.are_weights(own.ancestry):
+        if keys[0].lineage is None and _is_array(keys[0].value) and op.name == "getitem":
+            keys = [keys[0]._replace(lineage=op.rows(op.args[1])), *keys[1:]]
     if _is_lookup(keys, shape, own):
         assert keys[0].lineage is not None
         return choices.looked_up(own, keys[0].lineage, op.result)
@@ -160,7 +165,8 @@ def from_summary(op: Op, own: Lineage | None, keys: Sequence[Key]) -> Lineage | 
 
 def with_columns(own: Lineage, key: Any, op: Op) -> Lineage:
     if own.columns is None:
-        if own.ancestry.role or own.ancestry.scores:
+        is_edge = own.axis == 1 and any(column.is_node for column in own.ancestry.origin)
+        if own.ancestry.role or own.ancestry.scores or is_edge:
             return own.bare(site=own.site, counted=own.counted)
         return own.bare(ancestry=new_column(own.ancestry, same_row=False), site=op.site)
     if type(key) is int:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from caulk.flow import algebra, containers, copies, matching, unknown
+import os
+
+from caulk.flow import algebra, containers, copies, folders, matching, operators, records, unknown
 from caulk.flow.kinds import SEQUENCES, is_a, is_data
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
@@ -66,6 +68,7 @@ def _move(op: Op) -> None:
 def before_shuffle(op: Op) -> None:
     items = op.argument(0)
     if type(items) is list:
+        records.adopted(items, op.lineage(items), op.site)
         builtins.remember_order(op)
     elif is_data(items) and (lineage := op.lineage(items)) and lineage.many_rows:
         op.before = matching.fingerprints(items)
@@ -86,6 +89,7 @@ def shuffle(op: Op) -> None:
 @handler("random.Random.sample", "random.Random.choices", "random.Random.choice")
 def _sample(op: Op) -> Lineage | None:
     items = op.argument(0)
+    records.adopted(items, op.lineage(items), op.site, split=op.name != "choice")
     slots = containers.slots_of(items, op.lineage(items)) if is_a(items, SEQUENCES) else None
     if op.name == "choice":
         op.fresh = False
@@ -116,6 +120,18 @@ def _counted(op: Op) -> None:
     added = op.data(op.argument(0)) if op.args else None
     if added is not None and added.many_rows and (entry := entry_for(op.receiver)):
         entry.taint(algebra.reduced(added, op.site, "Counter", None).learned)
+    elif added is not None:
+        operators.count(op.receiver, [op.own, added], op.site)
+
+
+@handler("posix.listdir", "nt.listdir", "glob.glob")
+def _listed(op: Op) -> Lineage | None:
+    folder = op.argument(0, ".") if op.name == "listdir" else op.kwargs.get("root_dir") or ""
+    if len(op.result) < folders.FEWEST_FILES or not is_a(folder, (str, os.PathLike)):
+        return None
+    paths = [os.path.join(folder, name) for name in op.result]
+    is_files = os.path.isfile(paths[0]) and os.path.isfile(paths[-1])
+    return folders.listing(paths, op.site) if is_files else None
 
 
 handler("dataclasses.replace")(unknown.constructed)

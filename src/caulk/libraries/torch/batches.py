@@ -10,12 +10,20 @@ from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
 from caulk.flow.calls import is_instance
-from caulk.flow.operation import Op, handler
+from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, entry_for
 from caulk.libraries.shared import tasks
 from caulk.libraries.torch import replicas
-from caulk.libraries.torch.loading import Fields, Plan, dataset_lineage, stacked, taken, whole_of
+from caulk.libraries.torch.loading import (
+    Fields,
+    Plan,
+    dataset_lineage,
+    made_at,
+    stacked,
+    taken,
+    whole_of,
+)
 from caulk.libraries.torch.weights import tensors_in
 from caulk.lineage.clock import clock
 from caulk.lineage.rows import Rows
@@ -126,7 +134,9 @@ def _recording(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
         if feed.sampler is not self._sampler_iter:
             feed.sampler = self._sampler_iter
             feed.drawn.clear()
-        if plan and plan.watches and indices is not None:
+        if plan and plan.is_streamed and not self._num_workers:
+            RUN.thread.busy = not plan.watches
+        elif plan and plan.watches and indices is not None and not plan.is_streamed:
             is_new = plan.needs_tracing(_as_array(indices))
             if not self._num_workers:
                 RUN.thread.busy = not is_new
@@ -181,13 +191,13 @@ def _deliver(iterator: Any, plan: Plan, batch: Any, op: Op) -> None:
     if indices is None or not getattr(iterator, "_in_order", True):
         return
     RUN.events += 1
+    RUN.touch()
     if plan.is_streamed:
         first = next(tensors_in(batch), None)
         indices = range(len(first) if first is not None and first.shape else len(indices))
-    RUN.touch()
-    found = _collected(post) if post else _found(op, indices)
-    if plan.watches and (post or op.returns):
-        plan.learn(_as_array(indices), found)
+        plan.streamed(op.returns or [], len(indices))
+    elif plan.watches and (post or op.returns):
+        plan.learn(_as_array(indices), _collected(post) if post else _found(op, indices))
     plan.tag(batch, _as_array(indices))
 
 
@@ -195,6 +205,9 @@ def _starting(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
     @functools.wraps(original)
     def _get_iterator(self: Any) -> Any:
         """A worker that is not forked gets its data set in a pickle, which lineage must follow."""
+        if RUN.active and not RUN.thread.busy and not _plan_for(self._index_sampler):
+            with RUN.looking():
+                _meet(self)
         plan = _plan_for(self._index_sampler) if RUN.active and self.num_workers else None
         if plan is None or not plan.needs_tracing(slice(None)):
             return original(self)
@@ -223,20 +236,40 @@ def _patch() -> None:
         setattr(owner, name, wrap(getattr(owner, name)))
 
 
-@handler("torch.DataLoader")
-def loader(op: Op) -> Lineage | None:
-    made = op.result
+def _meet(made: Any) -> None:
+    """A loader that a library made, and that the script now runs over."""
+    frame: Any = sys._getframe(2)
+    while (
+        frame.f_code.co_name in ("__iter__", "__next__")
+        and frame.f_code.co_filename not in RUN.units
+    ):
+        frame = frame.f_back
+    if unit := RUN.units.get(frame.f_code.co_filename):
+        _planned(made, Site(unit, frame.f_lineno))
+
+
+@before("torch.Module.parameters", "torch.Module.train", "torch.Module.eval", "torch.Module.to")
+def _watch_loaders(op: Op) -> None:
     _patch()
-    plan, entry = Plan(made, op.site), entry_for(made._index_sampler)
+
+
+@handler("torch.DataLoader", "torch.DataLoader.__init__")
+def loader(op: Op) -> Lineage | None:
+    _patch()
+    return _planned(op.result if op.receiver is None else op.receiver, op.site)
+
+
+def _planned(made: Any, site: Site) -> Lineage | None:
+    plan, entry = Plan(made, site), entry_for(made._index_sampler)
     if entry is not None:
         entry.slots = plan
     fields = plan.fields
     indices = made.sampler if type(made.sampler) is list else getattr(made.sampler, "indices", None)
     if fields and indices is not None:
-        fields = taken(fields, _as_array(indices), op.site)
+        fields = taken(fields, _as_array(indices), made_at(made.sampler, site))
         plan.pool = whole_of(fields).rows
     sampler = getattr(made.batch_sampler, "sampler", None)
     is_thorough = sampler is made.sampler and type(sampler).__name__ in _THOROUGH
     if fields and is_thorough and is_instance(sampler, "torch.Sampler"):
         replicas.SERVED_WHOLE.update(each.rows for each in fields.values() if each.rows)
-    return fields and dataset_lineage(made.dataset, op.site, fields)  # type: ignore[return-value]
+    return fields and dataset_lineage(made.dataset, site, fields)  # type: ignore[return-value]

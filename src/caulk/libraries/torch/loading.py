@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import assembly, containers, models, reach, sources
-from caulk.flow.calls import is_instance
-from caulk.flow.kinds import is_a, is_data, shape_of, state_of
+from caulk.flow import assembly, containers, folders, models, reach, records, sources
+from caulk.flow.calls import Callee, CallTable, is_instance
+from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, row_at, shape_of, state_of
 from caulk.flow.operation import Held, Op, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import entry_for, is_empty, lookup, put
@@ -17,8 +17,14 @@ from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Ancestry, Lineage, blend, new_column
 
+_MOST_FIELDS = 8
+"""A longer list of tensors that is as long as its batch has one for each sample."""
+
 Fields = dict[Any, Lineage]
 """The lineage of each member of a sample, over the whole data set. `None` stands for the rest."""
+
+DATASETS: CallTable[Callable[[Any, Site], Fields | None]] = CallTable("caulk.libraries")
+"""The rows of the data sets of libraries that build on PyTorch."""
 
 
 def whole_of(fields: Fields) -> Lineage:
@@ -36,8 +42,10 @@ def taken(fields: Fields, key: Any, site: Site | None) -> Fields:
 def fields_of(dataset: Any, site: Site) -> Fields | None:
     """What the structure of a data set says of its rows, without fetching any sample."""
     state = state_of(dataset)
-    if is_instance(dataset, "torch.IterableDataset"):
+    if is_instance(dataset, "torch.IterableDataset") or type(dataset) is range:
         return None
+    if describe := DATASETS.find(Callee(type(dataset), "", "rows")):
+        return describe(dataset, site)
     if is_instance(dataset, "torch.TensorDataset"):
         known = next(
             (each for t in dataset.tensors if (each := lookup(t)) and each.many_rows), None
@@ -50,9 +58,7 @@ def fields_of(dataset: Any, site: Site) -> Fields | None:
         return fields
     if is_instance(dataset, "torch.Subset"):
         inner = fields_of(dataset.dataset, site)
-        return inner and taken(
-            inner, np.asarray(dataset.indices, np.int64), _made_at(dataset, site)
-        )
+        return inner and taken(inner, np.asarray(dataset.indices, np.int64), made_at(dataset, site))
     if is_instance(dataset, "torch.ConcatDataset"):
         parts = [fields_of(each, site) for each in dataset.datasets]
         if not all(parts):
@@ -64,7 +70,7 @@ def fields_of(dataset: Any, site: Site) -> Fields | None:
     return _scanned(dataset, state, site)
 
 
-def _made_at(dataset: Any, default: Site) -> Site:
+def made_at(dataset: Any, default: Site) -> Site:
     lineage = lookup(dataset)
     return (lineage.site if lineage else None) or default
 
@@ -98,12 +104,21 @@ def _scanned(dataset: Any, state: dict[str, Any], site: Site) -> Fields | None:
     if not fitting:
         if any(is_data(v) and shape_of(v)[:1] > (count,) for v in state.values()):
             return None
+        # Two data sets that hold the same files or arrays must have the same rows.
+        own = (value for value in state.values() if shape_of(value)[:1] == (count,))
+        for value in sorted(own, key=lambda value: -len(shape_of(value)) * is_data(value)):
+            is_table = is_data(value) and len(shape_of(value)) > 1
+            if lineage := (sources.adopted if is_table else records.adopted)(value, None, site):
+                fitting = [lineage]
+                break
+    if not fitting:
         entry = entry_for(dataset)
         assert entry is not None
         if entry.lineage is None or entry.lineage.rows is None:
             source = RUN.ledger.new_source(type(dataset).__name__, count, site)
             entry.lineage = Lineage(rows=source.rows)
         fitting = [entry.lineage]
+    folders.compare(fitting[0].rows or Rows(range(0)))
     ancestry = Ancestry(blend(each.ancestry for each in (*fitting, *others)).learned)
     return {None: Lineage(ancestry, rows=fitting[0].rows)}
 
@@ -133,8 +148,8 @@ class Plan:
         inner = loader.dataset
         while is_instance(inner, "torch.Subset"):
             inner = inner.dataset
-        is_indexed = is_instance(inner, "torch.Dataset") and not self.is_streamed
-        code = getattr(type(inner).__getitem__, "__code__", None) if is_indexed else None
+        fetch = getattr(type(inner), "__iter__" if self.is_streamed else "__getitem__", None)
+        code = getattr(fetch, "__code__", None)
         self.watches = code is not None and code.co_filename in RUN.files
         """Whether the samples must be traced: to confirm `fields`, or else to find them."""
         self.pool: Rows | None = None
@@ -143,7 +158,7 @@ class Plan:
         self._unseen = _applied_by(reach.named_by(loader.dataset, "__getitem__"), site)
         self.learned = _applied_by([(loader.collate_fn, lookup(loader.collate_fn))], site)
         """The statistics that the code which makes the batches may apply."""
-        self.count = len(loader.dataset) if self.watches else 0
+        self.count = len(loader.dataset) if self.watches and not self.is_streamed else 0
         if not self.watches:
             self._give_up()
 
@@ -152,6 +167,15 @@ class Plan:
 
     def needs_tracing(self, indices: Any) -> bool:
         return self.watches and (self.seen is None or not self.seen[indices].all())
+
+    def streamed(self, samples: list[Held], count: int) -> None:
+        """A stream has no indices, so each batch has the rows that its own trace shows."""
+        found = stacked(samples, self.site) if len(samples) == count else {}
+        if samples and not found and not any(reach.tracked(samples, self.site, 2)):
+            # They are made of data that is new to us, and which of them recur is not known.
+            source = RUN.ledger.new_source(f"the stream at {self.site}", count, self.site)
+            found = {None: Lineage(Ancestry(self._unseen), rows=source.rows)}
+        self.fields = found or None
 
     def learn(self, indices: Any, found: Fields) -> None:
         """Take the rows and the columns of these samples from their trace."""
@@ -189,30 +213,46 @@ class Plan:
         for each in fields.values():
             if each.rows is not None:
                 each.rows.belong_to(self.pool or each.rows.parent or each.rows, self.site)
-        members = (
-            batch.items()
-            if hasattr(batch, "keys")
-            else enumerate(batch)
-            if is_a(batch, (list, tuple))
-            else [(None, batch)]
-        )
+        members: Iterable[tuple[Any, Any]] = [(None, batch)]
+        if is_a(batch, Mapping):
+            members = batch.items()
+        elif is_a(batch, (list, tuple)) and not len(batch) == len(indices) > _MOST_FIELDS:
+            members = enumerate(batch)
         for name, member in members:
             lineage = fields.get(name) if name is not None else whole_of(fields)
             if lineage is None:
                 rest = fields.get(None) or _anonymous(_merged(fields))
                 lineage = rest.but(ancestry=new_column(rest.ancestry))
-            _tag_member(member, lineage.plus(self.learned), len(indices))
+            tag_member(member, lineage.plus(self.learned), len(indices))
 
 
-def _tag_member(member: Any, lineage: Lineage, count: int, depth: int = 2) -> None:
+def _spread(lineage: Lineage, shape: Sequence[int]) -> Lineage:
+    """For samples of different sizes that are packed end to end, where each ends is a guess."""
+    rows = lineage.rows
+    if rows is None or len(rows) in shape[:2] or max(shape) < len(rows):
+        return lineage
+    axis = 0 if shape[0] > len(rows) and shape[:-1] != (2,) else shape.index(max(shape))
+    return lineage.bare(
+        rows=rows.take(np.arange(shape[axis]) * len(rows) // shape[axis]), axis=axis
+    )
+
+
+def tag_member(member: Any, lineage: Lineage, count: int, depth: int = 3) -> None:
     if is_data(member):
         if member.shape:
-            put(member, lineage)
+            put(member, _spread(lineage, tuple(member.shape)))
     elif is_a(member, (list, tuple)) and len(member) == count and not any(map(is_data, member[:1])):
         put(member, lineage)
-    elif depth and (is_a(member, (list, tuple)) or hasattr(member, "keys")):
-        for each in member.values() if hasattr(member, "keys") else member:
-            _tag_member(each, lineage, count, depth - 1)
+    elif is_a(member, (list, tuple)) and len(member) == count > _MOST_FIELDS:
+        for position, each in enumerate(member):
+            put(each, row_at(lineage, position))
+    elif depth and not is_scalar(member):
+        if not is_a(member, CONTAINERS):
+            put(member, lineage)
+        for each in reach.inside(member):
+            if is_data(each) or is_a(each, CONTAINERS) or hasattr(type(each), "keys"):
+                own = lineage.but(ancestry=new_column(lineage.ancestry, same_row=False))
+                tag_member(each, own, count, depth - 1)
 
 
 def stacked(samples: list[tuple[Any, Lineage | None]], site: Site) -> Fields:
@@ -236,6 +276,11 @@ def stacked(samples: list[tuple[Any, Lineage | None]], site: Site) -> Fields:
         and len(each.rows) == len(samples)
         and each.axis <= 0
     }
+
+
+@handler("torch.SubsetRandomSampler")
+def _sampler(op: Op) -> None:
+    put(op.result, Lineage(site=op.site))
 
 
 @handler("torch.random_split", "torch.Subset", "torch.TensorDataset", "torch.ConcatDataset")

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
-from caulk.flow import algebra, models, operators, sources, twins, unread
+from caulk.core.lazy import np
+from caulk.flow import algebra, graphs, models, operators, reach, twins, unread
 from caulk.flow.calls import is_instance
-from caulk.flow.operation import Op, before, handler
+from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, shape_of
+from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.session import RUN
-from caulk.flow.table import put
+from caulk.flow.table import lookup, put
 from caulk.libraries.shared.handlers import run_plain
 from caulk.libraries.torch.weights import (
+    as_weights,
     parts_of,
     tensors_in,
     was_walked,
@@ -35,6 +40,7 @@ from caulk.lineage.values import (
     Lineage,
     Predictor,
     Score,
+    learning,
 )
 from caulk.record.schema import Reason
 
@@ -45,12 +51,36 @@ def is_unseen(influence: Influence) -> bool:
     return isinstance(influence, Unknown) and influence.reason is Reason.UNSEEN_MODEL
 
 
-def _inputs(op: Op) -> list[Lineage]:
-    values = [each for value, _ in op.arguments() for each in tensors_in(value)]
-    found = [lineage for value in values if (lineage := op.data(value))]
-    if not any(each.rows is not None for each in found) and values:
-        found.insert(0, op.rows(values[0]) or Lineage())
-    return found
+def _held(op: Op) -> Iterator[Held]:
+    """The tensors that a module is given, and the lists or objects that stand for rows."""
+    for value, lineage in op.arguments():
+        if is_data(value):
+            yield value, lineage
+        elif type(value) is list and value and not is_data(value[0]):
+            yield value, op.data(value)
+        elif lineage is not None and lineage.rows is not None:
+            yield value, lineage
+        elif type(value) is list and (whole := op.data(value)) and whole.axis == 0 and whole.rows:
+            yield value, whole
+        elif not (is_scalar(value) or is_instance(value, "torch.Module")):
+            inside = tensors_in(value) if is_a(value, CONTAINERS) else reach.parts(value, 3)
+            yield from ((each, lookup(each)) for each in inside if is_data(each))
+
+
+def _inputs(op: Op) -> tuple[list[Lineage], list[Any]]:
+    """Their lineage, led by that with the rows of the output; and the graphs among them."""
+    held = list(_held(op))
+    found = [value for value, _ in held if graphs.is_graph(value, held)] if held[1:] else []
+    tables = [pair for pair in held if all(pair[0] is not each for each in found)] or held
+    if len(tables) > 1:
+        size = shape_of(next(tensors_in(op.result), None))[:1]
+        tables.sort(key=lambda pair: shape_of(pair[0])[:1] != size)
+    inputs = [each for _, each in tables if each]
+    new = (v for v, each in tables if not (each and algebra.are_weights(each.ancestry)))
+    if all(each.rows is None for each in inputs) and (first := next(new, None)) is not None:
+        inputs.insert(0, op.rows(first) or Lineage())
+    structure = (each for value, each in held if each and any(value is graph for graph in found))
+    return [*inputs, *(learning(graphs.structure(each)) for each in structure)], found
 
 
 @before("torch.Module.__call__")
@@ -66,9 +96,11 @@ def forward(op: Op) -> Lineage | None:
         is_users, lineage = operators.returned(op)
         return lineage if is_users else _passed(op)
     RUN.events += 1
-    inputs = _inputs(op)
+    inputs, structures = _inputs(op)
     lead = next((each for each in inputs if each.rows is not None), None)
     if lead is None or lead.rows is None:
+        for member in tensors_in(op.result):
+            put(member, as_weights(parts.weights, inputs))
         return None
     if parts.norms and any(getattr(norm(), "training", False) for norm in parts.norms):
         what = "batch normalisation, left in training mode,"
@@ -79,12 +111,15 @@ def forward(op: Op) -> Lineage | None:
         given = upstream(given)
     learned = merge_all([given, *(weights.learned for weights in parts.weights)])
     if not any("fit" in weights.stages for weights in parts.weights):
-        learned = merged(learned, sources.unseen_model(op.site))
+        learned = merged(learned, merge_all(each.untrained(op.site) for each in parts.weights))
     elif any(is_unseen(influence) for influence in given):
         # A head that was trained on top of a downloaded backbone.
         learned = {i: rows for i, rows in learned.items() if not is_unseen(i)}
     earlier = lead.ancestry.predictor if lead.ancestry.role else None
     run = ForwardPass(parts.weights, spread(given, lead.rows))
+    source = RUN.ledger.source_of(lead.rows.first) if structures else None
+    if source is not None and len(source.rows) == len(lead.rows) and lead.rows.parent is None:
+        run.graphs = [weakref.ref(each) for each in structures]
     predictor = Predictor(
         hash((earlier and earlier.version, *(weights.version for weights in parts.weights))),
         earlier.features if earlier else _features(lead),
@@ -98,8 +133,19 @@ def forward(op: Op) -> Lineage | None:
     lineage = Lineage(Ancestry(learned, PREDICTION, predictor=predictor), rows=lead.rows, axis=axis)
     for member in tensors_in(op.result):
         is_loss = not member.shape and axis != ONE_ROW and len(lead.rows) > 1
-        put(member, _loss_of(op, lineage, None, "loss") if is_loss else lineage)
+        put(member, _loss_of(op, lineage, None, "loss") if is_loss else pooled(lineage, member))
+    RUN.predicted(lineage)
     return None
+
+
+def pooled(lineage: Lineage, output: Any) -> Lineage:
+    """`lineage` for an output that may have one line for each sample, where it had several."""
+    rows = lineage.rows
+    if rows is None or not lineage.many_rows or len(rows) in output.shape or not output.shape:
+        return lineage
+    if rows.set.size != output.shape[0]:
+        return lineage
+    return lineage.but(rows=rows.take(np.sort(np.unique(rows.ids, return_index=True)[1])))
 
 
 def _features(data: Lineage) -> Any:

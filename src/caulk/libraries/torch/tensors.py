@@ -14,7 +14,7 @@ from caulk.flow.operation import Handler, Op, handler
 from caulk.flow.table import entry_for, put
 from caulk.libraries.shared import arrays, indexing
 from caulk.libraries.shared.arrays import ArrayKind, register
-from caulk.libraries.torch import training
+from caulk.libraries.torch import training, weights
 from caulk.libraries.torch.weights import is_readable
 from caulk.lineage.values import Lineage
 
@@ -38,6 +38,15 @@ class _Tensor(ArrayKind):
     def is_discrete(self, value: Any) -> bool:
         return not value.is_floating_point()
 
+    def is_sparse(self, value: Any) -> bool:
+        return bool(value.layout != sys.modules["torch"].strided)
+
+    def nonzero(self, value: Any) -> Any:
+        return self.content(value.detach().to_sparse_coo().coalesce().indices())
+
+    def held_by(self, owner: Any, value: Any) -> Lineage | None:
+        return weights.looked_at(owner, value) if is_instance(value, "torch.Parameter") else None
+
     def number(self, value: Any) -> float | None:
         if value.numel() != 1 or value.is_complex() or not is_readable(value):
             return None
@@ -52,12 +61,14 @@ class _Tensor(ArrayKind):
         return sources.lost(op.result, inputs, op.site, "positions that could not be read")
 
     def content(self, value: Any) -> Any:
-        value = value.detach().cpu()
+        value = value.detach().cpu().to_dense()
         return (value.float() if "bfloat" in str(value.dtype) else value).numpy()
 
     def getattr(self, op: Op) -> Lineage | None:
         tensor, name = op.args
-        if name == "data" and tensor.requires_grad and (entry := entry_for(op.result)):
+        op.inputs = [op.inputs[0] or self.held_by(None, tensor), None]
+        is_weight = tensor.requires_grad or is_instance(tensor, "torch.Parameter")
+        if name == "data" and is_weight and (entry := entry_for(op.result)):
             # To write into it is to change the parameter.
             entry.buffer = entry_for(tensor)
             training.handle(tensor)
@@ -190,7 +201,8 @@ register(_each(arrays.sorting), _ALL, "sort argsort topk")
 register(arrays.concatenation, ("torch",), "cat concat concatenate vstack hstack column_stack")
 register(arrays.stacking, ("torch",), "stack")
 register(arrays.pieces, _ALL, "split chunk tensor_split")
-register(arrays.product, _ALL, "matmul mm mv dot")
+register(arrays.product, _ALL, "matmul mm mv dot spmm _sparse_mm")
+register(arrays.diagonal, _ALL, "diag diagflat")
 register(arrays.estimate, ("torch",), "cov corrcoef histc bincount lstsq")
 register(arrays.where, _ALL, "where nonzero")
 register(_indexed, _ALL, "index_select")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.flow import algebra, meetings, sources
+from caulk.flow import algebra, graphs, meetings, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op, before, handler
@@ -33,6 +33,7 @@ from caulk.lineage.influences import (
     spread,
     upstream,
 )
+from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Place
 from caulk.lineage.values import (
     Ancestry,
@@ -85,6 +86,24 @@ def _passes_of(part: Part, control: Learned) -> Iterator[tuple[ForwardPass, Lear
         yield run, given
 
 
+def _is_transductive(part: Part, run: ForwardPass) -> bool:
+    """A loss on all the nodes of a graph, with none of their labels, is accepted practice."""
+    if not run.graphs or part.rows is None or part.predictor is None:
+        return False
+    source, labels = RUN.ledger.source_of(part.rows.first), _labels_of(part)
+    if (
+        source is None
+        or part.rows.set != source.rows.set
+        or any(i.what == graphs.EDGES for i in part.learned)
+    ):
+        return False
+    return (
+        labels is None
+        or labels.rows is None
+        or labels.ancestry.origin <= {*part.predictor.features}
+    )
+
+
 def _loss_in(op: Op) -> Any:
     return op.receiver if is_data(op.receiver) else op.argument(0)
 
@@ -112,6 +131,7 @@ def backward(op: Op) -> None:
     if lineage is None:
         return
     RUN.events += 1
+    RUN.predictions.clear()
     _watch_steps()
     place, control = op.place, op.control
     if is_data(value) and not is_readable(value):
@@ -126,8 +146,10 @@ def backward(op: Op) -> None:
         meetings.note_labels(_labels_of(part))
         for run, given in _passes_of(part, control):
             run.trained = True
+            run.rows.append(part.rows)
+            rows = Rows(range(0)) if _is_transductive(part, run) else part.rows
             for weights in run.weights:
-                weights.pending.append((part.rows, given, place))
+                weights.pending.append((rows, given, place))
                 del weights.pending[:-_MOST_PENDING]
         if not (part.predictor and part.predictor.passes):
             _latest.gradient = _by_hand(op, part, lineage)

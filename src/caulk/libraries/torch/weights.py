@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import sys
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import branches, copies, models, reach
+from caulk.flow import branches, copies, models, reach, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.given import inherited
 from caulk.flow.kinds import is_a, is_data, is_users_class
 from caulk.flow.operation import Held, Op, before, handler
-from caulk.flow.table import TABLE, lookup, put
+from caulk.flow.table import TABLE, TRACKED, lookup, put
 from caulk.libraries.shared.handlers import run_plain
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decisions_in
@@ -21,14 +21,19 @@ from caulk.lineage.influences import (
     Growing,
     Influence,
     Learned,
+    Unknown,
     merge_all,
     merged,
     upstream,
 )
 from caulk.lineage.rows import Rows
-from caulk.lineage.sites import Place
+from caulk.lineage.sites import Place, Site
 from caulk.lineage.values import (
+    Ancestry,
+    ForwardPass,
     Lineage,
+    Predictor,
+    blend,
     learning,
 )
 
@@ -52,17 +57,36 @@ class Weights:
         """The batches whose gradients wait for an optimiser's step."""
         self.learned = dict(learned)
         self.stages: dict[object, Influence] = {}
+        self.start: Learned = NOTHING
         for influence in sorted(learned, key=lambda each: each.time):
             if isinstance(influence, Growing) and influence.kind == "fit":
                 self.stages["fit"] = influence
         if self.replica:
             self.replica.start_afresh()
 
+    def untrained(self, site: Site) -> Learned:
+        """They may be random or downloaded. If the run trains them next, that is where it began."""
+        self.start = self.start or sources.unseen_model(site)
+        return self.start
+
+    def take_in(self, learned: Learned) -> None:
+        """Other weights were copied or averaged into these."""
+        own = self.stages.get("fit")
+        fits = [each for each in learned if each.kind == "fit"]
+        latest = {i.root: i for i in sorted({*fits, *self.learned}, key=lambda i: i.time)}
+        rest = (i for i in learned if i.kind != "fit")
+        self.learned, self.version = dict.fromkeys([*latest.values(), *rest]), clock()
+        if fits := [each for each in self.learned if each.kind == "fit"]:
+            self.stages["fit"] = latest.get(own.root, own) if own else fits[-1]
+
     def taint(self, learned: Learned) -> None:
         self.learned = {**self.learned, **learned}
 
     def grow(self, key: object, kind: Any, place: Place, what: str, rows: Rows) -> None:
         previous = self.stages.get(key)
+        for step in self.start if kind == "fit" else ():
+            assert isinstance(step, Unknown)
+            step.is_start = True
         stage = self.stages[key] = Growing(kind, place, what, rows, previous)
         stage.supervised = kind == "fit"
         # Earlier predictions share the old record, and must not see the later training.
@@ -115,7 +139,22 @@ class _Parts:
         """What the script has put in a parameter, or has fitted it on as a bare tensor."""
         for key in self.keys & TABLE.keys():
             weights, lineage = _weights.get(key), lookup(TABLE[key].holder())
-            if weights and lineage and weights.written.get(key) is not lineage:
+            if (
+                weights
+                and lineage
+                and any(
+                    isinstance(each, Growing) and each.kind == "fit" for each in lineage.learned
+                )
+            ):
+                weights.take_in(lineage.learned)
+                entry = TABLE[key]
+                entry.lineage, entry.written, entry.read = None, NOTHING, NOTHING
+            elif (
+                weights
+                and lineage
+                and lineage is not TRACKED
+                and weights.written.get(key) is not lineage
+            ):
                 weights.written[key] = lineage
                 weights.taint(upstream(inherited([lineage])))
 
@@ -167,6 +206,23 @@ def was_walked(module: Any) -> bool:
 
 def owner_of(parameter: Any) -> Weights | None:
     return _weights.get(id(parameter))
+
+
+def looked_at(module: Any, parameter: Any) -> Lineage | None:
+    """The lineage of a parameter that the script takes out of a module."""
+    if is_instance(module, "torch.Module"):
+        parts_of(module, fresh=id(parameter) not in _weights)
+    weights = _weights.get(id(parameter))
+    return as_weights([weights]) if weights else None
+
+
+def as_weights(weights: Sequence[Weights], beside: Sequence[Lineage] = ()) -> Lineage:
+    """The lineage of what is made of these alone, such as the embeddings of all users."""
+    run = ForwardPass(weights, NOTHING)
+    run.is_bare = True
+    predictor = Predictor(hash(tuple(each.version for each in weights)), {}, (*weights,), (run,))
+    own = Ancestry(merge_all(each.learned for each in weights), predictor=predictor)
+    return Lineage(blend([own, *(each.ancestry for each in beside)]))
 
 
 def learned_by(module: Any) -> Learned:

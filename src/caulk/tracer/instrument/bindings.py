@@ -5,12 +5,23 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from caulk.flow import algebra, branches, containers, frameworks, output, sources, twins
+from caulk.flow import (
+    algebra,
+    branches,
+    containers,
+    frameworks,
+    output,
+    pacing,
+    plain_loops,
+    records,
+    sources,
+)
 from caulk.flow.kinds import (
     CONTAINERS,
     SEQUENCES,
     is_a,
     is_data,
+    is_edge_list,
     is_scalar,
     kind_of,
     row_at,
@@ -141,7 +152,9 @@ def _unpacked(whole: Lineage | None, position: int, count: int, value: Any) -> L
     if whole.rows is None:
         return containers.picked(whole, value)
     width = len(whole.rows) if whole.axis == 0 else len(whole.columns or range(count))
-    lineage = row_at(whole, position) if width == count else whole.bare()
+    lineage = containers.field(
+        row_at(whole, position) if width == count else whole.bare(), position
+    )
     if is_data(value):
         put(value, lineage)
     return lineage
@@ -166,6 +179,7 @@ def bind(site: Site, value: Any) -> None:
                 held = branches.under(site, value, lineage, inherited=not site.local)
             _assign(pattern, value, held)
         elif type(pattern) is list:
+            lineage = sources.adopted(value, lineage, site) if is_edge_list(value) else lineage
             site.cursor = containers.structured(value, lineage)
             _offer(pattern, value, site.cursor)
         else:
@@ -212,50 +226,30 @@ def stop(site: Site) -> None:
     branches.stop(site)
 
 
-class Cursor:
-    """Where one run of a loop has got to."""
-
-    __slots__ = ("began", "is_lazy", "position", "stream")
-
-    def __init__(self, stream: Any, items: Any) -> None:
-        self.is_lazy = type(items) in (types.GeneratorType, map)
-        """The user's own code may make each item."""
-        self.began = clock()
-        self.position = 0
-        self.stream = stream
-
-
-def _row_of_words(items: Any, lineage: Lineage | None) -> Lineage | None:
-    """The one row that `items` are the words or letters of, if that is what they are."""
-    is_words = type(items) is list and (not items or is_a(items[0], str))
-    if lineage is None or not (is_words or is_a(items, str)):
-        return None
-    if is_words and items and lineage.rows is None:
-        first, last = (containers.item(items, lineage, at, items[at]) for at in (0, -1))
-        if len(items) > 1 and first and last and first.rows is last.rows:
-            lineage = first
-    return lineage.bare() if lineage.axis < 0 else None
-
-
 def iterate(site: Site, items: Any) -> None:
-    loop = site.owner or site
+    whole = site.owner or site
     lineage = lookup(items, site.operands[0]) if site.operands else None
-    if site.literal or site.owner is None:
-        loop.noted, loop.text = [] if site.owner else None, _row_of_words(items, lineage)
-    twins.begin_loop(loop)
     kind = kind_of(items)
     # A loop over a table is over its columns.
     if kind and kind.is_data and not kind.is_table and len(shape_of(items)) > 1:
         lineage = sources.adopted(items, lineage, site)
+    elif lineage is None:
+        lineage = records.adopted(items, None, site, split=False)
     if lineage is not None:
         RUN.touch()
-    site.cursor = Cursor(containers.stream_of(items, lineage), items)
+    site.cursor = plain_loops.Loop(items, lineage)
     # A chosen number of epochs decides everything that the loop does.
     site.open = lineage if lineage is not None and type(items) is range else None
+    if site.literal or site.owner is None:
+        whole.noted, whole.cursor = [] if site.owner else None, site.cursor
+        pacing.begin_loop(whole)
+    elif whole.cursor is not None:
+        # A later clause of a comprehension may make many items of one row.
+        whole.cursor.row = None
 
 
 def step(site: Site, frame: types.FrameType, values: Any) -> bool:
-    if not twins.keeps_tracing(site.owner or site, frame):
+    if not pacing.keeps_tracing(site.owner or site, frame):
         return False
     cursor = site.cursor
     if site.pattern is None or cursor is None:
@@ -264,12 +258,22 @@ def step(site: Site, frame: types.FrameType, values: Any) -> bool:
     if cursor.is_lazy:
         lineage = _handed(values) or lineage
     cursor.position += 1
+    cursor.row, cursor.row_began = lineage, clock()
     if lineage is not None and type(site.pattern) is tuple and is_data(values):
         tag(values, lineage)
     _assign(site.pattern, values, lineage)
     if lineage is not None and lineage.parts and type(site.pattern) is list:
         _tag_parts(values, lineage)
     return True
+
+
+def left(loop: Site, made: Any = None) -> Lineage | None:
+    """A loop has ended. If it ran plain, gives the lineage of what it `made`."""
+    cursor = loop.cursor
+    if cursor is None:
+        return None
+    end, cursor.end, cursor.stream, cursor.over = cursor.end, None, None, (None, None)
+    return end(made) if end else None
 
 
 def _tag_parts(values: Any, lineage: Lineage) -> None:
@@ -284,27 +288,24 @@ def element(site: Site, value: Any) -> None:
     whole = site.owner
     assert whole is not None
     if whole.noted is not None:
-        lineage = branches.collected(site, value, lookup(value, site.operands[0]))
+        lineage = branches.collected(site, value, lookup(value, site.operands[0]), whole.cursor)
         # A generator may be endless, and its items large: keep only those that we may ask about.
         keep = is_scalar(value) or type(value) in CONTAINERS or whole.name != "GeneratorExp"
-        if len(whole.noted) < twins.BUSY_PASSES:
+        if len(whole.noted) < pacing.BUSY_PASSES:
             whole.noted.append((value if keep else None, lineage))
 
 
 def gathered(site: Site, made: Any) -> None:
     pairs = site.noted
-    if site.text is not None and (
-        RUN.paces[site].exhausted or (site.name == "ListComp" and not made)
-    ):
-        put(made, site.text)
-        return
     if site.name == "GeneratorExp":
-        put(made, containers.listed(pairs, site.text))
+        end = site.cursor.end if site.cursor else None
+        put(made, containers.listed(pairs, end(made) if end else None))
         return
-    site.noted, lineage = None, None
+    site.noted, over = None, site.cursor.over[1] if site.cursor else None
     slots = [slot_for(value, each) for value, each in pairs or ()]
-    if RUN.paces[site].exhausted:
-        lineage = learning(twins.too_long(site))
+    is_empty_row = over is not None and over.axis == ONE_ROW and type(made) is list and not made
+    if lineage := left(site, made) or (over.bare() if over and is_empty_row else None):
+        put(made, lineage)
     elif type(made) is list and len(slots) == len(made):
         containers.set_slots(made, slots)
     elif any(slots) and type(made) is not list:
@@ -313,8 +314,6 @@ def gathered(site: Site, made: Any) -> None:
         containers.set_slots(
             made, {k: by_id.get(id(v)) for k, v in keys if containers.is_plain_key(k)}
         )
-    if lineage is not None:
-        put(made, lineage)
 
 
 def _argument(op: Op, name: str, position: int, value: Any) -> Lineage | None:
@@ -344,7 +343,7 @@ def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
             # A library calls it for each row; the first calls have shown what it draws on.
             HOOKED[site.index], op.paused = False, [*(op.paused or ()), site]
             return False
-    if not twins.keeps_tracing(site, frame):
+    if not pacing.keeps_tracing(site, frame):
         return False
     frames = site.frame
     assert isinstance(frames, Frames)
@@ -378,7 +377,7 @@ def leave(site: Site, value: Any) -> None:
         op = stack[-1]
         if op.returns is None or op.is_user:
             op.returns = []
-        if len(op.returns) < twins.BUSY_PASSES:
+        if len(op.returns) < pacing.BUSY_PASSES:
             # A generator's items may be large, and are known without our keeping them.
             op.returns.append((value if not (site.literal and is_data(value)) else None, lineage))
 

@@ -309,14 +309,16 @@ class Expressions(Rewriter):
         results = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
         whole = self.site(node, name=type(node).__name__, names=scopes.read_names([node]))
         first = self.expr(node.generators[0].iter)
+        own = scopes.stored_names(clause.target for clause in node.generators)
+        inner = [*results, *node.generators[0].ifs, *node.generators[1:]]
+        whole.reads = [each for each in scopes.named(inner, self.scope) if each.name not in own]
         first_operand = self.operand(first)
-        names = scopes.stored_names(clause.target for clause in node.generators)
         clauses = []
 
         def twin(traced: ast.expr, plain: ast.expr) -> ast.expr:
             return ast.copy_location(ast.IfExp(self.hot(whole, plain), traced, plain), plain)
 
-        with self.within(scope=Scope(self.scope, names), guards=()):
+        with self.within(scope=Scope(self.scope, own), guards=()):
             for position, clause in enumerate(node.generators):
                 items = self.expr(clause.iter) if position else first
                 found = [self.operand(items) if position else first_operand]

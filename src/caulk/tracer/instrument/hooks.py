@@ -92,8 +92,8 @@ def _release(site: Site) -> None:
         RUN.stack()
     elif site.owner is None:
         table.release()
-    elif site.owner.cursor is not None:
-        site.owner.cursor.stream = None
+    else:
+        bindings.left(site.owner)
 
 
 class _Unpacking:

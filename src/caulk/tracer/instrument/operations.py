@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import algebra, branches, containers, dispatch, operators
+from caulk.flow import algebra, branches, containers, dispatch, operators, records
 from caulk.flow.kinds import is_a, is_data, is_scalar, kind_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
@@ -21,6 +21,11 @@ _PLAIN = frozenset({int, float, str, bool, type(None), list, tuple, dict, slice,
 
 def begin_operator(site: Site, operands: Sequence[Any]) -> Op | None:
     inputs = list(map(lookup, operands, site.operands))
+    if type(operands[0]) is list and inputs[0] is None and site.name in ("getitem", "add"):
+        split = site.name == "add" or type(operands[1]) is slice
+        inputs = [
+            records.adopted(*pair, site, split=split) for pair in zip(operands, inputs, strict=True)
+        ]
     tracked = any(inputs)
     if not tracked and _PLAIN.issuperset(map(type, operands)):
         return None
@@ -89,6 +94,8 @@ def augment(site: Site, change: Any) -> None:
     if op.inputs[0] is not None and op.inputs[0].axis < 0:
         keys.append(op.inputs[0])
     step = operators.counter_step(site, keys, lookup(change, site.receiver))
+    if step is None and is_a(container, dict) and operators.count(container, keys, site):
+        return
     old = None if kind_of(container) else operators.current(container, key, is_attribute)
     if kind_of(container):
         _store(op, change, step)

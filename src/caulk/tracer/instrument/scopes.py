@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from caulk.lineage.frames import Frame, ModuleFrame, Operand
+from caulk.lineage.sites import Named
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -98,6 +99,31 @@ def counter_names(nodes: list[ast.stmt]) -> list[str]:
 def read_names(nodes: Iterable[ast.AST]) -> list[str]:
     found = (node for top in nodes for node in ast.walk(top))
     return list(dict.fromkeys(node.id for node in found if isinstance(node, ast.Name)))
+
+
+def named(nodes: Iterable[ast.AST], scope: Scope) -> list[Named]:
+    """Each name in a loop, with how it is used."""
+    found = [node for top in nodes for node in ast.walk(top)]
+    owners = {id(node.value): node for node in found if isinstance(node, ast.Attribute)}
+    written: set[int] = set()
+    for node in found:
+        for target in node.targets if isinstance(node, ast.Assign) else ():
+            while isinstance(target, ast.Subscript):
+                target = target.value
+            written.add(id(target))
+    uses: dict[str, list[tuple[str | None, bool]]] = {}
+    for node in (each for each in found if isinstance(each, ast.Name)):
+        whole: ast.AST = owners.get(id(node), node)
+        uses.setdefault(node.id, []).append(
+            (getattr(whole, "attr", None), id(whole) not in written)
+        )
+    listed = []
+    for name, pairs in uses.items():
+        attributes = {key: is_read for key, is_read in sorted(pairs, key=lambda p: p[1]) if key}
+        is_whole = any(key is None for key, _ in pairs)
+        is_read = any(each for _, each in pairs)
+        listed.append(Named(name, scope.slot(name), is_read, None if is_whole else attributes))
+    return listed
 
 
 def parameters(arguments: ast.arguments) -> list[str]:

@@ -210,6 +210,8 @@ class Statements(Expressions):
 
     def _twins(self, node: ast.For | ast.While, loop: Site, values: ast.expr) -> list[ast.stmt]:
         loop.names = scopes.read_names(node.body)
+        head = [node.test] if isinstance(node, ast.While) else []
+        loop.reads = scopes.named([*head, *node.body], self.scope)
         loop.targets = [self.scope.slot(name) for name in scopes.changed_names(node.body)]
         loop.counters = [self.scope.slot(name) for name in scopes.stored_names([node])]
         loop.can_cool = not scopes.defines(node.body)

@@ -1,6 +1,13 @@
 """Array operations, by what they do to rows. numpy, scipy.sparse and PyTorch share them."""
 
-from caulk.libraries.shared.arrays.cells import converted, elementwise, missing, product, where
+from caulk.libraries.shared.arrays.cells import (
+    converted,
+    diagonal,
+    elementwise,
+    missing,
+    product,
+    where,
+)
 from caulk.libraries.shared.arrays.joining import concatenated, concatenation, stacking
 from caulk.libraries.shared.arrays.kind import ArrayKind, checksum
 from caulk.libraries.shared.arrays.layout import pieces, rearranged, reshaped, transposed
@@ -14,6 +21,7 @@ __all__ = [
     "concatenated",
     "concatenation",
     "converted",
+    "diagonal",
     "elementwise",
     "estimate",
     "missing",

@@ -67,6 +67,15 @@ def product(op: Op) -> Lineage | None:
     return deliver(op, products.contracted(pairs, op.result, op.site, "a matrix product"))
 
 
+def diagonal(op: Op) -> Lineage | None:
+    """`diag` of a vector, or of a matrix."""
+    own = op.data(op.subject)
+    if own is None or not own.many_rows:
+        return own and own.bare(over=own.over)
+    is_square = len(shape_of(op.result)) == 2 and len(op.args) < 2 and not op.argument("offsets")
+    return own.bare(axis=0, detail=products.DIAGONAL if is_square else None)
+
+
 def where(op: Op) -> Lineage | None:
     if len(op.args) + (op.receiver is not None) > 1:
         return elementwise(op)

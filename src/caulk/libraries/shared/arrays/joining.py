@@ -8,7 +8,7 @@ from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import assembly, containers, sources
-from caulk.flow.kinds import SEQUENCES, is_a, is_data, shape_of
+from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_edge_list, shape_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.table import slot_for
 from caulk.libraries.shared import indexing
@@ -74,7 +74,7 @@ def _joined_rows(op: Op, parts: Sequence[Held], axis: int) -> Lineage:
     for value, each in parts:
         if each is None or each.rows is None:
             count = (*shape_of(value), 1, 1)[axis]
-            if predicted or not is_data(value) or axis:
+            if predicted or not is_data(value) or axis != is_edge_list(value):
                 unknown = Rows(np.full(count, UNFILLED))
                 each = Lineage(each.ancestry if each else PLAIN, rows=unknown, axis=axis)
             else:
