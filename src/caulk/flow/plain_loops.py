@@ -30,6 +30,7 @@ from caulk.flow.table import TRACKED, entry_for, is_empty, lookup, put, slot_for
 from caulk.flow.twins import users_frame, values_of
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided
+from caulk.lineage.frames import Operand
 from caulk.lineage.influences import NOTHING, Learned
 from caulk.lineage.rows import Rows
 from caulk.lineage.scores import pooled
@@ -65,7 +66,7 @@ class Loop:
         self.began = self.row_began = clock()
         self.position = 0
         self.stream = containers.stream_of(items, lineage)
-        self.over: Held = items if is_a(items, SEQUENCES) else None, lineage
+        self.over: Held = items if is_a(items, (dict, *SEQUENCES)) else None, lineage
         self.row: Lineage | None = None
         """That of the item of this pass."""
         self.seen: object = None
@@ -77,10 +78,14 @@ def assigned(site: Site, frame: types.FrameType) -> list[Any]:
     return values_of([name.rpartition(".")[2] for _, name in site.targets], frame)
 
 
-def _named(site: Site, frame: types.FrameType) -> Iterator[tuple[Held, bool]]:
+def _named(
+    site: Site, frame: types.FrameType, but: Sequence[Operand] = ()
+) -> Iterator[tuple[Held, bool]]:
     """Each value that the loop names, and whether it reads it. Of an object, the parts it names."""
     values = values_of([read.name for read in site.reads], frame)
     for value, read in zip(values, site.reads, strict=True):
+        if read.slot in but:
+            continue
         if read.attributes is None or not (is_users_class(type(value)) and state_of(value)):
             yield (value, lookup(value, read.slot)), read.is_read
             continue
@@ -184,9 +189,10 @@ def _rows_predicted(tables: Sequence[Lineage]) -> RowSet:
 
 def _glance(value: Any, lineage: Lineage | None, site: Site, depth: int = 2) -> Iterator[Lineage]:
     """The lineage of what `value` holds, going by a few of its items."""
-    if lineage is not None and not is_empty(lineage):
-        item = lineage.stream(0) if lineage.stream else as_one_row(lineage)
-        yield from filter(None, item.parts or [item] if item else ())
+    if lineage is not None and lineage.stream:
+        yield from (each for _, each in reach.tracked([(object(), lineage)], site, 0))
+    elif lineage is not None and not is_empty(lineage):
+        yield from filter(None, lineage.parts or [as_one_row(lineage)])
     elif is_a(value, dict):
         for key, each in itertools.islice(dict.items(value), _FEW if depth else 0):
             inner = _glance(each, containers.item(value, lineage, key, each), site, depth - 1)
@@ -205,9 +211,12 @@ def begin_within_a_row(site: Site, frame: types.FrameType) -> bool:
     """Let a loop run plain if it reads single rows only: all that it makes is theirs."""
     loop = site.cursor
     outer = next((each.cursor for each in site.guards[::-1] if each.cursor is not None), None)
+    if loop.is_lazy or is_a(loop.over[0], dict):
+        return False
+    named = _named(site, frame, but=site.counters)
     cells = [
         each
-        for value, lineage in (loop.over, *(held for held, _ in _named(site, frame)))
+        for value, lineage in (loop.over, *(held for held, _ in named))
         for each in _glance(value, lineage, site)
         if not (each.ancestry.scores or (outer and sources.is_scratch(each, outer.row_began)))
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import types
 import weakref
 from collections.abc import Sequence
@@ -143,7 +144,7 @@ def called(site: Site, result: Any) -> None:
         if through and own is not None:
             through(algebra.combine(site.name, [(None, own), *pairs], None, site))
         return
-    if kind_of(receiver) is None and type(receiver) not in (dict, set):
+    if kind_of(receiver) is None and type(receiver) not in (dict, set, collections.Counter):
         return
     count = site.keywords.count(None)
     values, inputs = [value for value, _ in pairs], [lineage for _, lineage in pairs]
