@@ -84,7 +84,7 @@ def unchecked_test(names):
     return test
 
 
-def play(folder, opening, scenes, start=""):
+def play(folder, opening, scenes, start="", options=()):
     """`opening` runs once, and `start` at the head of each scene."""
     lines = joined(opening).splitlines()
     spans = {}
@@ -92,16 +92,16 @@ def play(folder, opening, scenes, start=""):
         body = textwrap.indent(joined(start, source), "    ").splitlines()
         spans[name] = range(len(lines) + 1, len(lines) + len(body) + 3)
         lines += [f"def scene_{number}():", *body, f"scene_{number}()"]
-    run = harness.trace(folder, "\n".join(lines))
+    run = harness.trace(folder, "\n".join(lines), options=options)
     run.assert_no_fault()
     return {name: Scene(run, span) for name, span in spans.items()}
 
 
-def fixture(opening, scenes, start=""):
+def fixture(opening, scenes, start="", options=()):
     """The fixture `played`: each scene by its name, from one run for the whole module."""
 
     @pytest.fixture(scope="module", name="played")
     def played(tmp_path_factory):
-        return play(tmp_path_factory.mktemp("scenes"), opening, scenes, start)
+        return play(tmp_path_factory.mktemp("scenes"), opening, scenes, start, options)
 
     return played

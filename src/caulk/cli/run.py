@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +17,7 @@ from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
     from caulk.core.report import Report
+    from caulk.judge.report import RunReport
 
 
 @click.command(
@@ -52,19 +54,25 @@ def command(
         raise InputError(f"{script} is a command, and not a Python script", f"write: caulk {line}")
     note = misplaced_note(long_flags(command), args, [script], "script")
     output.protect([script])
-    settings = settings_from(**options)
 
     def deliver(report: Report) -> int:
         if note:
             click.echo(note, err=True)
         return output.finish(report, sys.stderr)
 
-    return run_here(
-        script,
-        args,
-        deliver,
-        module=module,
-        output_to_stderr=output.json_on_stdout,
-        **settings,
-        debug=output.debug,
-    )
+    def run(deliver: Callable[[RunReport], int]) -> int:
+        return run_here(
+            script,
+            args,
+            deliver,
+            module=module,
+            output_to_stderr=output.json_on_stdout,
+            **settings_from(**options),
+            debug=output.debug,
+        )
+
+    if not options["quick"]:
+        return run(deliver)
+    from caulk.tracer.quick.launch import run_quickly
+
+    return deliver(run_quickly("run", run))

@@ -11,6 +11,11 @@ from caulk.cli.common import CheckCommand
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "strict": {"is_flag": True, "help": "Stop at the first leak that no later score could excuse."},
+    "quick": {
+        "is_flag": True,
+        "help": "Cut the training short, in a scratch copy with no network. The verdicts hold, "
+        "and the scores are meaningless.",
+    },
     "group": {
         "multiple": True,
         "metavar": "COL",
@@ -45,17 +50,9 @@ class TracingCommand(CheckCommand):
         return super().parse_args(ctx, args)
 
 
-def settings_from(
-    *, plugin: tuple[str, ...], no_store: bool, strict: bool, group: tuple[str, ...], time: str
-) -> dict[str, Any]:
+def settings_from(*, plugin: tuple[str, ...], no_store: bool, **others: Any) -> dict[str, Any]:
     """Load the plugins, and give the options as the tracer takes them."""
     from caulk.tracer.launch.plugins import load_plugins
 
     load_plugins(plugin, os.getcwd())
-    return {
-        "plugins": plugin,
-        "store": not no_store,
-        "strict": strict,
-        "group": group,
-        "time": time,
-    }
+    return {"plugins": plugin, "store": not no_store, **others}

@@ -26,6 +26,7 @@ class Settings(NamedTuple):
     strict: bool = False
     store: bool = False
     debug: bool = False
+    quick: bool = False
 
     @classmethod
     def of_new_run(cls, **options: Any) -> Settings:

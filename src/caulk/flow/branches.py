@@ -97,7 +97,7 @@ def collected(site: Site, value: Any, lineage: Lineage | None, loop: Any = None)
     return lineage
 
 
-def _taint(slots: Any, learned: Learned) -> None:
+def taint(slots: Any, learned: Learned) -> None:
     for frame, name in slots:
         identity, lineage = frame.current.get(name) or (None, None)
         frame.current[name] = identity, decided(lineage, learned)
@@ -160,7 +160,7 @@ def test(branch: Site, value: Any, lineage: Lineage) -> None:
                 _count(branch, both)
     elif decisions := decisions_in(lineage.learned):
         # The arm that is not taken decides too: the default may win a search.
-        _taint(branch.targets, decisions)
+        taint(branch.targets, decisions)
         if branch.name == "while":
             _stop(decisions)
 
@@ -184,7 +184,7 @@ def stop(site: Site) -> None:
             decisions = merged(decisions, decisions_in(guard.open.learned))
     if decisions:
         _stop(decisions)
-        _taint(loop.counters, decisions)
+        taint(loop.counters, decisions)
     for decision in decisions:
         # The last line of the progress log is now the score that ended the training.
         if isinstance(decision, Decision) and decision.latest:

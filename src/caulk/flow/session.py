@@ -123,6 +123,8 @@ class Run:
         """Where the run began."""
         self.is_child = False
         """Another process writes the report."""
+        self.is_quick = False
+        """Training loops are cut short."""
         self.only_tasks = False
         """A worker that is traced only while it works for the user's own code."""
         self.texts: dict[str, tuple[Snapshot, Learned]] = {}
@@ -153,6 +155,7 @@ class Run:
         )
         self.exchange = Exchange(self.ledger, settings)
         self.folder, self.started = settings.folder, settings.started
+        self.is_quick = settings.quick
 
     def touch(self) -> None:
         self.touches += 1

@@ -21,6 +21,7 @@ _WAYS_OUT = {
     Reason.DAMAGED_STORE: "remove .caulk, and run the earlier stages under caulk again",
     Reason.UNSEEN_MODEL: "run its training under caulk too",
     Reason.LIMIT: "use array operations there, or check the script on fewer rows",
+    Reason.CUT: "run it without --quick",
     Reason.FAULT: "--debug shows the error; please report it, unless it is your plugin's",
 }
 _MOST_NAMES = 3

@@ -12,6 +12,9 @@ from caulk.judge.verdicts import Verdict
 from caulk.record.schema import Stage
 
 _MOST_LINES = 30
+MEANINGLESS = (
+    "--quick cut the training short, so the scores are meaningless; only the verdicts hold"
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,8 @@ class RunReport(Report):
     """The traced processes, in the order in which they began, where there are several."""
     holdout: Report | None = None
     """What the script's own marks and guards recorded, if it has any."""
+    is_quick: bool = False
+    """The training was cut short, so the scores have verdicts and no values."""
 
     @property
     def quotable(self) -> list[ScoreLine]:
@@ -81,6 +86,7 @@ class RunReport(Report):
             "script": self.script,
             "exit_code": self.exit_code,
             "notes": self.notes,
+            "quick": self.is_quick,
             "stages": [
                 {"script": s.script, "reads": s.reads, "writes": s.writes, "earlier": s.is_earlier}
                 for s in self.stages
@@ -93,11 +99,12 @@ class RunReport(Report):
         notes += self.holdout.sections() if self.holdout else []
         if not self.scores:
             return notes
+        blank = "meaningless" * self.is_quick
         rows = [
             (
                 score.where,
                 score.metric + (f" x{score.count}" if score.count > 1 else ""),
-                "" if score.value is None else f"{score.value:.4g}",
+                blank if score.value is None else f"{score.value:.4g}",
                 "" if score.rows is None else f"{score.rows:,}",
                 score.verdict,
                 score.reason.removeprefix("clean "),
@@ -114,7 +121,8 @@ class RunReport(Report):
             lines.append("No score is safe to quote.")
         else:
             more = f", and {len(safe) - 4} more above" if len(safe) > 4 else ""
-            lines.append(f"Safe to quote: {', '.join(safe[-4:])}{more}.")
+            lead = "Safe to quote" + " from a full run" * self.is_quick
+            lines.append(f"{lead}: {', '.join(safe[-4:])}{more}.")
             since = dict.fromkeys(score.reason for score in self.quotable[-4:])
             lines.append(f"That is: {'; '.join(since)}. caulk cannot see what was done before.")
         return [

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from caulk.lineage.clock import clock
@@ -53,6 +54,10 @@ SELECTION = Column("selection")
 MISSING.id, SELECTION.id = 1, 2
 
 
+WATCHERS: list[Callable[[Influence, Rows, Influence | None], None]] = []
+"""Each is told of a new influence, its rows, and the stage that it continues."""
+
+
 class Influence:
     """`rows` is what was learned from. An unknown step without rows may have used any."""
 
@@ -99,6 +104,8 @@ class Influence:
                 self.drawn_from = pool.set if pool.set.size == len(pool) else NO_ROWS
             if rows.copies and kind == "fit":
                 self.copies, self.copied = rows.copies.rows.set, rows.copies.site
+            for watch in WATCHERS:
+                watch(self, rows, None)
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.what} at {self.place.site}: {self._rows}>"
@@ -192,9 +199,12 @@ class Growing(Influence):
         self.windows = batch.windows
         self.picked = (batch.split if pool and pool.is_part else None) or batch.picked
         self.joined = (pool or batch).joined
+        self.root = previous.root if previous else self.root
+        for watch in WATCHERS:
+            watch(self, batch, previous)
         if previous is None:
             return
-        self.root, self.offered = previous.root, previous.offered
+        self.offered = previous.offered
         self.uses, self.supervised = previous.uses, previous.supervised
         if isinstance(previous, Growing):
             self._depth = previous._depth + 1 if previous._batch is not None else 0
@@ -207,6 +217,11 @@ class Growing(Influence):
             self.join()
 
     _pooled: Rows | None = None
+
+    def add(self, batch: Rows) -> None:
+        """Count `batch` as learned from too."""
+        self.join()
+        self._previous, self._batch, self._upstream = copy.copy(self), batch, None
 
     def join(self) -> None:
         batches: list[Rows] = []

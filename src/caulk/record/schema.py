@@ -135,6 +135,7 @@ class Reason(enum.Enum):
     UNSEEN_MODEL = "unseen model"
     LIMIT = "limit"
     FAULT = "fault"
+    CUT = "cut"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -15,6 +15,7 @@ from caulk.core.plaintext import headline, printable, role_note
 from caulk.core.report import Finding, Location, Report
 from caulk.core.rules import all_rules
 from caulk.core.scripts import display_path
+from caulk.judge.report import MEANINGLESS
 from caulk.project.identity import identity
 from caulk.render.github import line_in_file
 
@@ -42,6 +43,7 @@ def render(report: Report) -> str:
         )
     notices = [] if report.is_complete else [("error", f"incomplete: {headline(report)}")]
     notices += [("warning", f"skipped {skipped}") for skipped in report.skipped]
+    notices += [("note", MEANINGLESS)] if report.figures().get("quick") else []
     # GitHub ignores `suppressions`, and opens an alert for every result.
     notices += [
         ("note", f"waived {waiver.finding}: {waiver.reason or 'no reason given'}")

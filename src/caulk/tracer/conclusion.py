@@ -16,6 +16,7 @@ from caulk.lineage.recorder import Recorder
 from caulk.lineage.values import Score
 from caulk.record.schema import Record
 from caulk.tracer import guarded
+from caulk.tracer.quick.report import quick_report_on
 
 
 def record(shown: Sequence[Shown] | None = None) -> Record:
@@ -27,7 +28,7 @@ def record(shown: Sequence[Shown] | None = None) -> Record:
 
 def conclude(script: str, exit_code: int | None = None, incomplete: str | None = None) -> RunReport:
     """The report on all that the trace has seen so far."""
-    report = report_on(record())
+    report = (quick_report_on if RUN.is_quick else report_on)(record())
     incomplete = incomplete or report.incomplete
     return guarded.fold_in(
         report.replace(script=script, exit_code=exit_code, incomplete=incomplete)

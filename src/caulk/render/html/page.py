@@ -45,6 +45,7 @@ class Page:
     comparisons: Sequence[matches.Comparison] = ()
     reaches: Sequence[reach.Bar] = ()
     parts: Sequence[Page] = ()
+    is_quick: bool = False
 
     @property
     def is_traced(self) -> bool:
@@ -75,6 +76,7 @@ def view(report: Report, name: str | None = None) -> Page:
             quotable=[figure for part in parts for figure in part.quotable],
             unquotable=[figure for part in parts for figure in part.unquotable],
             parts=parts,
+            is_quick=any(part.is_quick for part in parts),
         )
     figures: Mapping[str, Any] = to_json(report.figures())
     if not name and figures.get("script"):
@@ -86,6 +88,7 @@ def view(report: Report, name: str | None = None) -> Page:
         page,
         quotable=[figure for figure in shown if figure.verdict == "clean"],
         unquotable=[figure for figure in shown if figure.verdict != "clean"],
+        is_quick=bool(figures.get("quick")),
         picture=pipeline.picture(report, figures),
         paths=scores.paths(report, judged, scripts),
         sources=source.listings(report, judged, scripts),

@@ -55,7 +55,7 @@ def title_of(score: Score) -> str:
 def figures(report: Report, data: Mapping[str, Any]) -> list[Figure]:
     shown = [
         Figure(
-            _value(score["value"]),
+            "meaningless" if data.get("quick") else _value(score["value"]),
             score["metric"] + (f", last of {score['count']:,}" if score["count"] > 1 else ""),
             str(place("score", score)),
             score["verdict"],

@@ -59,7 +59,12 @@ def rewrite(tree: ast.Module, unit: Unit, scope: Scope, offset: int = 0) -> ast.
     """`offset` lines of `unit` come before the first line of `tree`."""
     rewriter = Statements(unit, scope, offset)
     with quietly():
-        rewritten = rewriter.module(tree)
+        if RUN.is_quick:
+            from caulk.tracer.quick import probes
+
+            rewritten = probes.around(rewriter.module, tree, unit, offset)
+        else:
+            rewritten = rewriter.module(tree)
     for line in rewriter.too_deep[:1]:
         RUN.lose(Site(unit, line), "an expression nested too deeply", Reason.LIMIT)
     return rewritten

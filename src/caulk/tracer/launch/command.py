@@ -9,7 +9,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from caulk.core.errors import InputError
@@ -54,20 +54,28 @@ def _start(words: Sequence[str], output: int | None) -> subprocess.Popen[bytes]:
         raise InputError(f"cannot run {words[0]}: {error.strerror}", hint) from error
 
 
-def _wait_for(process: subprocess.Popen[bytes]) -> int:
+@contextlib.contextmanager
+def passing_signals(send: Callable[[int], object]) -> Iterator[None]:
+    """While we wait for a child, it gets the signals that we get."""
+
     def pass_on(number: int, _: object) -> None:
         if signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _has_the_keyboard():
-            process.send_signal(number)
+            send(number)
 
     numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
     before = {number: signal.signal(number, pass_on) for number in numbers}
     try:
-        for module in _FOR_THE_REPORT:
-            importlib.import_module(module)
-        return process.wait()
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _wait_for(process: subprocess.Popen[bytes]) -> int:
+    with passing_signals(process.send_signal):
+        for module in _FOR_THE_REPORT:
+            importlib.import_module(module)
+        return process.wait()
 
 
 def run_command(words: Sequence[str], *, output_to_stderr: bool, **options: Any) -> RunReport:

@@ -56,6 +56,8 @@ def begin(settings: Settings, wake: Callable[[], None]) -> None:
     RUN.join(settings, _stop_at_certain_leak if settings.strict else None)
     HOOKED[:] = [True] * len(HOOKED)
     _offer_hooks()
+    if settings.quick:
+        importlib.import_module("caulk.tracer.quick.hooks").install()
     declared.attach()
     shipping.patch()
     dynamic.patch(settings.folder)

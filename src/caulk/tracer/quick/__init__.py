@@ -1,0 +1,1 @@
+"""`--quick`: cut the training loops short, and count the rows that they would have drawn."""
