@@ -32,7 +32,8 @@ torch.manual_seed(0)
 X = torch.randn(240, 4)
 y = (X[:, 0] > 0).long()
 Xtr, ytr, Xva, yva, Xte, yte = X[:160], y[:160], X[160:200], y[160:200], X[200:], y[200:]
-Xs, ys = Xte[:9], yte[:9]
+Xs, ys = X[200:209], y[200:209]
+Xtr, ytr, Xva, yva, Xte, yte, Xs, ys = [e.clone() for e in (Xtr, ytr, Xva, yva, Xte, yte, Xs, ys)]
 train = TensorDataset(Xtr, ytr)
 loader = DataLoader(train, batch_size=16, shuffle=True)
 model = nn.Linear(4, 2)
@@ -232,6 +233,24 @@ HONEST = {
                 raise ValueError
         print(accuracy(Xte, yte))
     """,
+    "noise_in_every_step": """
+        for epoch in range(30):
+            for a, b in loader:
+                learn(a, b)
+                learn(torch.randn(8, 4), torch.zeros(8).long())
+        print(accuracy(Xte, yte))
+    """,
+    "a_setting_chosen_on_validation_rows": """
+        best = 0
+        for rate in (0.01, 0.1, 1.0):
+            model = nn.Linear(4, 2)
+            opt = torch.optim.SGD(model.parameters(), lr=rate)
+            for epoch in range(10):
+                epoch_on(loader)
+            if (now := accuracy(Xva, yva)) > best:
+                best, winner = now, model
+        print((winner(Xte).argmax(1) == yte).float().mean().item())  # score
+    """,
     "later_batches_are_held_out": """
         for i, (a, b) in enumerate(DataLoader(TensorDataset(X, y), 10)):
             loss = loss_of(model(a), b)
@@ -275,6 +294,28 @@ DOUBTFUL = {
             schedule.step()
             if schedule.last_epoch == 30:
                 learn(Xte, yte)
+    """,
+    "a_stop_in_epochs_that_all_ran": """
+        for epoch in range(3):
+            epoch_on(loader)
+            if accuracy(Xte, yte) > 1:
+                break
+    """,
+    "a_branch_on_a_score_after_the_loop": """
+        epoch_on(loader)
+        if accuracy(Xva, yva) > 1:
+            learn(Xte, yte)
+    """,
+    "a_rival_that_saw_the_test_rows": """
+        rivals, found = [], []
+        for rate, rows in ((0.1, 160), (0.0, 240)):
+            model = nn.Linear(4, 2)
+            opt = torch.optim.SGD(model.parameters(), lr=rate * 10)
+            picked = [*range(160), *range(200, rows - 20)]
+            epoch_on(DataLoader(TensorDataset(X[picked], y[picked]), 16))
+            rivals.append(model)
+            found.append(accuracy(Xva, yva))
+        model = rivals[np.argmax(found)]
     """,
     "a_stage_in_a_variable": """
         stages = [(Xtr, ytr), (Xs, ys), (Xtr[:], ytr)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from caulk.lineage.influences import Influence, Learned, only
@@ -12,6 +12,8 @@ from caulk.record.rows import NO_ROWS, RowSet
 
 STOPPING_POINT, LEARNING_RATE, CALIBRATION = "stopping point", "learning rate", "calibration"
 _MOST_RIVALS = 100_000
+CHOICE_WATCHERS: list[Callable[[Decision, Sequence[Score]], None]] = []
+"""Each is told of the rivals that a decision looks at."""
 
 
 class Decision(Influence):
@@ -40,6 +42,8 @@ class Decision(Influence):
     def consider(self, scores: Sequence[Score]) -> None:
         self.latest = max(scores, key=lambda score: score.time)
         self.models = self.latest.models
+        for watch in CHOICE_WATCHERS:
+            watch(self, scores)
         for score in scores:
             self.places.add(score.place)
             if not score.chosen_by or score.version not in self.values:

@@ -63,9 +63,10 @@ def has_other_ranks() -> bool:
     return bool(library.get_world_size() > 1)
 
 
-def _pad(values: list[Any], length: int) -> None:
+def _pad(length: int, log: Any) -> None:
     """Scripts plot a history against `range(epochs)`. The last figure stays the last."""
-    values[1:1] = values[:1] * (length - len(values))
+    for values in log.history.values():
+        values[1:1] = values[:1] * (length - len(values))
 
 
 @_PLANS.register("keras.Model.fit")
@@ -83,9 +84,8 @@ def _keras(call: Call, short: Short) -> bool:
         # Each epoch may go on where the last one stopped, with other rows.
         return False
     if epochs > _EPOCHS:
-        is_watched = call.argument("validation_freq", 1) == 1
         short.arguments |= {"epochs": first + _EPOCHS, "validation_freq": 1}
-        short.after = lambda log: [_pad(v, epochs) for v in log.history.values() if is_watched]
+        short.after = functools.partial(_pad, epochs)
     for callback in given if type(given) in (list, tuple) else ():
         short.set(callback, start_from_epoch=0)
         if is_instance(callback, "keras.ModelCheckpoint"):

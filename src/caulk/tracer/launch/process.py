@@ -109,14 +109,19 @@ class Surroundings:
 
 
 @contextlib.contextmanager
-def before_hard_exit(report: Callable[[int | None], int]) -> Iterator[None]:
+def before_hard_exit(
+    report: Callable[[int | None], int], *, is_forked: bool = False
+) -> Iterator[None]:
     """`os._exit` and SIGTERM in this process first call `report`, which gives the exit code to use.
 
-    It is given the script's own status, or `None` for the signal.
+    It is given the script's own status, or `None` for the signal. If it `is_forked`, the signal
+    may come twice: to the whole group, and passed on by the parent.
     """
     leave, process = os._exit, os.getpid()
 
     def finish(status: int | None) -> NoReturn:
+        if is_forked and status is None:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
         restore()
         # Bad usage, unless the report gets written.
         code = 2

@@ -55,7 +55,8 @@ def run_here(
             raise
 
     root.start(target if module else display_path(target), **options)
-    with tracing.project_imports(os.getcwd()), process.before_hard_exit(finish_at_once):
+    at_hard_exit = process.before_hard_exit(finish_at_once, is_forked=bool(options.get("quick")))
+    with tracing.project_imports(os.getcwd()), at_hard_exit:
         try:
             run = _prepare(target, arguments, module)
             surroundings.shadowed = process.unload_shadowed()

@@ -24,6 +24,13 @@ def read(reading: Reading, frame: types.FrameType) -> tuple[Any, ...] | None:
     return None
 
 
+def _decisions_of(condition: Condition) -> list[Decision]:
+    """The scores' part in how it has just turned out."""
+    lineage = condition.branch.open if condition.branch else None
+    found = lineage.learned if lineage and lineage.rows is None else ()
+    return [each for each in found if isinstance(each, Decision)]
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
@@ -174,9 +181,7 @@ class Conditions:
             forecast.add(number, each)
         if arm is not None and len(watched.passes[arm]) < 2:
             watched.passes[arm].add(number)
-        if lineage := condition.branch and condition.branch.open:
-            if lineage.rows is None:
-                watched.decisions |= {e: None for e in lineage.learned if isinstance(e, Decision)}
+        watched.decisions |= dict.fromkeys(_decisions_of(condition))
 
     def update(self, *, with_picks: bool) -> None:
         """Choose the terms that `kind_of` goes by."""

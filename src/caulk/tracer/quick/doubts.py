@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from caulk.flow import branches
 from caulk.flow.session import RUN
+from caulk.lineage.clock import clock
+from caulk.lineage.decisions import Decision
 from caulk.lineage.influences import Unknown
+from caulk.lineage.scores import peek
 from caulk.lineage.sites import Place, Site
+from caulk.lineage.values import Score
 from caulk.record.rows import RowSet
 from caulk.record.schema import Reason
 from caulk.tracer.quick.conditions import Conditions, Watched
 from caulk.tracer.quick.syntax import Condition, Effect
+
+_ANY_MODEL = -1
+_UNRUN = "code under this condition never ran in the shortened training, and may train or choose"
 
 
 def doubt(site: Site, what: str, since: int, key: object = None) -> None:
@@ -29,7 +36,29 @@ def _key(condition: Condition, arm: bool, model: int) -> object:
 def ran(condition: Condition, arm: bool, model: int) -> None:
     """An arm that one epoch's steps did not reach may run in the next."""
     condition.models[arm].add(model)
-    RUN.ledger.lost.pop(_key(condition, arm, model), None)
+    for each in (model, _ANY_MODEL):
+        RUN.ledger.lost.pop(_key(condition, arm, each), None)
+
+
+def doubt_other_arm(condition: Condition, taken: bool) -> None:
+    """After a cut, a score may lead the other way than it would in the full run."""
+    if not condition.models[not taken] and condition.effect(not taken) >= Effect.UNKNOWN:
+        lineage = condition.branch.open if condition.branch else None
+        if lineage and lineage.ancestry.scores:
+            doubt(condition.site, _UNRUN, clock(), _key(condition, not taken, _ANY_MODEL))
+
+
+def doubt_winner(decision: Decision, scores: Sequence[Score]) -> None:
+    """In the full run any rival may win, with all the rows that it has learned from."""
+    found = {each for score in scores for each in peek(score).descends}
+    rows = RowSet.union(each.rows for each in found if each.kind not in ("decision", "unknown"))
+    if earlier := RUN.ledger.lost.get(key := (decision.place.site, decision.time)):
+        rows |= earlier.rows
+    if not rows:
+        return
+    what = "another candidate, which has seen the scored rows, may win in the full run"
+    RUN.ledger.lost[key] = step = Unknown(decision.place, what, rows, Reason.CUT)
+    step.time = decision.time
 
 
 def unrun(
@@ -51,8 +80,7 @@ def unrun(
 
 
 def doubt_arm(watched: Watched, arm: bool, model: int, since: int) -> None:
-    what = "code under this condition never ran in the shortened training, and may train or choose"
-    doubt(watched.condition.site, what, since, _key(watched.condition, arm, model))
+    doubt(watched.condition.site, _UNRUN, since, _key(watched.condition, arm, model))
 
 
 def doubt_stop(watched: Watched, conditions: Conditions, loop: Site | None) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 
+from caulk.flow.session import RUN
 from caulk.lineage.clock import clock
 from caulk.lineage.influences import Growing
 from caulk.lineage.rows import Rows
@@ -34,6 +35,16 @@ class _Pile:
         return self._joined
 
 
+def _made_up_since(block: int) -> RowSet:
+    """New rows that were never loaded: noise, or batches whose origin the tracer does not know."""
+    blocks = RUN.ledger.all[block:]
+    if not blocks:
+        return NO_ROWS
+    sources = (each.source for each in blocks if each.source)
+    loaded = RowSet.union(e.rows.set for e in sources if not e.name.startswith("the data at"))
+    return RowSet.of(range(blocks[0].start, blocks[-1].start + blocks[-1].count)) - loaded
+
+
 class Pass:
     batch: Rows | None = None
     """The rows that its first call of a model was given."""
@@ -42,6 +53,8 @@ class Pass:
     """It went on with the training of an earlier pass, and so is no fold, seed or setting."""
     is_uneven = False
     """Some rows of its data have influences that others lack, so one batch is not like another."""
+    has_steps = False
+    """A loop within it trained, pass after pass."""
     is_step = False
     """It trained on nothing but such batches."""
     new_rows = 0
@@ -49,6 +62,7 @@ class Pass:
 
     def __init__(self, number: int) -> None:
         self.number, self.began = number, clock()
+        self.first_block = len(RUN.ledger.all)
         self.trained: dict[tuple[int, Place], _Pile] = collections.defaultdict(_Pile)
         self.used: dict[object, _Pile] = collections.defaultdict(_Pile)
 
@@ -89,18 +103,20 @@ class Drawn:
     def close(self, now: Pass) -> None:
         batch = now.batch.set if now.batch else NO_ROWS
         self._batches |= batch
-        trained = new = NO_ROWS
+        trained, new, made_up = NO_ROWS, NO_ROWS, _made_up_since(now.first_block)
         for (root, place), pile in now.trained.items():
-            trained |= (rows := pile.joined())
+            trained |= (rows := pile.joined() - made_up)
             self._of_training[root] = self._of_training.get(root, NO_ROWS) | rows
             new |= self._new_at((place, "trained"), rows) - self._batches
         for line, pile in now.used.items():
-            new |= self._new_at(line, pile.joined()) - trained - batch
+            new |= self._new_at(line, pile.joined() - made_up) - trained - batch
         now.new_rows, now.is_step = new.size, bool(batch) and trained.within(self._batches)
         now.trained.clear()
         now.used.clear()
         if trained:
             self._count(trained, trained.size)
+        elif not self.trained:
+            self.is_complete = now.has_steps
 
     def trained_on(self, batch: Rows | None) -> list[int]:
         """The trainings that have learned from all of `batch`."""

@@ -18,10 +18,11 @@ from caulk.flow.table import lookup
 from caulk.libraries.shared import shortening
 from caulk.libraries.torch import repeating
 from caulk.lineage.clock import clock
+from caulk.lineage.decisions import CHOICE_WATCHERS, Decision
 from caulk.lineage.influences import WATCHERS, Growing, Influence
 from caulk.lineage.rows import Rows
 from caulk.lineage.sites import HOOKED, SITES, Site
-from caulk.lineage.values import Lineage
+from caulk.lineage.values import Lineage, Score
 from caulk.tracer.instrument.hooks import HOOKS, Hooks
 from caulk.tracer.quick import doubts
 from caulk.tracer.quick.conditions import Conditions, read
@@ -45,6 +46,7 @@ class _State:
         """Those of the user's callbacks, for each `fit` in progress that was shortened."""
         self.used: list[Probe] = []
         self.events = self.model = 0
+        self.has_cut = False
         self.totals: dict[Site, tuple[int, int, str]] = {}
 
 
@@ -80,7 +82,14 @@ def _hook(work: Callable[..., Any]) -> Any:
 
 
 def _probe(probe: Probe, frame: types.FrameType) -> None:
-    if not _use(probe) or not (_state.loops or _state.fits):
+    if not _use(probe):
+        return
+    for condition, arm in probe.conditions:
+        if arm is not None:
+            doubts.ran(condition, arm, _state.model)
+            if _state.has_cut:
+                doubts.doubt_other_arm(condition, arm)
+    if not (_state.loops or _state.fits):
         return
     _watch(probe, frame, _state.loops)
     if probe.counter:
@@ -96,8 +105,6 @@ def _probe(probe: Probe, frame: types.FrameType) -> None:
 def _watch(probe: Probe, frame: types.FrameType, loops: Sequence[Loop]) -> None:
     for condition, arm in probe.conditions:
         values = [read(t.reading, frame) if t.is_formula else None for t in condition.terms]
-        if arm is not None:
-            doubts.ran(condition, arm, _state.model)
         for loop in loops:
             own = loop.probe.assigned if frame is loop.frame else ()
             loop.conditions.saw(condition, arm, loop.number, values, frame.f_code, own)
@@ -145,6 +152,7 @@ def _ends(probe: LoopProbe, frame: types.FrameType) -> None:
         _state.loops.pop()
         loop.end()
         if left_out := loop.skipped + loop.counted:
+            _state.has_cut = True
             ran, total, earlier = _state.totals.get(probe.site, (0, 0, ""))
             ran, total = ran + loop.ran, total + loop.ran + left_out
             text = f"--quick ran {ran:,} of the {total:,} passes of the loop at {probe.site}"
@@ -168,6 +176,12 @@ def _influenced(influence: Influence, rows: Rows, previous: Influence | None) ->
         while frame and frame is not loop.frame and loop.ran < _USES:
             loop.training.add(frame.f_code)
             frame = frame.f_back
+
+
+def _considered(decision: Decision, scores: Sequence[Score]) -> None:
+    # The rivals that a loop compares before its first cut are epochs of one model.
+    if _state.has_cut:
+        doubts.doubt_winner(decision, scores)
 
 
 def _used(line: object, rows: Rows) -> None:
@@ -224,6 +238,9 @@ def _shortened(site: Site, thunk: Any, short: shortening.Short) -> Any:
     """Run a library's own training loop, whose callbacks see only its first epochs."""
     began, conditions = clock(), Conditions()
     _state.fits.append(conditions)
+    _state.has_cut = True
+    for loop in _state.loops:
+        loop.holds_a_cut = True
     _wake()
     try:
         result = short.run(thunk)
@@ -238,7 +255,7 @@ def _shortened(site: Site, thunk: Any, short: shortening.Short) -> Any:
 class QuickHooks(Hooks):
     __slots__ = ()
     Counted = Counted
-    probe, skips, ends = map(_hook, (_probe, _skips, _ends))
+    probe, skips, ends = _hook(_probe), _hook(_skips), _hook(_ends)
 
     @staticmethod
     def begins(index: int, items: Any) -> Any:
@@ -284,4 +301,5 @@ def install() -> None:
     _State.__init__(_state)
     HOOKS.__class__ = QuickHooks
     WATCHERS.append(_influenced)
-    RUN.undo += [WATCHERS.clear, _state.loops.clear]
+    CHOICE_WATCHERS.append(_considered)
+    RUN.undo += [WATCHERS.clear, CHOICE_WATCHERS.clear, _state.loops.clear]

@@ -53,6 +53,8 @@ class Loop:
         self.origins: set[Influence] = set()
         """The influences on the batches that were trained on."""
         self.model = 0
+        self.holds_a_cut = False
+        """Training within it was cut, so that its scores may lead another way than they would."""
         self.ran = self.skipped = self.counted = 0
         self._items: Trend | None = None
         self._history: collections.deque[_Ran] = collections.deque(maxlen=_REMEMBERED)
@@ -239,18 +241,24 @@ class Loop:
                 loop.learned(stage, rows, 0)
 
     def end(self) -> None:
-        if not (self.skipped or self.counted):
+        is_cut = bool(self.skipped or self.counted)
+        for loop in self._outer:
+            loop.holds_a_cut |= is_cut
+            if loop.now and self.now and self.now.continues:
+                loop.now.has_steps = True
+        if not (is_cut or self.holds_a_cut):
             return
         self._end_pass()
         self._hand_over_batches()
-        for condition in self.conditions.misleading(with_picks=bool(self.skipped)):
+        misleading = self.conditions.misleading(with_picks=bool(self.skipped))
+        for condition in misleading if is_cut else ():
             what = "its outcome in the passes that were left out could not be foreseen"
             doubts.doubt(condition.site, what, self.drawn.began)
         for watched, arm, matters in doubts.unrun(
-            self.conditions, self._passes, self.model, self.training
+            self.conditions, self._passes or [0], self.model, self.training
         ):
             deciding = RowSet.union(decision.rows for decision in watched.decisions)
-            if matters:
+            if matters and (is_cut or watched.decisions):
                 doubts.doubt_arm(watched, arm, self.model, self.drawn.began)
             elif not deciding.within(self.drawn.trained):
                 doubts.doubt_stop(watched, self.conditions, self.probe.traced)

@@ -16,6 +16,14 @@ def _without_figures(hit: Hit) -> Hit:
     return replace(hit, influence=replace(hit.influence, rivals=(), best=None))
 
 
+def _touches(cut: Unknown, score: Score) -> bool:
+    """A cut with rows stands for the rivals of the choice that has its time."""
+    if not cut.rows:
+        return cut.time < score.time
+    choices = (each for each in score.history if isinstance(each, Choice))
+    return bool(cut.rows & score.rows) and any(each.time == cut.time for each in choices)
+
+
 def _in_doubt(score: Score, cuts: list[Unknown]) -> Score:
     """A leak that the short run shows is in the long one too, so this only takes away `clean`."""
     return replace(
@@ -23,7 +31,7 @@ def _in_doubt(score: Score, cuts: list[Unknown]) -> Score:
         value=None,
         value_on_untouched=None,
         hits=tuple(map(_without_figures, score.hits)),
-        lost=(*score.lost, *(cut for cut in cuts if cut.time < score.time)),
+        lost=(*score.lost, *(cut for cut in cuts if _touches(cut, score))),
     )
 
 
@@ -37,7 +45,7 @@ def quick_report_on(record: Record) -> RunReport:
             named=tuple(replace(choice, rivals=(), best=None) for choice in record.named),
         )
     )
-    reasons = list(dict.fromkeys(f"{cut.place}: {cut.what}" for cut in cuts))
+    reasons = list(dict.fromkeys(f"{cut.place}: {cut.what}" for cut in cuts if not cut.rows))
     missed = (f"a score may have been missed ({each}); run it without --quick" for each in reasons)
     return report.replace(
         is_quick=True,
