@@ -1,6 +1,9 @@
 """`--quick` on the libraries that run the training loop themselves."""
 
 from tests.trace import scenes
+from tests.trace.scratch import needs_scratch_copy
+
+pytestmark = needs_scratch_copy
 
 OPENING = """
 import os

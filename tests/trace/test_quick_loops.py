@@ -5,6 +5,9 @@ import re
 import pytest
 
 from tests.trace import scenes
+from tests.trace.scratch import needs_scratch_copy
+
+pytestmark = needs_scratch_copy
 
 OPENING = """
 import copy, itertools, os, random, time
@@ -14,6 +17,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorD
 from sklearn.linear_model import SGDClassifier
 from tqdm import tqdm, trange
 torch.set_num_threads(1)
+PLAN = {33: "more"}
 loss_of = nn.CrossEntropyLoss()
 class Stopper:
     def __init__(self):
@@ -33,7 +37,6 @@ X = torch.randn(240, 4)
 y = (X[:, 0] > 0).long()
 Xtr, ytr, Xva, yva, Xte, yte = X[:160], y[:160], X[160:200], y[160:200], X[200:], y[200:]
 Xs, ys = X[200:209], y[200:209]
-Xtr, ytr, Xva, yva, Xte, yte, Xs, ys = [e.clone() for e in (Xtr, ytr, Xva, yva, Xte, yte, Xs, ys)]
 train = TensorDataset(Xtr, ytr)
 loader = DataLoader(train, batch_size=16, shuffle=True)
 model = nn.Linear(4, 2)
@@ -102,16 +105,14 @@ TRAINED = {
             learn(a, b)
     """,
     "after_a_warm_up": """
-        del X, y
         def one(epoch):
-            learn(Xtr, ytr)
+            epoch_on(loader)
             if 30 < epoch < 40:
-                learn(<<Xs, ys|Xva, yva>>)
+                epoch_on(DataLoader(TensorDataset(<<Xs, ys|Xva, yva>>), 64))
         for epoch in range(60):
             one(epoch)
     """,
     "a_flag_and_a_count_in_an_object": """
-        del X, y
         class Clock:
             ticks = 0
             def tick(self):
@@ -119,15 +120,22 @@ TRAINED = {
                 return self.ticks == 37
         clock = Clock()
         for _ in range(60):
-            learn(Xtr, ytr)
+            epoch_on(loader)
             if clock.tick():
-                learn(<<Xs, ys|Xva, yva>>)
+                epoch_on(DataLoader(TensorDataset(<<Xs, ys|Xva, yva>>), 64))
+    """,
+    "a_plan_in_a_dict": """
+        def one(epoch, plan):
+            epoch_on(loader)
+            if plan.get(epoch) is not None:
+                epoch_on(DataLoader(TensorDataset(<<Xs, ys|Xva, yva>>), 64))
+        for epoch in range(60):
+            one(epoch, PLAN)
     """,
     "data_by_stage": """
-        del X, y
-        stages = [(Xtr, ytr), (<<Xs, ys|Xva, yva>>), (Xtr, ytr)]
+        stages = [loader, DataLoader(TensorDataset(<<Xs, ys|Xva, yva>>), 64), loader]
         for epoch in range(60):
-            learn(*stages[epoch // 20])
+            epoch_on(stages[epoch // 20])
     """,
     "partial_fit": """
         A, b = X[:<<210|200>>], y[:<<210|200>>]

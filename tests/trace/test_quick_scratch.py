@@ -18,6 +18,9 @@ from caulk.tracer.scratch import linux
 from caulk.tracer.scratch.fork import in_scratch_copy
 from tests.trace import harness
 from tests.trace.processes import CAULK, HONEST, LEAKY, notebook, start, write
+from tests.trace.scratch import needs_scratch_copy
+
+pytestmark = needs_scratch_copy
 
 LOOP = """
 import numpy as np
@@ -161,11 +164,41 @@ def test_the_stages_of_a_pipeline_share_one_scratch_copy(tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["fit.py", "score.py"]
 
 
+def test_ranks_stay_in_step(tmp_path):
+    script = """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        torch.manual_seed(0)
+        X = torch.randn(60, 3)
+        y = X.sum(1, keepdim=True)
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 1))
+        optimiser = torch.optim.SGD(model.parameters(), lr=0.1)
+        for epoch in range(20):
+            torch.nn.functional.mse_loss(model(X[:40]), y[:40]).backward()
+            optimiser.step()
+            if dist.get_rank() == 0 and epoch % 7 == 0:
+                print(torch.nn.functional.mse_loss(model.module(X[40:]), y[40:]).item())
+    """
+    write(tmp_path, {"a.py": script})
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "a.py"]
+    done = start(tmp_path, *CAULK, "exec", "--quick", *launch)
+    assert done.returncode == 0, done.stderr
+    assert "several ranks" in done.stderr
+
+
 def test_a_notebook_is_cut_too(tmp_path):
     write(tmp_path, {"a.ipynb": notebook(LOOP, "model.score(X[40:], y[40:])")})
     code, _, errors, _ = harness.run_in(tmp_path, "--quick", "a.ipynb")
     assert code == 0, errors
     assert "of the 100,000 passes" in errors
+
+
+@pytest.mark.parametrize("name", ["classes", "errors", "frames", "generators", "scopes", "threads"])
+def test_code_that_does_not_train_runs_as_in_a_full_run(tmp_path, name):
+    script = Path(__file__).parent / "awkward" / f"{name}.py"
+    full, quick = (harness.run_in(tmp_path, *more, script) for more in ([], ["--quick"]))
+    assert quick[:2] == full[:2]
+    assert quick[3]["skipped"] == full[3]["skipped"]
 
 
 def test_the_configuration_can_ask_for_it(tmp_path):

@@ -98,7 +98,8 @@ def _keras(call: Call, short: Short) -> bool:
 @_PLANS.register("lightning.Trainer.fit", "pytorch_lightning.Trainer.fit")
 def _lightning(call: Call, short: Short) -> bool:
     trainer, loop = call.receiver, call.receiver.fit_loop
-    if trainer.reload_dataloaders_every_n_epochs or trainer.fast_dev_run:
+    is_resumed = call.argument("ckpt_path") is not None
+    if trainer.reload_dataloaders_every_n_epochs or trainer.fast_dev_run or is_resumed:
         return False
     steps, limit = _STEPS * trainer.accumulate_grad_batches, trainer.limit_train_batches
     if type(limit) is float or limit > steps:
@@ -107,8 +108,7 @@ def _lightning(call: Call, short: Short) -> bool:
     short.set(loop, min_epochs=0)
     short.set(loop.epoch_loop, min_steps=None)
     last = trainer.current_epoch + _EPOCHS
-    # A checkpoint may resume at any epoch.
-    if call.argument("ckpt_path") is None and not 0 <= (loop.max_epochs or -1) <= last:
+    if not 0 <= (loop.max_epochs or -1) <= last:
         short.set(loop, max_epochs=last)
     for callback in trainer.checkpoint_callbacks:
         short.set(callback, _every_n_epochs=1, _every_n_train_steps=0, _train_time_interval=None)

@@ -133,11 +133,11 @@ def _next_name(first: str, second: str, ahead: float) -> str | None:
     """`epoch_07.pt`, from `epoch_01.pt`, `epoch_02.pt` and 5."""
     old, new = (re.split(r"(\d+)", path) for path in (first, second))
     differing = [at for at, pair in enumerate(zip(old, new, strict=False)) if len(set(pair)) > 1]
-    if len(old) != len(new) or not differing or not all(at % 2 for at in differing):
+    if len(old) != len(new) or len(differing) != 1 or not differing[0] % 2:
         return None
-    for at in differing:
-        count = round(int(new[at]) + (int(new[at]) - int(old[at])) * ahead)
-        new[at] = str(count).zfill(len(old[at]) if old[at][0] == "0" else 0)
+    [at] = differing
+    count = round(int(new[at]) + (int(new[at]) - int(old[at])) * ahead)
+    new[at] = str(count).zfill(len(old[at]) if old[at][0] == "0" else 0)
     return "".join(new)
 
 

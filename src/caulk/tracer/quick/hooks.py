@@ -31,7 +31,7 @@ from caulk.tracer.quick.probes import PROBES, LoopProbe, Probe
 
 _USES = 32
 """A probe rests after so many, until the next training step. Most code never comes to one."""
-_PASSES_WITHOUT_TRAINING = 5000
+_PASSES_FOR_A_USE = 64
 
 
 class Counted(BaseException):
@@ -132,11 +132,9 @@ def _running(probe: LoopProbe, frame: types.FrameType) -> Loop | None:
 def _skips(probe: LoopProbe, frame: types.FrameType, item: Any) -> bool:
     if (loop := _running(probe, frame)) is None:
         return False
-    if not probe.has_trained and loop.number > _PASSES_WITHOUT_TRAINING:
+    if not (probe.has_trained or (loop.number + 2) % _PASSES_FOR_A_USE or _use(probe)):
         _state.loops.pop()
-        probe.uses = max(probe.uses, _USES)
-        _state.used.append(probe)
-        return _use(probe)
+        return False
     ran = loop.ran
     if loop.skips(item):
         return True
@@ -179,7 +177,6 @@ def _influenced(influence: Influence, rows: Rows, previous: Influence | None) ->
 
 
 def _considered(decision: Decision, scores: Sequence[Score]) -> None:
-    # The rivals that a loop compares before its first cut are epochs of one model.
     if _state.has_cut:
         doubts.doubt_winner(decision, scores)
 

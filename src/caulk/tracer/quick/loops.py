@@ -131,8 +131,9 @@ class Loop:
             return []
         if self._kinds is None:
             self._kinds = {}
-            recent = [self._history[-age][0].batch for age in range(1, _FIRST_PASSES + 1)]
-            self._has_batches = len({each.set for each in recent if each}) == _FIRST_PASSES
+            recent = [self._history[-age][0] for age in range(1, _FIRST_PASSES + 1)]
+            batches = {each.batch.set for each in recent if each.batch and each.is_step}
+            self._has_batches = len(batches) == _FIRST_PASSES
             is_training = any(each.continues for each, _ in self._history)
             if is_training and not self._history[-1][0].new_rows and not self._waits():
                 self.conditions.update(with_picks=self.drawn.is_complete)
@@ -173,7 +174,7 @@ class Loop:
         if self._counts_nothing or self.number in _SAMPLED:
             return False
         like, latest = self._alike[-1][0], self._history[-1][0]
-        if not (self._has_batches and like.is_step and latest.is_step) or like.is_uneven:
+        if not (self._has_batches and like.is_step) or like.is_uneven:
             return False
         roots = self.drawn.trained_on(like.batch)
         # Gradients that wait for a step have not been trained on yet.

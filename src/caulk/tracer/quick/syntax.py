@@ -105,6 +105,14 @@ def is_readable(node: ast.expr) -> bool:
     return False
 
 
+def _looks_up(node: ast.AST) -> bool:
+    """As in `plan[epoch]`, which may be the same for long and then change."""
+    match node:
+        case ast.Subscript(_, key) | ast.Call(ast.Attribute(_, "get"), [key, *_]):
+            return bool(scopes.read_names([key]))
+    return False
+
+
 class Reading:
     """Some expressions, to be read in a frame of the user's."""
 
@@ -145,9 +153,18 @@ class Term:
                 pass
             case ast.Tuple() | ast.List() | ast.Set():
                 new.elts = [*map(self._over, new.elts)]
-            case _ if is_readable(node):
+            case _ if is_readable(node) and not any(map(_looks_up, ast.walk(node))):
                 self._inputs.append(node)
                 return ast.Subscript(ast.Name("values"), ast.Constant(len(self._inputs) - 1))
+            case ast.Subscript():
+                new.value, new.slice = self._over(new.value), self._over(new.slice)
+            case ast.Attribute():
+                new.value = self._over(new.value)
+            case ast.Call(ast.Attribute(owner, "get"), args, []):
+                new.func, new.args = (
+                    ast.Attribute(self._over(owner), "get"),
+                    [*map(self._over, args)],
+                )
             case ast.BinOp():
                 new.left, new.right = self._over(new.left), self._over(new.right)
             case ast.UnaryOp():
