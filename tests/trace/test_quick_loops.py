@@ -396,3 +396,22 @@ def test_code_that_never_ran_leaves_the_score_unchecked(tmp_path, name):
     scene.assert_unchecked()
     assert scene.run.code == 3
     assert "without --quick" in scene.run.report["incomplete"]
+
+
+def test_the_batches_that_are_only_counted_are_not_loaded(trace):
+    script = """
+        loaded = []
+        class Samples(Dataset):
+            def __init__(self, a, b):
+                self.a, self.b = a, b
+            def __len__(self):
+                return len(self.a)
+            def __getitem__(self, at):
+                loaded.append(at)
+                return self.a[at], self.b[at]
+        epoch_on(DataLoader(Samples(Xtr, ytr), 4))
+        print(accuracy(Xte, yte), len(set(loaded)))
+    """
+    run = trace(OPENING, START, script, options=["--quick"])
+    run.assert_honest()
+    assert int(run.stdout.split()[-1]) <= 32

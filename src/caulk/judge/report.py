@@ -12,9 +12,7 @@ from caulk.judge.verdicts import Verdict
 from caulk.record.schema import Stage
 
 _MOST_LINES = 30
-MEANINGLESS = (
-    "--quick cut the training short, so the scores are meaningless; only the verdicts hold"
-)
+MEANINGLESS = "under --quick the scores are meaningless; only the verdicts hold"
 
 
 @dataclass(frozen=True)

@@ -47,9 +47,10 @@ def quick_report_on(record: Record) -> RunReport:
     )
     reasons = list(dict.fromkeys(f"{cut.place}: {cut.what}" for cut in cuts if not cut.rows))
     missed = (f"a score may have been missed ({each}); run it without --quick" for each in reasons)
+    was_cut = any(note.startswith("--quick") for note in report.notes)
     return report.replace(
         is_quick=True,
-        notes=[*report.notes, MEANINGLESS],
+        notes=[*report.notes, *["--quick found no training to cut"] * (not was_cut), MEANINGLESS],
         skipped=[*report.skipped, *(Skipped("the passes left out", each) for each in reasons)],
         incomplete=report.incomplete or next(missed, None),
     )
