@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import algebra, choices, sources
 from caulk.flow.kinds import SEQUENCES, is_data, is_number, shape_of
 from caulk.flow.operation import Op
@@ -13,6 +14,7 @@ from caulk.flow.table import is_empty, put
 from caulk.libraries.shared.arrays.cells import deliver, operands
 from caulk.libraries.shared.handlers import regrouped
 from caulk.lineage.influences import merge_all, spread
+from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.values import (
     DATA,
     ERROR,
@@ -132,6 +134,10 @@ def along(op: Op) -> Lineage | None:
     if op.name == "diff" and own.axis < len(shape):
         rows = own.rows.take(slice(len(own.rows) - shape[own.axis], None))
         return own.bare(rows=rows, ancestry=new_column(own.ancestry))
+    if op.name == "pad" and (widths := op.argument("pad_width")) is not None:
+        added = np.broadcast_to(widths, (len(shape), 2))[own.axis]
+        ids = np.pad(own.rows.ids, added, constant_values=UNFILLED)
+        return own.but(rows=Rows(ids, own.rows.picked), index=None)
     return regrouped(op, own)
 
 
