@@ -47,6 +47,13 @@ class Enough(callbacks.Callback):
     def on_epoch_end(self, epoch, logs):
         self.model.stop_training = logs[self.monitor] < 0.1
 
+class Watch(callbacks.Callback):
+    best = 9
+    def on_epoch_end(self, epoch, logs):
+        if logs["val_loss"] < self.best:
+            self.best = logs["val_loss"]
+            print(epoch, logs, float(self.model.optimizer.learning_rate))
+
 class Batches(keras.utils.PyDataset):
     def __init__(self, X, y, picked):
         super().__init__()
@@ -340,33 +347,105 @@ PAIRS = {
         print(model.score(*test))  # score
         """,
     ),
+    "generator": (
+        "test-in-train",
+        """
+        rows = ((X[at : at + 5], y[at : at + 5]) for at in range(0, 60, 5))  # leak
+        model.fit(rows, steps_per_epoch=<<10|9>>, verbose=0)
+        model.evaluate(*test)  # score
+        """,
+    ),
+    "own_callback_that_stops": (
+        "tuned-on-test",
+        """
+        class Patience(callbacks.Callback):
+            best, waited = 9, 0
+            def on_epoch_end(self, epoch, logs=None):
+                super().on_epoch_end(epoch, logs)
+                if logs.get("val_loss") < self.best:  # leak
+                    self.best, self.waited = logs.get("val_loss"), 0
+                else:
+                    self.waited += 1
+                if self.waited >= 5:
+                    self.model.stop_training = True
+        model.fit(*train, epochs=2, validation_data=<<test|valid>>, callbacks=[Patience()])
+        model.evaluate(*test)  # score
+        """,
+    ),
+    "own_callback_that_holds_the_rows": (
+        "tuned-on-test",
+        """
+        def judge(epoch, logs):
+            model.stop_training = model.evaluate(*<<test|valid>>, verbose=0)[0] < 9  # leak
+        model.fit(*train, callbacks=[callbacks.LambdaCallback(on_epoch_end=judge)], verbose=0)
+        model.evaluate(*test)  # score
+        """,
+    ),
+    "own_callback_that_keeps_the_best_weights": (
+        "tuned-on-test",
+        """
+        class Keep(callbacks.Callback):
+            def __init__(self, X, y):
+                self.X, self.y, self.best = X, y, -1
+            def on_epoch_end(self, epoch, logs):
+                now = accuracy_score(self.y, self.model.predict(self.X, verbose=0) > 0.5)
+                if now > self.best:  # leak
+                    self.best, self.kept = now, self.model.get_weights()
+            def on_train_end(self, logs):
+                self.model.set_weights(self.kept)
+        model.fit(*train, epochs=2, callbacks=[Keep(*<<test|valid>>)], verbose=0)
+        model.evaluate(*test)  # score
+        """,
+    ),
+    "record_of_own_callback": (
+        "tuned-on-test",
+        """
+        figures = []
+        note = lambda epoch, logs: figures.append(logs["val_loss"])
+        record = callbacks.LambdaCallback(on_epoch_end=note)
+        model.fit(*train, epochs=2, validation_data=<<test|valid>>, callbacks=[record], verbose=0)
+        epochs, model = int(np.argmin(figures)) + 1, build()  # leak
+        model.fit(*train, epochs=epochs, verbose=0)
+        model.evaluate(*test)  # score
+        """,
+    ),
+    "figure_that_own_callback_adds": (
+        "tuned-on-test",
+        """
+        class Add(callbacks.Callback):
+            def on_epoch_end(self, epoch, logs):
+                rows, labels = <<test|valid>>
+                logs["own"] = accuracy_score(labels, self.model.predict(rows, verbose=0) > 0.5)
+        stop = callbacks.EarlyStopping("own", mode="max")
+        model.fit(*train, epochs=2, callbacks=[Add(), stop], verbose=0)  # leak
+        model.evaluate(*test)  # score
+        """,
+    ),
 }
 
 UNSEEN = {
-    "own_callback": """
+    "threshold_that_is_never_reached": """
         model.fit(*train, validation_data=test, callbacks=[Enough("val_loss")], verbose=0)
         model.evaluate(*test)  # score
         """,
     "log_of_own_callback": """
         model.fit(*train, validation_data=test, callbacks=[Enough("val_loss")])  # score
         """,
-    "own_callback_that_holds_the_rows": """
-        def judge(epoch, logs):
-            model.stop_training = model.evaluate(*test, verbose=0)[0] < 0.1
-        model.fit(*train, callbacks=[callbacks.LambdaCallback(on_epoch_end=judge)], verbose=0)
-        model.evaluate(*test)  # score
-        """,
     "callback_that_scikeras_makes": """
         model = KerasRegressor(lambda: rebuilt(), callbacks=[callbacks.EarlyStopping], verbose=0)
         print(model.fit(*train, validation_data=test).score(*test))  # score
         """,
-    "generator": """
-        model.fit((train for _ in range(4)), steps_per_epoch=1, verbose=0)
+    "generator_of_unknown_rows": """
+        model.fit(((np.ones((4, 4)), np.ones(4)) for _ in "abcd"), steps_per_epoch=1, verbose=0)
         model.evaluate(*test)  # score
         """,
 }
 
 HARMLESS = {
+    "own_callback_that_only_watches": """
+        model.fit(*train, epochs=2, validation_data=test, callbacks=[Watch()], verbose=0)
+        model.evaluate(*test)  # score
+        """,
     "own_callback_on_validation_rows": """
         model.fit(*train, validation_data=valid, callbacks=[Enough("val_loss")], verbose=0)
         model.evaluate(*test)  # score

@@ -1,5 +1,5 @@
 """Keras 3, on any back end."""
 
-from caulk.libraries.keras import fitting, layers, preprocessing
+from caulk.libraries.keras import datasets, fitting, layers, metrics, optimisers, preprocessing
 
-__all__ = ["fitting", "layers", "preprocessing"]
+__all__ = ["datasets", "fitting", "layers", "metrics", "optimisers", "preprocessing"]

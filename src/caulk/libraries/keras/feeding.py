@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from typing import Any
 
 from caulk.core.lazy import np
@@ -9,8 +10,9 @@ from caulk.flow import containers, models, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data, kind_of, shape_of, state_of
 from caulk.flow.operation import Op
-from caulk.libraries.shared import indexing, training
+from caulk.libraries.shared import feeds, indexing, training
 from caulk.libraries.shared.handlers import stand_in
+from caulk.libraries.tensorflow import streams
 from caulk.lineage.values import Ancestry, Lineage, blend
 
 
@@ -38,10 +40,35 @@ def fed(op: Op, value: Any, like: Any = None) -> Any:
         return value
     if is_instance(value, "torch.DataLoader"):
         return stand_in(training.rows_of(op, value))
+    if is_instance(value, "tensorflow.DatasetV2", "tensorflow.OwnedIterator"):
+        return stand_in(streams.lineage_of(value))
+    if (feed := feeds.of(op, value)) and feed.was_used:
+        return stand_in(_offered(op, value, feed.data_set()))
     known = op.lineage(value)
     if known is not None and type(known.detail) is models.Dataset:
         return value
     return stand_in(_held_by(op, value) if is_instance(value, "keras.PyDataset") else None)
+
+
+def watch(op: Op) -> None:
+    """Before the call: note each batch that the user's generator or class will hand over."""
+    steps = op.argument("steps") or op.argument("steps_per_epoch")
+    passes = op.argument("epochs", 1) if op.name == "fit" else 1
+    given = op.argument("x"), op.argument("validation_data")
+    for value, most in zip(given, (steps, op.argument("validation_steps")), strict=True):
+        is_count = type(most) is int and type(passes) is int and most > 0
+        if type(value) is types.GeneratorType:
+            feeds.watch_generator(op, value, most * passes if is_count else None)
+        elif is_instance(value, "keras.PyDataset"):
+            feeds.watch_items(op, value)
+
+
+def _offered(op: Op, batches: Any, seen: Lineage | None) -> Lineage | None:
+    """A class that drops its last batch may leave out other rows on each pass."""
+    held = _held_by(op, batches) if seen and is_instance(batches, "keras.PyDataset") else None
+    if seen and seen.rows and held and held.rows and seen.rows.set.within(held.rows.set):
+        seen.rows.offered = held.rows.set
+    return seen
 
 
 def _held_by(op: Op, batches: Any) -> Lineage | None:

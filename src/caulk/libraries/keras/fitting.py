@@ -8,15 +8,18 @@ from typing import Any
 from caulk.flow import events, models, summaries
 from caulk.flow.kinds import number_of, state_of
 from caulk.flow.operation import Op, before, handler
-from caulk.flow.table import entry_for, lookup
-from caulk.libraries.keras import callbacks, layers
+from caulk.flow.table import entry_for, lookup, put
+from caulk.libraries.keras import callbacks, feeding, layers
 from caulk.libraries.keras.feeding import count_of, fed
 from caulk.libraries.shared import training
-from caulk.libraries.shared.handlers import run_plain
-from caulk.lineage.influences import Learned
+from caulk.libraries.shared.callbacks import Watch
+from caulk.libraries.shared.handlers import nothing, run_plain
+from caulk.lineage.clock import clock
+from caulk.lineage.decisions import decided, decisions_in
+from caulk.lineage.influences import Learned, merged, only
 from caulk.lineage.values import Lineage, Score
 
-before(*(f"keras.Model.{name}" for name in ("evaluate", "predict*", "*_on_batch")))(run_plain)
+before(*(f"keras.Model.{name}" for name in ("predict_*", "*_on_batch")))(run_plain)
 
 
 class Sample:
@@ -54,6 +57,7 @@ def _samples(op: Op) -> tuple[Sample, Sample | None]:
 
 def _learn(op: Op, sample: Sample) -> None:
     model = op.receiver
+    layers.take_in(op, model)
     names = ("epochs", "batch_size", "callbacks", "class_weight", "sample_weight")
     event = events.Fit(
         model,
@@ -66,30 +70,82 @@ def _learn(op: Op, sample: Sample) -> None:
     summaries.apply(op, [event])
 
 
-before("keras.Model.fit")(training.begin)
+class _Fit:
+    """One call of `fit`, whose model and figures the user's callbacks see as it goes."""
+
+    def __init__(self, op: Op) -> None:
+        self._op = op
+        self._watched: Sample | None = None
+        self._hook = ""
+        self._has_learned = False
+        self.watch = callbacks.watch(op, self._catch_up)
+        op.callback = self._tag_logs
+
+    def _catch_up(self, hook: str) -> bool:
+        op, self._hook = self._op, hook
+        op.own = lookup(op.receiver)
+        fitted = models.fitted_of(op.own)
+        if self._has_learned and "batch" in hook and op.own and fitted:
+            op.own = op.own.but(detail=fitted._replace(version=clock()))
+            put(op.receiver, op.own)
+        elif self._has_learned or "begin" not in hook:
+            train, self._watched = _samples(op)
+            _learn(op, train)
+            layers.share(op.receiver)
+            self._has_learned = True
+        return True
+
+    def _tag_logs(self, logs: Any) -> None:
+        if type(logs) is dict and self._watched and self._watched.data:
+            is_test = self._hook.startswith("on_test")
+            for name, value in logs.items():
+                is_watched = is_test or (type(name) is str and name.startswith("val_"))
+                if is_watched and type(value) is float and lookup(value) is None:
+                    put(value, training.holding(self._watched.score(self._op, name, value)))
 
 
-@handler("keras.Model.fit")
-def _fit(op: Op) -> None:
+@before("keras.Model.fit")
+def _before_fit(op: Op) -> None:
+    training.begin(op)
+    feeding.watch(op)
+    watch = _Fit(op).watch
+    op.finish = lambda op: _fit(watch, op)
+
+
+@before("keras.Model.evaluate", "keras.Model.predict")
+def _before_pass(op: Op) -> None:
+    run_plain(op)
+    feeding.watch(op)
+
+
+def _fit(watch: Watch, op: Op) -> None:
+    op.own = decided(lookup(op.receiver), decisions_in(op.own.learned) if op.own else {})
     train, watched = _samples(op)
     _learn(op, train)
     given = callbacks.listed(op.argument("callbacks"))
-    _taint(op, callbacks.doubt(op, given, [watched.data] if watched else []))
+    own = callbacks.own_steering(op, watch, given, [watched.data] if watched else [])
+    _taint(op, only(own, ("unknown",)))
     history = state_of(op.result).get("history", {})
     scores: dict[str, Score] = {}
+    rows: dict[str, Lineage | None] = {}
     for name, values in history.items():
         sample = watched if name.startswith("val_") else train
-        if sample and name not in ("lr", "learning_rate") and number_of(values[-1]) is not None:
+        if score := training.own_score(op, values[-1]):
+            scores[name], rows[name] = score, training.rows_behind(score)
+        elif sample and name not in ("lr", "learning_rate") and number_of(values[-1]) is not None:
             scores[name] = sample.score(op, name, values[-1])
-    log = callbacks.Log(watched.data if watched else None, history, scores)
-    steering = callbacks.steering(op, given, log)
+            rows |= {name: sample.data} if sample is watched else {}
+    log = callbacks.Log(rows, history, scores)
+    steering = merged(own, callbacks.steering(op, given, log))
     for name, score in scores.items():
-        is_watched = name.startswith("val_")
-        shown = is_watched and bool(op.argument("verbose", "auto"))
-        training.tag_log(op, score, history[name], steering if is_watched else {}, shown=shown)
+        shown = name.startswith("val_") and bool(op.argument("verbose", "auto"))
+        training.tag_log(op, score, history[name], steering if name in rows else {}, shown=shown)
     _taint(op, steering)
     layers.share(op.receiver)
     callbacks.save_checkpoints(op, given, log)
+
+
+handler("keras.Model.fit", "keras.Callback.*")(nothing)
 
 
 def _taint(op: Op, learned: Learned) -> None:

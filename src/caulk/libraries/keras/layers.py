@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from caulk.flow import algebra, branches, copies, events, models, summaries, unknown
+from caulk.flow import branches, copies, events, models, reach, summaries, unknown, unread
 from caulk.flow.calls import is_instance
-from caulk.flow.kinds import is_data, number_of, shape_of
+from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.table import lookup, put
 from caulk.libraries.keras import feeding
-from caulk.libraries.shared import arrays, totals, training
+from caulk.libraries.shared import arrays, gradients, variables
 from caulk.libraries.shared.handlers import nothing, register, run_plain, stand_in
 from caulk.libraries.torch import modules
 from caulk.lineage.clock import clock
-from caulk.lineage.decisions import decided
+from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import NOTHING, Learned, merge_all, merged
 from caulk.lineage.values import Ancestry, Lineage, learning
 
@@ -28,6 +28,31 @@ def learned_parts(model: Any) -> list[Any]:
     return [layer for layer in _layers(model) if models.fitted_of(lookup(layer))]
 
 
+def _variables(layer: Any, *, frozen_too: bool = True) -> list[Any]:
+    """None on the PyTorch back end, where the module's parameters are followed instead."""
+    if is_instance(layer, "torch.Module"):
+        return []
+    return list(layer.weights if frozen_too else layer.trainable_weights)
+
+
+def take_in(op: Op, model: Any) -> None:
+    """What has reached its variables in a loop of the user's, or from a checkpoint."""
+    held, own = variables.lineages(_variables(model)), op.lineage(model) or Lineage()
+    learned = merge_all(each.learned for each in held if not each.ancestry.scores)
+    if all(each in own.learned for each in learned):
+        return
+    settings, is_kept = models.settings_of(own, model), any(map(models.fitted_of, held))
+    before = own.learned if is_kept else merged(settings, decisions_in(own.learned))
+    learned = gradients.latest(merged(before, learned))
+    version = gradients.version_of(learned)
+    lineage = Lineage(
+        Ancestry(learned), detail=models.Fitted(settings, version) if version else None
+    )
+    put(model, lineage)
+    op.own = lineage if model is op.receiver else op.own
+    op.inputs = [lineage if v is model else e for v, e in zip(op.args, op.inputs, strict=True)]
+
+
 def assemble(op: Op) -> bool:
     """A model that shares layers with a trained one, as an encoder does, is trained too."""
     parts = [] if models.fitted_of(op.own) else learned_parts(op.receiver)
@@ -37,6 +62,7 @@ def assemble(op: Op) -> bool:
         learned = merge_all([settings, *(each.learned for each in found)])
         version = max(each.detail.version for each in found)
         op.own = Lineage(Ancestry(learned), detail=models.Fitted(settings, version))
+    take_in(op, op.receiver)
     return models.fitted_of(op.own) is not None
 
 
@@ -46,6 +72,7 @@ def share(model: Any, *, frozen_too: bool = False) -> None:
     for layer in _layers(model):
         if layer.trainable_weights or (frozen_too and layer.weights):
             put(layer, lineage)
+    variables.write(_variables(model, frozen_too=frozen_too), lineage)
 
 
 def outputs(op: Op, given: Any) -> Lineage | None:
@@ -68,7 +95,9 @@ def _called(op: Op) -> Lineage | None:
             lineage = models.transform(op, events.Transform(part, given, op.result))
             given = stand_in(lineage)
         return lineage
-    if assemble(op) or not is_instance(layer, "torch.Module"):
+    if not is_instance(layer, "torch.Module"):
+        return _forward(op)
+    if assemble(op):
         norms = (is_instance(each, "keras.BatchNormalization") for each in (layer, *_layers(layer)))
         if op.kwargs.get("training") is True and any(norms):
             what = "batch normalisation, called with training=True,"
@@ -81,6 +110,34 @@ def _called(op: Op) -> Lineage | None:
         return outputs(op, given)
     # A loop of the user's own trains it, as it would any PyTorch module.
     return modules.forward(op)
+
+
+def _forward(op: Op) -> Lineage | None:
+    """A call that a gradient tape, or `jax.grad`, may be recording."""
+    layer = op.receiver
+    arrays = [e for v, _ in op.arguments() for e in ([v] if is_data(v) else feeding.members(v))]
+    inputs = sorted(filter(None, map(op.data, arrays)), key=lambda each: each.rows is None)
+    if arrays and not (inputs and inputs[0].rows is not None):
+        inputs.insert(0, op.rows(arrays[0]) or Lineage())
+    if not inputs or inputs[0].rows is None:
+        return unknown.call(op)
+    assemble(op)
+    parts = [layer, *_layers(layer)]
+    norms = [each for each in parts if is_instance(each, "keras.BatchNormalization")]
+    moving = [each.moving_mean for each in norms if each.trainable]
+    if moving and op.argument("training") is True:
+        learned, what = variables.learned_by(moving), gradients.MOVING_AVERAGE
+        learned = gradients.grown(op, learned, inputs[0].rows, "preprocessing", what)
+        variables.write(moving, learning(learned))
+    adapted = (lookup(each) for each in learned_parts(layer) if not each.trainable_weights)
+    read = unread.brought_in(op, reach.named_by(layer, "call"), inputs[0])
+    own = [op.own, *adapted, learning(read), learning(variables.learned_by(moving))]
+    learned = merge_all(each.learned for each in own if each)
+    holders = [layer, *map(variables.holder, layer.weights[:1])]
+    lineage = gradients.predicted(op, inputs, learned, holders)
+    for each in feeding.members(op.result):
+        put(each, lineage)
+    return lineage if is_data(op.result) else None
 
 
 def _settings(op: Op) -> Learned:
@@ -129,6 +186,7 @@ def _set_weights(op: Op) -> None:
 
 @handler("keras.Model.save", "keras.Model.save_weights", "keras.save_model", "keras.save_weights")
 def _save(op: Op) -> None:
+    take_in(op, op.subject)
     copies.save(op, op.parameter(0, "filepath"), op.subject)
 
 
@@ -154,35 +212,6 @@ def _untouched(op: Op) -> None:
 
 
 handler("keras.TimeseriesGenerator")(feeding.windowed)
-
-
-@handler("keras.Loss.__call__", "keras.src.losses.[!g]*", "keras.src.metrics.[a-z]*")
-def _loss(op: Op) -> Lineage | None:
-    if not is_data(op.result):
-        return unknown.constructed(op) if isinstance(op.function, type) else None
-    truth, predicted = op.data(op.argument(0)), op.data(op.argument(1))
-    if shape_of(op.result):
-        return algebra.combine("sub", [(None, predicted), (None, truth)], op.result, op.site)
-    name = op.name if op.receiver is None else type(op.receiver).__name__
-    event = events.Score(op.result, name, op.argument(0), op.argument(1), loose=True)
-    return summaries.apply(op, [event])
-
-
-@handler("keras.Metric.update_state", "keras.Metric.__call__", "keras.Metric.result")
-def _metric(op: Op) -> Lineage | None:
-    found = [op.data(op.argument(at)) for at in (0, 1)] if op.name != "result" else [None, None]
-    score = next(iter(found[0].ancestry.scores), None) if found[0] else None
-    if score is None and found[1] is not None:
-        score = training.measured(op, type(op.receiver).__name__, found[1], found[0], None)
-    if score is not None:
-        totals.add(op, score)
-    total = totals.total(op)
-    if total is None or op.name == "update_state":
-        return None
-    return algebra.scored(total.but(value=number_of(op.result)))
-
-
-handler("keras.Metric.reset_state")(totals.reset)
 
 
 def _ops(function: Any, names: str) -> None:

@@ -13,13 +13,14 @@ from caulk.flow.calls import is_instance
 from caulk.flow.kinds import number_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
-from caulk.flow.table import put
+from caulk.flow.table import lookup, put
 from caulk.libraries.shared.handlers import run_plain
 from caulk.libraries.torch import loading
 from caulk.libraries.torch.weights import learned_by, parts_of
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import NOTHING, Learned, merge_all, merged, spread, upstream
+from caulk.lineage.rows import Rows
 from caulk.lineage.scores import settle
 from caulk.lineage.values import (
     MOST_SCORES,
@@ -177,3 +178,13 @@ def load(op: Op, path: Any, module: Any) -> None:
     held = saved.snapshot.lineage if saved else None
     for weights in parts_of(module, fresh=True).weights:
         weights.load(merged(held.learned if held else NOTHING, learned))
+
+
+def own_score(op: Op, value: Any) -> Score | None:
+    """The score that a callback of the user's has computed, and put among the library's figures."""
+    scores = lineage.ancestry.scores if (lineage := lookup(value)) else ()
+    return next((each for each in scores[-1:] if each.place.site is not op.site), None)
+
+
+def rows_behind(score: Score) -> Lineage:
+    return Lineage(rows=Rows(score.rows.ids()) if score.rows else None)
