@@ -170,6 +170,52 @@ PAIRS = {
         print(regression(train).score(column(test, "x"), column(test, "y")))  # score
         """,
     ),
+    "own_callback": (
+        "tuned-on-test",
+        """
+        class Own(transformers.TrainerCallback):
+            best = 9
+            def on_evaluate(self, args, state, control, **given):
+                if given["metrics"]["eval_loss"] >= self.best:  # leak
+                    control.should_training_stop = True
+                self.best = state.log_history[-1]["eval_loss"]
+        train, valid, test = thirds(whole)
+        args = options(save_strategy="no")
+        trainer = Trainer(build(), args, None, train, <<test|valid>>, callbacks=[Own])
+        trainer.train()
+        print(trainer.evaluate(test))  # score
+        """,
+    ),
+    "own_callback_that_keeps_a_checkpoint": (
+        "tuned-on-test",
+        """
+        class Keep(transformers.TrainerCallback):
+            def on_evaluate(self, args, state, control, metrics, **_):
+                control.should_save = state.epoch == 1 and metrics["eval_loss"] > 0  # leak
+        train, valid, test = thirds(whole)
+        args = options(save_strategy="no")
+        Trainer(build(), args, None, train, <<test|valid>>, callbacks=[Keep]).train()
+        kept = Auto.from_pretrained(transformers.trainer_utils.get_last_checkpoint(args.output_dir))
+        print(Trainer(kept, args, None, train, test).evaluate())  # score
+        """,
+    ),
+    "own_callback_that_scores_and_saves": (
+        "tuned-on-test",
+        """
+        train, valid, test = thirds(whole)
+        class Keep(transformers.TrainerCallback):
+            best = 9
+            def on_epoch_end(self, args, state, control, model, **_):
+                now = trainer.predict(<<test|valid>>).metrics["test_loss"]
+                if now < self.best:  # leak
+                    self.best = now
+                    model.save_pretrained(args.output_dir)
+        args = options(save_strategy="no", eval_strategy="no")
+        trainer = Trainer(build(), args, None, train, callbacks=[Keep])
+        trainer.train()
+        print(Trainer(Auto.from_pretrained(args.output_dir), args).evaluate(test))  # score
+        """,
+    ),
 }
 
 # Each picks rows in its own way. The figures in the report must be those of the planted ids.
@@ -212,26 +258,19 @@ UNSEEN = {
         guesses = [int(each["label"][-1]) for each in classify(list(whole["text"]))]
         print(accuracy_score(whole["label"], guesses))  # score
         """,
-    "own_callback": """
-        train, valid, test = thirds(whole)
-        args = options(save_strategy="no")
-        trainer = Trainer(build(), args, None, train, test, callbacks=[Stop])
-        trainer.train()
-        print(trainer.evaluate(test))  # score
-        """,
-    "own_callback_that_keeps_a_checkpoint": """
-        class Keep(transformers.TrainerCallback):
-            def on_evaluate(self, args, state, control, metrics, **_):
-                control.should_save = state.epoch == 1 and metrics["eval_loss"] > 0
-        train, valid, test = thirds(whole)
-        args = options(save_strategy="no")
-        Trainer(build(), args, None, train, test, callbacks=[Keep]).train()
-        kept = Auto.from_pretrained(transformers.trainer_utils.get_last_checkpoint(args.output_dir))
-        print(Trainer(kept, args, None, train, test).evaluate())  # score
-        """,
 }
 
 HARMLESS = {
+    "own_callback_that_only_watches": """
+        class Watch(transformers.TrainerCallback):
+            def on_log(self, args, state, control, logs, **_):
+                print(logs.get("eval_loss"))
+        train, valid, test = thirds(whole)
+        args = options(save_strategy="no")
+        trainer = Trainer(build(), args, None, train, test, callbacks=[Watch])
+        trainer.train()
+        print(trainer.evaluate(test))  # score
+        """,
     "own_callback_on_validation_rows": """
         train, valid, test = thirds(whole)
         args = options(save_strategy="no")
@@ -257,8 +296,9 @@ test_the_leak_is_found_and_its_honest_twin_is_clean = scenes.pair_test(PAIRS)
 test_what_cannot_be_seen_is_unchecked = scenes.unchecked_test(UNSEEN)
 
 
-def test_a_callback_that_cannot_have_used_the_scored_rows_leaves_them_clean(played):
-    played["own_callback_on_validation_rows"].assert_honest()
+@pytest.mark.parametrize("name", HARMLESS)
+def test_a_callback_that_cannot_have_used_the_scored_rows_leaves_them_clean(played, name):
+    played[name].assert_honest()
 
 
 @pytest.mark.parametrize("name", PICKS)

@@ -203,37 +203,99 @@ PAIRS = {
         print(accuracy_score(y[45:], layer(X[45:]).argmax(1)))  # score
         """,
     ),
-}
-
-UNSEEN = {
-    "batches_in_a_generator": """
-        trainer = Trainer(max_epochs=1)
-        trainer.fit(model, (batch for batch in train))
+    "batches_in_a_generator": (
+        "test-in-train",
+        """
+        trainer, cuts = Trainer(max_epochs=1), range(0, <<50|45>>, 5)
+        trainer.fit(model, ((X[at : at + 5], y[at : at + 5]) for at in cuts))  # leak
+        trainer.test(model, (batch for batch in test))  # score
+        """,
+    ),
+    "own_callback": (
+        "tuned-on-test",
+        """
+        class Own(L.Callback):
+            def on_validation_end(self, trainer, module):
+                trainer.should_stop = bool(trainer.callback_metrics["watched"] > 0)  # leak
+        trainer = Trainer(callbacks=[Own()], num_sanity_val_steps=0)
+        trainer.fit(model, train, <<test|valid>>)
         trainer.test(model, test)  # score
         """,
-    "own_callback": """
-        trainer = Trainer(callbacks=[Stop()])
-        trainer.fit(model, train, test)
-        trainer.test(model, test)  # score
-        """,
-    "own_callback_that_keeps_the_best_weights": """
+    ),
+    "own_callback_that_keeps_the_best_weights": (
+        "tuned-on-test",
+        """
         class Keep(L.Callback):
             lowest = 9
             def on_validation_end(self, trainer, module):
-                if trainer.callback_metrics["watched"] < self.lowest:
+                if trainer.callback_metrics["watched"] < self.lowest:  # leak
                     self.lowest = trainer.callback_metrics["watched"]
                     self.best = {k: v.clone() for k, v in module.state_dict().items()}
             def on_fit_end(self, trainer, module):
                 module.load_state_dict(self.best)
-        trainer = Trainer(callbacks=[Keep()])
-        trainer.fit(model, train, test)
+        trainer = Trainer(callbacks=[Keep()], num_sanity_val_steps=0)
+        trainer.fit(model, train, <<test|valid>>)
         trainer.test(model, test)  # score
         """,
-    "hook_of_the_module": """
+    ),
+    "hook_of_the_module": (
+        "tuned-on-test",
+        """
+        class Own(Net):
+            last = 9
+            def on_train_epoch_end(self):
+                now = self.trainer.callback_metrics["watched"].item()
+                if now > self.last:  # leak
+                    self.trainer.should_stop = True
+                self.last = now
+        model, trainer = Own(), Trainer()
+        trainer.fit(model, train, <<test|valid>>)
+        trainer.test(model, test)  # score
+        """,
+    ),
+    "epoch_picked_from_a_record": (
+        "tuned-on-test",
+        """
+        figures = []
+        class Record(L.Callback):
+            def on_validation_end(self, trainer, module):
+                figures.append(float(trainer.callback_metrics["watched"]))
+        Trainer(callbacks=[Record()]).fit(model, train, <<test|valid>>)
+        model, trainer = Net(), Trainer(max_epochs=figures.index(min(figures)) + 1)  # leak
+        trainer.fit(model, train)
+        trainer.test(model, test)  # score
+        """,
+    ),
+    "figure_that_own_callback_logs": (
+        "tuned-on-test",
+        """
+        class Own(L.Callback):
+            rows = X[<<45:|30:45>>], y[<<45:|30:45>>]
+            def on_train_epoch_end(self, trainer, module):
+                module.log("own", (module(self.rows[0]).argmax(1) == self.rows[1]).float().mean())
+        trainer = Trainer(callbacks=[Own(), EarlyStopping("own")])
+        trainer.fit(model, train)  # leak
+        trainer.test(model, test)  # score
+        """,
+    ),
+}
+
+UNSEEN = {
+    "threshold_that_is_never_reached": """
         class Own(Net):
             def on_validation_epoch_end(self):
                 self.trainer.should_stop = bool(self.trainer.callback_metrics["watched"] < 0)
         model, trainer = Own(), Trainer()
+        trainer.fit(model, train, test)
+        trainer.test(model, test)  # score
+        """,
+    "stop_by_what_the_steps_gathered": """
+        class Own(Net):
+            def validation_step(self, batch, at):
+                self.latest = float(torch.nn.functional.cross_entropy(self(batch[0]), batch[1]))
+            def on_validation_epoch_end(self):
+                self.trainer.should_stop = self.latest > 0
+        model, trainer = Own(), Trainer(num_sanity_val_steps=0)
         trainer.fit(model, train, test)
         trainer.test(model, test)  # score
         """,
@@ -256,16 +318,6 @@ HARMLESS = {
 }
 
 GAPS = {
-    "epoch_picked_from_a_record": """
-        figures = []
-        class Record(L.Callback):
-            def on_validation_end(self, trainer, module):
-                figures.append(float(trainer.callback_metrics["watched"]))
-        Trainer(callbacks=[Record()], num_sanity_val_steps=0).fit(model, train, test)
-        model, trainer = Net(), Trainer(max_epochs=figures.index(min(figures)) + 1)
-        trainer.fit(model, train)
-        trainer.test(model, test)  # score
-        """,
     "score_inside_a_step": """
         class Own(Net):
             def test_step(self, batch, at):
@@ -289,7 +341,3 @@ def test_a_callback_that_cannot_have_used_the_scored_rows_leaves_them_clean(play
 
 def test_a_score_that_a_step_prints_and_does_not_log_is_unchecked(played):
     assert played["score_inside_a_step"].verdicts == ["unchecked"]
-
-
-def test_an_epoch_picked_from_a_callbacks_own_record_passes_as_clean(played):
-    played["epoch_picked_from_a_record"].assert_honest()

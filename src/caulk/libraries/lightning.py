@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import algebra, assembly, branches, models, output, sources
+from caulk.flow import algebra, assembly, branches, containers, models, output, sources
 from caulk.flow.calls import is_instance
-from caulk.flow.kinds import is_a, is_data, shape_of
+from caulk.flow.kinds import is_a, is_data, number_of, register_kind, shape_of
 from caulk.flow.operation import Op, before, handler
-from caulk.flow.table import put
+from caulk.flow.session import RUN
+from caulk.flow.table import lookup, put
 from caulk.libraries import lightning_fabric
-from caulk.libraries.shared import callbacks, training
-from caulk.libraries.shared.handlers import nothing
+from caulk.libraries.shared import callbacks, feeds, training
+from caulk.libraries.shared.handlers import Helper, nothing
 from caulk.libraries.torch.weights import tensors_in
-from caulk.lineage.influences import Learned, merge_all, merged
+from caulk.lineage.decisions import STOPPING_POINT, decided, decisions_in
+from caulk.lineage.influences import Learned, merge_all, merged, only
 from caulk.lineage.values import Lineage, Score
 
 __all__ = ["lightning_fabric"]
@@ -32,6 +35,11 @@ def _named(*names: str) -> list[str]:
 def _before(op: Op) -> None:
     """Only the hooks that prepare data are traced. The call itself tells the rest."""
     op.quiet = lambda name: not name.endswith(_DATA_HOOKS)
+    for value, _ in op.arguments():
+        if type(value) is types.GeneratorType:
+            feeds.watch_generator(op, value)
+    if op.name == "fit":
+        op.before = _Fit(op)
 
 
 @handler(*_named("Trainer"))
@@ -58,7 +66,7 @@ def _rows(op: Op, used: Any) -> list[Lineage | None]:
     found: list[Lineage | None] = []
     for loader in _loaders(used):
         if not is_instance(loader, "torch.DataLoader"):
-            found.append(None)
+            found.append(feed.data_set() if (feed := feeds.of(op, loader)) else None)
             continue
         if not any(each is loader for each in offered):
             same = {id(each): each for each in offered if each.dataset is loader.dataset}
@@ -109,6 +117,71 @@ def _steering(trainer: Any) -> Iterator[tuple[str, Any, Any]]:
             yield "learning rate", config.monitor, None
 
 
+class _Fit:
+    """One call of `fit`. Those of the user's hooks that read its figures or steer it are traced."""
+
+    def __init__(self, op: Op) -> None:
+        self._op, trainer = op, op.receiver
+        self._step = trainer.global_step
+        self._is_resumed = False
+        self.own_figures: dict[str, Score] = {}
+        """Those that the traced hooks have computed and logged."""
+        owners = [op.argument("model"), *trainer.callbacks]
+        hooks = {
+            name
+            for owner in owners
+            for name, hook in callbacks.hooks_of(owner).items()
+            if any(word.endswith(("_metrics", *_ACTIONS)) for word in callbacks.words_in(hook))
+            or (owner is not owners[0] and callbacks.rows_held(owner))
+        }
+        self.watch = callbacks.Watch(
+            op, owners, hooks, self._catch_up, _ACTIONS[:1], lambda: trainer
+        )
+
+    def learn(self) -> Any:
+        op, trainer = self._op, self._op.receiver
+        model = trainer.lightning_module if self._is_resumed else _resume(op)
+        self._is_resumed, self._step = True, trainer.global_step
+        training.train(op, model, _rows(op, trainer.train_dataloader), [trainer])
+        return model
+
+    def _catch_up(self, hook: str) -> bool:
+        if self._op.receiver.global_step != self._step:
+            self.learn()
+        return self._is_resumed
+
+    def tag(self, figures: Any) -> None:
+        op, epoch = self._op, self._op.receiver.fit_loop.epoch_loop
+        rows = _logged(op, epoch, _rows(op, op.receiver.train_dataloader))
+        rows |= _logged(op, epoch.val_loop, _rows(op, epoch.val_loop._combined_loader))
+        for name, value in figures.items() if self._is_resumed else ():
+            if name in rows and lookup(value) is None and number_of(value) is not None:
+                score = self.own_figures.get(name) or _score(op, rows[name], name, value)
+                put(value, training.holding(score))
+
+
+def _fit_in_progress() -> _Fit | None:
+    return next((op.before for op in RUN.stack() if type(op.before) is _Fit), None)
+
+
+class _Trainer(Helper):
+    """Its figures are computed when they are read, so that is when they get their lineage."""
+
+    def getattr(self, op: Op) -> Lineage | None:
+        if op.args[1].endswith("_metrics") and (fit := _fit_in_progress()):
+            fit.tag(op.result)
+        op.fresh, own = False, op.inputs[0]
+        found = containers.item(op.args[0], None, op.args[1], op.result)
+        return decided(found, decisions_in(own.learned)) if own else found
+
+    def setattr(self, op: Op) -> None:
+        trainer, name, value = op.args
+        containers.set_slot(trainer, name, value, op.inputs[2])
+
+
+register_kind(_Trainer(), *_named("Trainer"))
+
+
 def _doubt(op: Op, sets: Sequence[Lineage | None], figures: Collection[str]) -> Learned:
     """The user's callbacks may steer, and so may the hooks of the module itself."""
 
@@ -119,6 +192,7 @@ def _doubt(op: Op, sets: Sequence[Lineage | None], figures: Collection[str]) -> 
     found = [
         callbacks.doubt(op, each, sets, actions=_ACTIONS, is_figure=is_figure)
         for each in (trainer.lightning_module, *trainer.callbacks)
+        if not op.before.watch.has_followed(each)
     ]
     for config in trainer.lr_scheduler_configs:
         if (
@@ -132,13 +206,14 @@ def _doubt(op: Op, sets: Sequence[Lineage | None], figures: Collection[str]) -> 
 
 @handler(*_named("Trainer.fit"))
 def _fit(op: Op) -> None:
-    trainer, model = op.receiver, _resume(op)
-    train = _rows(op, trainer.train_dataloader)
-    training.train(op, model, train, [trainer])
+    fit: _Fit = op.before
+    trainer, model = op.receiver, fit.learn()
     loop = trainer.fit_loop.epoch_loop.val_loop
     sets = _rows(op, loop._combined_loader)
     watched = _logged(op, loop, sets)
-    training.taint(model, _doubt(op, sets, watched))
+    own = fit.watch.steering(STOPPING_POINT, _ACTIONS[0])
+    watched |= {name: training.rows_behind(score) for name, score in fit.own_figures.items()}
+    training.taint(model, merged(_doubt(op, sets, watched), only(own, ("unknown",))))
     figures = {k: v for k, v in trainer.callback_metrics.items() if k in watched}
     scores = {name: _score(op, watched[name], name, value) for name, value in figures.items()}
 
@@ -151,7 +226,7 @@ def _fit(op: Op) -> None:
             training.tag_best(callback, attribute, scores[monitor], learned)
         return learned
 
-    steering = merge_all(choice(*each, "best_score") for each in _steering(trainer))
+    steering = merge_all([own, *(choice(*each, "best_score") for each in _steering(trainer))])
     training.taint(model, steering)
     in_bar = trainer.progress_bar_metrics if trainer.progress_bar_callback else ()
     for name, score in scores.items():
@@ -219,6 +294,15 @@ def _load_from_checkpoint(op: Op) -> None:
         training.load(op, op.kwargs.get("checkpoint_path") or op.args[0], op.result)
 
 
+@handler(*_named("LightningModule.log", "LightningModule.log_dict"))
+def _log(op: Op) -> None:
+    given = {op.argument(0): op.argument(1)} if op.name == "log" else op.argument(0)
+    if (fit := _fit_in_progress()) and type(given) is dict:
+        for name, value in given.items():
+            if scores := (op.lineage(value) or Lineage()).ancestry.scores:
+                fit.own_figures[name] = scores[-1]
+
+
 # These keep their arguments, and learn nothing from them.
-handler(*_named("LightningDataModule.from_datasets", "LightningModule.log*"))(nothing)
+handler(*_named("LightningDataModule.from_datasets", "Callback.*", "ModelHooks.on_*"))(nothing)
 handler(*_named("HyperparametersMixin.save_hyperparameters"))(nothing)

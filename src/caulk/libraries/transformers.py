@@ -16,7 +16,8 @@ from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
 from caulk.libraries.shared import callbacks, training
 from caulk.libraries.shared.handlers import nothing
-from caulk.lineage.influences import NOTHING, Learned, merge_all, merged
+from caulk.lineage.decisions import STOPPING_POINT
+from caulk.lineage.influences import NOTHING, Learned, merge_all, merged, only
 from caulk.lineage.values import DATA, ONE_ROW, Lineage, Score, blend, new_column
 
 _TOKENIZER = "transformers.PreTrainedTokenizerBase"
@@ -91,9 +92,8 @@ def _trainer(op: Op) -> None:
     models.configure(made, merged(settings, op.control))
 
 
-before(*(f"transformers.Trainer.{name}" for name in ("train", "evaluate", "predict")))(
-    training.begin
-)
+before("transformers.Trainer.evaluate", "transformers.Trainer.predict")(training.begin)
+handler("transformers.TrainerCallback.*")(nothing)
 
 
 def _sets(op: Op, given: Any, prefix: str) -> dict[str, Lineage | None]:
@@ -133,22 +133,64 @@ def _is_figure(word: str) -> bool:
     return word.startswith(("eval", "on_evaluate", "best_metric", "log_history"))
 
 
-def _doubt(op: Op, watched: Sequence[Lineage | None], actions: Sequence[str]) -> Learned:
-    return merge_all(
-        callbacks.doubt(op, each, watched, actions=actions, is_figure=_is_figure)
-        for each in (op.receiver, *op.receiver.callback_handler.callbacks)
-    )
+class _Training:
+    """One call of `train`, whose model and figures the user's callbacks see as it goes."""
+
+    def __init__(self, op: Op) -> None:
+        self._op, trainer = op, op.receiver
+        self._step: int | None = None
+        self._logged = 0
+        given = trainer.callback_handler.callbacks
+        hooks = {name for each in given for name in callbacks.hooks_of(each)}
+        flags = (*_STEERS, "should_save")
+        self.watch = callbacks.Watch(
+            op, given, hooks, self._catch_up, flags, lambda: trainer.control
+        )
+
+    def learn(self) -> None:
+        op, trainer = self._op, self._op.receiver
+        if self._step is None and type(resumed := op.argument("resume_from_checkpoint")) is str:
+            training.load(op, resumed, trainer.model)
+        self._step = trainer.state.global_step
+        training.train(op, trainer.model, [training.rows_of(op, trainer.train_dataset)], [trainer])
+
+    def _catch_up(self, hook: str) -> bool:
+        op, state = self._op, self._op.receiver.state
+        if state.global_step != self._step:
+            self.learn()
+        entries, self._logged = state.log_history[self._logged :], len(state.log_history)
+        sets = _sets(op, op.receiver.eval_dataset, "eval") if entries else {}
+        for name, value in (figure for entry in entries for figure in entry.items()):
+            if (prefix := _set_of(name, sets)) and type(value) is float and not lookup(value):
+                put(value, training.holding(_score(op, sets[prefix], name, value)))
+        return True
+
+    def doubt(self, watched: Sequence[Lineage | None], actions: Sequence[str]) -> Learned:
+        op = self._op
+        return merge_all(
+            callbacks.doubt(op, each, watched, actions=actions, is_figure=_is_figure)
+            for each in (op.receiver, *op.receiver.callback_handler.callbacks)
+            if not self.watch.has_followed(each)
+        )
 
 
-@handler("transformers.Trainer.train")
-def _train(op: Op) -> None:
+@before("transformers.Trainer.train")
+def _before_train(op: Op) -> None:
+    training.begin(op)
+    run = _Training(op)
+    op.finish = lambda op: _train(run, op)
+
+
+handler("transformers.Trainer.train")(nothing)
+
+
+def _train(run: _Training, op: Op) -> None:
     trainer, model = op.receiver, op.receiver.model
-    if type(resumed := op.argument("resume_from_checkpoint")) is str:
-        training.load(op, resumed, model)
-    training.train(op, model, [training.rows_of(op, trainer.train_dataset)], [trainer])
+    run.learn()
+    own = run.watch.steering(STOPPING_POINT, *_STEERS)
     sets = _sets(op, trainer.eval_dataset, "eval")
     watched = [] if trainer.eval_dataset is None else list(sets.values())
-    training.taint(model, _doubt(op, watched, _STEERS))
+    training.taint(model, merged(run.doubt(watched, _STEERS), only(own, ("unknown",))))
     history: dict[str, list[Any]] = {}
     for entry in trainer.state.log_history:
         for name, value in entry.items():
@@ -163,9 +205,12 @@ def _train(op: Op) -> None:
         best = models.chosen_on(op, rows[monitor], what or "checkpoint", history[monitor], figure)
         steering = best if what else NOTHING
         training.tag_best(trainer.state, "best_metric", scores[monitor], best)
+    steering = merged(steering, own)
     for name, score in scores.items():
         training.tag_log(op, score, history[name], steering, shown=True)
-    kept = _doubt(op, watched, ("should_save",))
+    kept = merged(
+        run.watch.steering("checkpoint", "should_save"), run.doubt(watched, ["should_save"])
+    )
     pattern = os.path.join(glob.escape(str(trainer.args.output_dir)), "checkpoint-*")
     for folder in training.written(op, pattern):
         training.save(op, folder, model, kept)
