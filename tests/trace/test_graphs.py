@@ -229,6 +229,15 @@ for start in range(0, <<100|90>>, 10):
 print(right(net(x[90:]), y[90:]))
 """,
     ),
+    "batches that are made by reshaping": (
+        "test-in-train",
+        """
+net, count = nn.Linear(4, 2), <<100|90>>
+for a, b in zip(x[:count].reshape(-1, 10, 4), y[:count].reshape(-1, 10)):  # leak
+    step(F.cross_entropy(net(a), b), net)
+print(right(net(x[:90]), y[:90]), right(net(x[90:]), y[90:]))
+""",
+    ),
     "a stream of samples": (
         "test-in-train",
         """

@@ -9,7 +9,7 @@ from typing import Any
 from caulk.core.lazy import np
 from caulk.flow.calls import Callee, CallTable
 from caulk.lineage.influences import Column
-from caulk.lineage.rows import UNFILLED, Rows
+from caulk.lineage.rows import UNFILLED, Batches, Rows
 from caulk.lineage.values import ONE_ROW, Ancestry, Lineage
 
 MOST_COLUMNS = 2048
@@ -186,6 +186,10 @@ def row_at(lineage: Lineage, position: int) -> Lineage:
         return lineage.bare(ancestry=columns[position]) if columns else lineage.bare()
     if lineage.axis:
         return lineage.bare(axis=lineage.axis - 1)
+    if type(batches := lineage.detail) is Batches and batches.last is lineage.rows:
+        size = len(batches.rows) // len(batches.last)
+        start = position % len(batches.last) * size
+        return lineage.bare(rows=batches.rows.take(slice(start, start + size)))
     return lineage.but(rows=lineage.rows.take(position), axis=ONE_ROW, index=None, counted=None)
 
 

@@ -42,6 +42,13 @@ class Joined(NamedTuple):
     added: RowSet
 
 
+class Batches(NamedTuple):
+    """The detail of an array whose items each hold several `rows`, under the id of the last."""
+
+    rows: Rows
+    last: Rows
+
+
 class Rows:
     """The row id at each position of a value."""
 

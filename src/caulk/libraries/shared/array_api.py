@@ -15,9 +15,8 @@ from caulk.flow.operation import HANDLERS, Handler, Held, Op
 from caulk.flow.table import is_empty, lookup, put
 from caulk.libraries.shared import arrays, gradients, indexing
 from caulk.libraries.shared.arrays.cells import operands
-from caulk.libraries.shared.arrays.layout import Batches
 from caulk.lineage.influences import NOTHING
-from caulk.lineage.rows import UNFILLED, Rows
+from caulk.lineage.rows import UNFILLED, Batches, Rows
 from caulk.lineage.values import (
     DATA,
     ERROR,

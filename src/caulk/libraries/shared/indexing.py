@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, choices, containers, graphs, sources
-from caulk.flow.kinds import MOST_COLUMNS, is_number, kind_of, shape_of
+from caulk.flow.kinds import MOST_COLUMNS, is_number, kind_of, row_at, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.operators import changed_in_place
 from caulk.flow.table import is_empty, put
@@ -16,7 +16,7 @@ from caulk.libraries.shared.handlers import (
 )
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import merge_all
-from caulk.lineage.rows import UNFILLED, Rows, Window
+from caulk.lineage.rows import UNFILLED, Batches, Rows, Window
 from caulk.lineage.values import (
     DATA,
     ONE_ROW,
@@ -215,6 +215,8 @@ def _from_rows(op: Op, own: Lineage, keys: Sequence[Key], shape: Sequence[int]) 
 def _rows_at(op: Op, own: Lineage, keys: Sequence[Key], result_shape: Sequence[int]) -> Lineage:
     assert own.rows is not None
     key = keys[own.axis].value
+    if type(key) is int and type(own.detail) is Batches and not own.axis:
+        return row_at(own, key)
     if type(key) is int:
         return own.but(rows=own.rows.take(key), axis=ONE_ROW, index=None)
     if _is_array(key) and key.ndim > 1:

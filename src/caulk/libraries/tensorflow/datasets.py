@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import assembly, files, sources, unknown
+from caulk.flow import assembly, files, folders, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.given import inherited, rows_in
 from caulk.flow.kinds import kind_of
@@ -113,14 +113,9 @@ def _from_generator(op: Op) -> None:
 
 def file_rows(op: Op, paths: Sequence[str]) -> Lineage:
     """A row for each file, which is the same whenever that file is named."""
-    ids = []
-    for path in paths:
-        key = "file of a data set", files.key_of(path)
-        if key not in RUN.saved:
-            RUN.saved[key] = RUN.ledger.new_rows(1).first
-        ids.append(RUN.saved[key])
-    learned = files.behind(map(files.key_of, paths), op.site)
-    return Lineage(new_column(Ancestry(learned)), rows=Rows(np.array(ids, np.int64), op.site))
+    listed = folders.listing(paths, op.site).plus(files.behind(map(files.key_of, paths), op.site))
+    folders.compare(listed.rows or Rows(range(0)))
+    return listed
 
 
 @handler(*(f"{_FUNCTION}{name}*" for name in ("TFRecord", "TextLine", "FixedLength", "Csv")))

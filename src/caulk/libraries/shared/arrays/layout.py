@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import assembly, choices
@@ -13,7 +13,7 @@ from caulk.flow.table import put
 from caulk.libraries.shared import indexing
 from caulk.libraries.shared.arrays.cells import deliver
 from caulk.libraries.shared.arrays.kind import misfit, moved
-from caulk.lineage.rows import Rows
+from caulk.lineage.rows import Batches
 from caulk.lineage.values import (
     ONE_ROW,
     Lineage,
@@ -22,13 +22,6 @@ from caulk.lineage.values import (
 )
 
 _MOST_CELLS_WITH_IDS = 20_000_000
-
-
-class Batches(NamedTuple):
-    """The detail of an array whose items each hold several `rows`, under the id of the last."""
-
-    rows: Rows
-    last: Rows
 
 
 def reshaped(op: Op) -> Lineage | None:
