@@ -28,7 +28,6 @@ def test_an_honest_script_passes_with_a_clean_score(trace, path):
 
 # In these the leak lies in code that caulk cannot follow, so it can only refuse to pass.
 UNSEEN = (
-    "long-loop-passes-as-clean",
     "unknown-library-changes-in-place",
     "unknown-library-returns-an-integer",
 )
@@ -47,8 +46,4 @@ def test_a_leak_out_of_sight_is_found_or_does_not_pass(trace, path):
 
 @pytest.mark.parametrize("path", scripts("fixed.py", "out-of-sight"))
 def test_its_honest_twin_is_never_accused(trace, path):
-    run = trace(path.read_text())
-    if path.parent.name == "long-loop-passes-as-clean":
-        assert (run.code, run.alarms, run.verdicts) == (3, [], ["unchecked"]), run.stderr
-    else:
-        run.assert_honest()
+    trace(path.read_text()).assert_honest()

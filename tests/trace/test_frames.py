@@ -48,7 +48,6 @@ UNFOLLOWED = [
     "df = df.eval('a = a - a.mean()')",
     "mean = df.a.mean(); df['a'] = df.eval('a - @mean')",
     f"{CENTRE}; df = df.stack().unstack()",
-    f"{CENTRE}; df = pd.DataFrame(np.pad(df.values, ((0, 2), (0, 0))), columns=df.columns)",
 ]
 UNSEEN = {step: scenes.joined(step, SPLIT, SCORE) for step in UNFOLLOWED}
 UNSEEN["sheets that the run wrote"] = scenes.joined(

@@ -20,11 +20,6 @@ UNSEEN = {
         X_train[:20, 0] = np.random.choice(X[:, 0], 20)
         {FIT}
         """,
-    "a threshold on reconstruction errors": f"""
-        {FIT}
-        errors = np.abs(model.predict_proba(X_test)[:, 1] - X_test[:, 0])
-        print(accuracy_score(y_test, errors > np.median(errors)))
-        """,
 }
 
 
@@ -127,49 +122,3 @@ def test_data_that_never_leaves_plain_lists_shows_no_score(trace):
     """
     run = trace(script)
     assert (run.verdicts, run.code) == ([], 3)
-
-
-def test_labels_in_a_plain_list_show_no_score_one_at_a_time(trace):
-    predict = """
-    labels = [i % 2 for i in range(200)]
-    found = KNN().fit(X[:150], labels[:150]).predict(X[150:])
-    """
-    by_hand = "print(sum(a == b for a, b in zip(found, labels[150:])))"
-    assert trace(DATA, predict, by_hand).verdicts == []
-    trace(DATA, predict, "print((found == labels[150:]).mean())").assert_honest()
-
-
-BEYOND_SCALE = {
-    "copies between large sources": """
-        table = np.random.rand(100_001, 3)
-        first, second = pd.DataFrame(table.copy()), pd.DataFrame(table.copy())
-        print(LinearRegression().fit(first[[0, 1]], first[2]).score(second[[0, 1]], second[2]))
-        """,
-    "a label among very many columns": f"""
-        df = pd.DataFrame(np.random.rand(60, 2100) > 0.5).astype(int)
-        X, y = df, df[0]
-        {SPLIT}
-        {FIT}
-        {SCORE}
-        """,
-}
-
-
-@pytest.mark.parametrize("leak", BEYOND_SCALE)
-def test_these_leaks_are_out_of_reach(trace, leak):
-    trace(DATA, BEYOND_SCALE[leak]).assert_honest()
-
-
-def test_what_a_downloaded_model_had_seen_is_out_of_reach(trace):
-    network = """
-    import torch
-    X, y, net = torch.tensor(X).float(), torch.tensor(y), torch.nn.Linear(5, 2)
-    def train(end):
-        torch.nn.functional.cross_entropy(net(X[:end]), y[:end]).backward()
-        torch.optim.SGD(net.parameters()).step()
-    """
-    save = "train(200)\ntorch.save(net.state_dict(), 'downloaded')"
-    trace(DATA, network, save, options=["--no-store"])
-    tune = "net.load_state_dict(torch.load('downloaded'))\ntrain(150)"
-    score = "print(accuracy_score(y[150:], net(X[150:]).argmax(1)))"
-    trace(DATA, network, tune, score).assert_honest()

@@ -120,7 +120,7 @@ words = random.Random(next(SEEDS))
 records = [(at % 2, " ".join(f"w{words.randrange(300)}" for _ in range(30))) for at in range(200)]
 train, test = records[:150], records[150:]
 counts = {label: collections.defaultdict(int) for label in (0, 1)}
-for label, text in <<records|train>>:
+for label, text in <<records[:170]|train>>:  # leak
     for word in text.split():
         counts[label][word] += 1  # leak
 def predict(text):

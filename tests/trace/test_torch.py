@@ -332,17 +332,6 @@ def test_a_data_set_that_is_only_iterated_is_unchecked(trace):
     assert (run.verdicts, run.alarms) == (["training", "unchecked"], [])
 
 
-def test_weights_that_are_averaged_by_hand_are_unchecked(trace):
-    script = """
-    mean = copy.deepcopy(net)
-    epoch(net, optimiser, train)
-    for ours, theirs in zip(mean.parameters(), net.parameters()):
-        ours.data.lerp_(theirs.data, 0.5)
-    print(accuracy(mean, test))
-    """
-    assert trace(SETUP, LOADERS, script).verdicts == ["unchecked"]
-
-
 @pytest.mark.parametrize("workers", [0, 1])
 def test_windows_of_a_data_set_are_followed_wherever_they_are_cut(trace, workers):
     script = f"""

@@ -230,7 +230,7 @@ def test_rows_keep_their_ids_when_unpacked_into_a_list(trace, end):
 
 
 @pytest.mark.parametrize("end", [150, 170])
-def test_slices_of_a_plain_list_that_overlap_are_found_as_copies(trace, end):
+def test_slices_of_a_plain_list_that_overlap_are_found(trace, end):
     script = f"""
     rows = [[math.sin(i), math.cos(i * i)] for i in range(200)]
     labels = [i % 2 for i in range(200)]
@@ -240,7 +240,7 @@ def test_slices_of_a_plain_list_that_overlap_are_found_as_copies(trace, end):
     run = trace(DATA, script)
     run.assert_no_fault()
     found = [(f["rule"], f["evidence"]["rows"]) for f in run.alarms]
-    assert found == ([("duplicate-rows", 20)] if end > 150 else [])
+    assert found == ([("test-in-train", 20)] if end > 150 else [])
 
 
 @pytest.mark.parametrize("rows", ["X, y", "X_test, y_test"])

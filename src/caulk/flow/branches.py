@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from caulk.flow import algebra, containers, folders, sources
-from caulk.flow.kinds import CONTAINERS, is_a, is_scalar, shape_of
+from caulk.flow.kinds import CONTAINERS, is_a, is_number, is_scalar, shape_of
 from caulk.flow.session import RUN
 from caulk.flow.table import put
 from caulk.lineage.decisions import Decision, decided, decisions_in
-from caulk.lineage.influences import NOTHING, Column, Learned, merged, only
+from caulk.lineage.influences import MISSING, NOTHING, Column, Learned, merged, only
 from caulk.lineage.rows import NOVELTY
 from caulk.lineage.scores import HAND_WRITTEN, pooled
 from caulk.lineage.sites import Site
@@ -58,15 +58,28 @@ def _cells(item: Lineage | None) -> list[Lineage]:
     return [item] if item and item.axis == ONE_ROW and item.rows else parts
 
 
+def _outcome(cells: list[Lineage], since: int) -> Lineage | None:
+    """A number that a pass makes after predicting says how well it did for the row of the pass."""
+    time, made = RUN.predictions[-1] if RUN.predictions else (0, None)
+    if made is None or made.rows is None or time < since or not (cells or len(made.rows) == 1):
+        return None
+    rows = cells[0].rows if cells else made.rows
+    return Lineage(made.ancestry._replace(role=ERROR), rows, ONE_ROW)
+
+
 def _of_this_pass(site: Site, value: Any, lineage: Lineage | None, loop: Any) -> Lineage | None:
     """What a loop over rows collects in one pass is of that row, unless it has rows of its own."""
-    if not (cells := _cells(loop.row)) or type(value).__name__ in ("function", "type"):
+    cells = _cells(loop.row)
+    if lineage is None and is_number(value) and (outcome := _outcome(cells, loop.row_began)):
+        return outcome
+    if not cells or callable(value):
         return lineage
     known = containers.gather(value, lineage, site) or Lineage()
     is_scratch = sources.is_scratch(known, loop.row_began)
     if not is_scratch and (known.rows or known.over or known.detail or known.ancestry.predictor):
         return lineage
-    if known.ancestry.scores or (is_a(value, CONTAINERS) and folders.is_name("", cells[0])):
+    is_shard = is_a(value, CONTAINERS) and folders.is_name("", cells[0])
+    if known.ancestry.scores or known.ancestry.column is MISSING or is_shard:
         return lineage
     row = algebra.combine("eq", [(None, each.bare()) for each in cells], None, site) or cells[0]
     if not row.ancestry.role:
@@ -84,7 +97,7 @@ def collected(site: Site, value: Any, lineage: Lineage | None, loop: Any = None)
     if loop is None and site.name == "append":
         loops = (each for each in site.guards[::-1] if each.cursor or each.name == "while")
         loop = next((each.cursor for each in loops), None)
-    if loop is not None and loop.row is not None:
+    if loop is not None and (loop.row is not None or RUN.predictions):
         lineage = _of_this_pass(site, value, lineage, loop)
     if type(value) in (str, int):
         for guard in site.guards:

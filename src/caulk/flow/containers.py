@@ -27,6 +27,7 @@ from caulk.lineage.values import ONE_ROW, Lineage, blend, new_column
 
 # A list's slot may have a third member: the item's position among the rows of the lineage.
 ListSlot = tuple[Any, ...] | None
+_MOST_PARTS = 8
 
 
 def is_columnar(items: Sequence[Any], lineage: Lineage | None) -> bool:
@@ -230,7 +231,15 @@ def drained(lineage: Lineage, site: Site) -> Lineage | None:
     if type(lineage.detail) is not list:
         return lineage
     found = [gather(value, each, site) for value, each in lineage.detail]
-    return decided(assembly.stacked(found, site), lineage.learned)
+    whole = lineage.bare() if lineage.axis == ONE_ROW and lineage.rows else None
+    return decided(assembly.stacked(found, site), lineage.learned) if found or not whole else whole
+
+
+def _item_with_parts(items: Sequence[Any], lineage: Lineage, at: int) -> Lineage | None:
+    """A loop may take each item apart at once, as in `for text, label in pairs`."""
+    found = item(items, lineage, at, items[at])
+    is_pair = found is TRACKED and type(items[at]) is tuple and len(items[at]) <= _MOST_PARTS
+    return structured(items[at], found) if is_pair else found
 
 
 def stream_of(value: Any, lineage: Lineage | None) -> Any:
@@ -247,7 +256,7 @@ def stream_of(value: Any, lineage: Lineage | None) -> Any:
         small = value if kind.is_table or not kind.is_data else None
         return lambda position, _: kind.item(small, lineage, position)
     if is_a(value, SEQUENCES):
-        return lambda at, _: item(value, lineage, at, value[at]) if at < len(value) else None
+        return lambda at, _: _item_with_parts(value, lineage, at) if at < len(value) else None
     if is_empty(lineage):
         return None
     whole = lineage.bare(ancestry=blend([lineage.ancestry])._replace(scores=(), order=None))

@@ -183,12 +183,18 @@ def _as_loaded(lineage: Lineage | None, site: Site) -> Lineage | None:
     return lineage.but(rows=Rows(rows.steps, site)) if is_examined else lineage
 
 
-def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
-    """`part` tells apart the parts of one file, which may be equally long."""
+def as_one_sample(op: Op, file: Any) -> Lineage | None:
+    """A file that was listed once for each of its parts, in a list that was split, is one row."""
     named = op.lineage(file)
     if named and named.rows and named.rows.copies and folders.is_name(file, named):
-        # The file was listed once for each part of it, and that list was split.
         return folders.read(os.fspath(file), named, named.learned, op.site)
+    return None
+
+
+def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
+    """`part` tells apart the parts of one file, which may be equally long."""
+    if sample := as_one_sample(op, file):
+        return sample
     saved, learned = saved_for(op, file)
     note, known = files.note_of(files.key_of(file)), saved and saved.snapshot.lineage
     if note and not (known and (known.columns or known.rows or known.ancestry.scores)):

@@ -29,8 +29,9 @@ _FEWEST = 8
 def _is_figure(value: Any, lineage: Lineage | None, *, of_many: bool) -> bool:
     """With `of_many`, what seems to lie within one row was added up over all of them."""
     kind, shape = kind_of(value), shape_of(value)
-    if not (is_a(value, float) or (kind and kind.is_data and not kind.is_discrete(value))):
-        return type(value).__name__ == "float32"
+    is_array = kind is not None and kind.is_data and not kind.is_discrete(value)
+    if not (is_array or is_a(value, float) or type(value).__name__ == "float32"):
+        return False
     if lineage is None or is_empty(lineage):
         return len(shape) < 2 and math.prod(shape) <= _MOST_FIGURES and not (kind and kind.is_table)
     is_summary = lineage.ancestry.role != DATA and (

@@ -11,13 +11,13 @@ from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import choices, sources
-from caulk.flow.kinds import is_data, is_edge_list, kind_of, shape_of
+from caulk.flow.kinds import is_a, is_data, is_edge_list, kind_of, shape_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
-from caulk.flow.table import entry_for
-from caulk.lineage.influences import Influence, Learned, merged, spread
+from caulk.flow.table import entry_for, put
+from caulk.lineage.influences import Influence, Learned, spread
 from caulk.lineage.sites import Site
-from caulk.lineage.values import ONE_ROW, Lineage, new_column
+from caulk.lineage.values import ONE_ROW, Ancestry, Lineage, new_column
 
 _FEWEST_NODES = 30
 EDGES = "the graph"
@@ -60,14 +60,24 @@ def _edges_of(graph: Any, site: Site) -> Influence | None:
     return entry.fit  # type: ignore[no-any-return]
 
 
+def _as_table(nodes: Lineage, op: Op) -> Lineage:
+    """For a prediction about edges, the vectors of the nodes are parameters."""
+    table = Lineage(Ancestry(spread(nodes.learned, None), predictor=nodes.ancestry.predictor))
+    whole = op.args[0]
+    if nodes.rows is not None and is_a(whole, (dict, list)):
+        for vector in filter(is_data, dict.values(whole) if is_a(whole, dict) else whole):
+            put(vector, table)
+    return table
+
+
 def looked_up(nodes: Lineage | None, key: Lineage | None, op: Op) -> Lineage | None:
     """The lineage of `nodes[key]` where `key` has one end of each of some edges, or else `None`."""
-    if nodes is None or nodes.rows is None:
+    if nodes is None or not (nodes.rows or nodes.learned):
         return None
     if key is None or key.rows is None:
         # Pairs that were drawn for not being edges, on a line that looks up edges too.
         is_absent = ("edges", op.site) in RUN.saved and nodes.axis == ONE_ROW
-        return Lineage(nodes.ancestry._replace(origin=frozenset())) if is_absent else None
+        return _as_table(nodes, op) if is_absent else None
     ends = [column for column in key.ancestry.origin if column.is_node]
     passes = nodes.ancestry.predictor.passes if ends and nodes.ancestry.predictor else ()
     graphs = [graph() for run in passes for graph in run.graphs]
@@ -76,8 +86,7 @@ def looked_up(nodes: Lineage | None, key: Lineage | None, op: Op) -> Lineage | N
         return None
     RUN.saved["edges", op.site] = True
     seen = (_edges_of(graph, op.site) for graph in graphs if graph is not None)
-    learned = merged(spread(nodes.learned, None), dict.fromkeys(filter(None, seen)))
-    table = Lineage(nodes.ancestry._replace(learned=learned))
+    table = _as_table(nodes, op).plus(dict.fromkeys(filter(None, seen)))
     op.fresh = is_data(op.result) and is_data(op.args[0])
     return choices.looked_up(
         table, key.bare(ancestry=new_column(key.ancestry, same_row=False)), op.result

@@ -193,8 +193,10 @@ def _joined_sequences(op: Op) -> Lineage | None:
         items, own = (left, op.inputs[0]) if is_a(left, SEQUENCES) else (right, op.inputs[1])
         if op.name == "mul" and items and (once := containers.slots_of(items, own)):
             containers.set_slots(op.result, once * (len(op.result) // len(items)))
-    learned = merge_all(each.learned for each in op.inputs if each and each.rows is None)
-    return decided(None, learned)
+    found = (
+        models.settings_of(each, v) for v, each in op.arguments() if each and each.rows is None
+    )
+    return decided(None, merge_all(found))
 
 
 def _slots_before(items: Any, old: Any, lineage: Lineage | None) -> Any:

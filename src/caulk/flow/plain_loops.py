@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, operators, reach, sources, unknown
+from caulk.flow import algebra, containers, models, operators, reach, sources, unknown
 from caulk.flow.given import blurred, inherited
 from caulk.flow.kinds import (
     FEWEST_ROWS,
@@ -191,6 +191,13 @@ def _glance(value: Any, lineage: Lineage | None, site: Site, depth: int = 2) -> 
     """The lineage of what `value` holds, going by a few of its items."""
     if lineage is not None and lineage.stream:
         yield from (each for _, each in reach.tracked([(object(), lineage)], site, 0))
+    elif (
+        lineage is not None
+        and lineage.rows is None
+        and is_number(value)
+        and not lineage.ancestry.scores
+    ):
+        yield learning(models.settings_of(lineage, value))
     elif lineage is not None and not is_empty(lineage):
         yield from filter(None, lineage.parts or [as_one_row(lineage)])
     elif is_a(value, dict):

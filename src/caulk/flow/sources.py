@@ -67,7 +67,10 @@ def load(
 ) -> None:
     """Make `tables` one source. With a `key` that was seen before, it is that source again."""
     count = _length(tables[0]) if tables else None
-    if count is None:
+    # MATLAB keeps a column of labels as one long line.
+    if count is None or (
+        count == 1 and shape_of(tables[0])[1:] >= (FEWEST_ROWS,) and len(shape_of(tables[0])) == 2
+    ):
         return
     tables = [table for table in tables if _length(table) == count]
     source = RUN.saved.get((key, count)) if key is not None else None

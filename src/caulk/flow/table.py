@@ -210,7 +210,14 @@ def overlaid(value: Any, lineage: Lineage | None, slot: Slot) -> Lineage | None:
         return held
     if identity is not None and lineage is TRACKED and not held.detail:
         return held
+    if identity is not None and lineage is not None and _is_looked_up(lineage, held):
+        return held.plus(lineage.learned)
     return decided(lineage, held.learned)
+
+
+def _is_looked_up(own: Lineage, reached: Lineage) -> bool:
+    """It is a parameter, such as the vector of a word, that one row has picked."""
+    return own.rows is None and bool(own.learned) and reached.axis < 0 and not own.ancestry.scores
 
 
 def slot_for(value: Any, lineage: Lineage | None) -> Slot | None:
@@ -222,7 +229,7 @@ def slot_for(value: Any, lineage: Lineage | None) -> Slot | None:
         return id(value), lineage
     if entry.lineage is lineage:
         return None
-    if is_scalar(value):
+    if is_scalar(value) or _is_looked_up(entry.lineage, lineage):
         return id(value), lineage
     # The object may still change, so keep only what this way of reaching it adds.
     known = entry.lineage.learned

@@ -15,7 +15,7 @@ from caulk.lineage.influences import Influence, Learned
 from caulk.lineage.scores import pooled
 from caulk.lineage.values import ERROR, PREDICTION, Ancestry, Lineage
 
-_WHAT = "a threshold or a scale for the errors"
+_WHAT = "this figure of the errors"
 
 
 def _as(influence: Influence, use: Literal["", "scale", "cut"]) -> Influence:

@@ -75,7 +75,7 @@ def _trained_on(judged: Judged) -> Occurrence:
     elif fit.joined_at is not None and score.trained.within(fit.added):
         cause, advice = fit.joined_at, "keep the scored rows out of the training rows"
     elif judged.stands_for_test:
-        cause = score.split if score.split and score.split.key != score.place.key else cause
+        cause = score.split if score.split and score.is_only_part else cause
     elif fit.picked is not None:
         cause = fit.picked
     if score.value_on_untouched is not None and score.value is not None:

@@ -216,7 +216,7 @@ def _find_false_tests(scores: Sequence[Judged]) -> None:
         fits = [hit.influence for hit in score.fits if hit.rows and isinstance(hit.influence, Fit)]
         is_part = bool(fits) and all(2 * score.rows.size <= fit.rows.size for fit in fits)
         is_fixed = len(rows[score.place]) == 1 and not score.cross_validated
-        judged.stands_for_test = is_part and is_fixed and not score.by_hand
+        judged.stands_for_test = is_part and is_fixed
 
 
 def judge(record: Record) -> list[Judged]:

@@ -56,6 +56,8 @@ class _Archive(Helper):
 
     def getitem(self, op: Op) -> Lineage | None:
         archive, name = op.args
+        if (sample := op.inputs[0]) and sample.rows:
+            return sample.bare(ancestry=new_column(sample.ancestry, same_row=False))
         file = archive.zip.filename if archive.zip else None
         saved, learned = copies.saved_for(op, file)
         if saved is not None and name in saved.snapshot.children:
@@ -276,9 +278,7 @@ def _drawn(op: Op) -> Lineage | None:
     )
 
 
-@handler(
-    *(f"{prefix}.{name}" for prefix in _GENERATORS for name in ("normal", "uniform", "randint"))
-)
+@handler(*(f"{prefix}.{name}" for prefix in _GENERATORS for name in ("normal", "uniform")))
 def _drawn_like(op: Op) -> Lineage | None:
     """Noise whose scale is a statistic carries that statistic."""
     found = [each for _, each in op.gathered(receiver=False)]
@@ -302,7 +302,7 @@ register(unknown.call, _GENERATORS, "permuted")
 
 @handler("numpy.load", "numpy.loadtxt", "numpy.genfromtxt", "numpy.fromfile", "numpy.memmap")
 def _load(op: Op) -> Lineage | None:
-    return loaded(op) if is_data(op.result) else None
+    return loaded(op) if is_data(op.result) else copies.as_one_sample(op, op.argument(0))
 
 
 @handler("numpy.save", "numpy.savetxt", "numpy.savez", "numpy.savez_compressed")

@@ -82,9 +82,7 @@ class _Dataset(Helper):
 
 
 register_kind(_Dataset(), "torch_geometric.Dataset")
-handler("torch_geometric.loader.DataLoader", "torch_geometric.loader.DenseDataLoader")(
-    batches.loader
-)
+handler("torch_geometric.DataLoader", "torch_geometric.DenseDataLoader")(batches.loader)
 
 
 @handler("torch_geometric.Dataset.*")

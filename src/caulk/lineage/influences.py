@@ -46,7 +46,7 @@ RECORD = ("record",)
 """The name of a column of whole records, each of whose fields is a column too."""
 
 MISSING = Column("missing")
-"""Stands for masks of missing values, and lengths. Their statistics are as harmless as a shape."""
+"""Stands for masks of missing values, lengths and times, whose statistics are harmless."""
 
 
 SELECTION = Column("selection")

@@ -135,6 +135,7 @@ class Recorder:
             picked=_at(tally.picked),
             split=_at(tally.split),
             copied=_at(tally.copied),
+            is_only_part=tally.is_only_part,
         )
 
     def record(self, shown: Sequence[Shown] | None = None) -> schema.Record:

@@ -56,7 +56,9 @@ class Rows:
         "__weakref__",
         "_ids",
         "_parent",
+        "_parts",
         "_set",
+        "_siblings",
         "copies",
         "count",
         "joined",
@@ -78,6 +80,9 @@ class Rows:
         self.count = len(ids)
         self._set: RowSet | None = None
         self._parent: weakref.ref[Rows] | None = None
+        self._parts: list[tuple[int, int]] | None = None
+        """The first row and the length of up to two parts that were taken from these."""
+        self._siblings: list[tuple[int, int]] | None = None
         self.picked = picked
         """Where these rows were last set apart from others."""
         self.split: Site | None = None
@@ -133,6 +138,11 @@ class Rows:
         """They were taken from others."""
         return self._parent is not None
 
+    @property
+    def is_only_part(self) -> bool:
+        """They were picked out, and the rest were not: that was no split."""
+        return self._siblings is not None and len(self._siblings) == 1
+
     def picked_at(self, site: Site) -> Rows:
         again = copy.copy(self)
         again.picked, again.split = site, None
@@ -141,7 +151,7 @@ class Rows:
     def belong_to(self, pool: Rows, site: Site) -> None:
         """These rows, which nothing else holds yet, are a batch of `pool` picked at `site`."""
         self._parent, self.start, self.picked = weakref.ref(pool), None, site
-        self.split = pool.picked
+        self.split, self._siblings = pool.picked, pool._siblings
 
     def same(self, other: Rows) -> bool:
         if self is other:
@@ -172,7 +182,11 @@ class Rows:
         copies = self.copies and self.copies._replace(rows=self.copies.rows.take(key))
         picked = site if site and len(taken) < len(ids) else self.picked
         rows = Rows(taken, picked, self.windows, copies)
-        rows._parent, rows.start = weakref.ref(self), start
+        rows._parent, rows.start, rows._siblings = weakref.ref(self), start, self._siblings
+        if picked is not self.picked:
+            rows._siblings = parts = self._parts = self._parts or []
+            if len(parts) < 2 and (rows.first, len(rows)) not in parts:
+                parts.append((rows.first, len(rows)))
         rows.joined = self.joined if len(taken) >= len(ids) else None
         rows.split = self.split if picked is self.picked else None
         return rows
@@ -196,7 +210,7 @@ class Rows:
             ids = np.concatenate([part.ids for part in parts])
         windows = tuple({id(w): w for part in parts for w in part.windows}.values())
         rows = Rows(ids, parts[0].picked, windows)
-        rows.split = parts[0].split
+        rows.split, rows._siblings = parts[0].split, parts[0]._siblings
         if copied := [part.copies for part in parts if part.copies]:
             apart = Rows.concatenate([p.copies.rows if p.copies else p for p in parts])
             rows.copies = Copies(copied[0].site, apart, RowSet.union({c.block for c in copied}))

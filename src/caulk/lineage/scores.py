@@ -39,11 +39,14 @@ def _hand_written_fits(part: Part, scored: RowSet) -> list[Influence]:
 def _only_looks_back(part: Part, influence: Influence) -> bool:
     """Inputs that reach back into the training period are how forecasting works."""
     truth = part.truth.rows if part.truth else None
-    if truth is None or part.rows is None or truth is part.rows or influence.windows:
+    if part.rows is None or truth is part.rows or influence.windows:
         return False
-    if influence.kind not in ("statistic", "preprocessing") or truth.set & influence.rows:
+    if influence.kind not in ("statistic", "preprocessing") or (
+        truth and truth.set & influence.rows
+    ):
         return False
-    return bool(part.rows.windows or truth.set & part.rows.set)
+    is_few = 2 * (part.rows.set & influence.rows).size < max(part.rows.set.size, 5)
+    return bool((part.rows.windows and is_few) or (truth and truth.set & part.rows.set))
 
 
 def _first_row(part: Part) -> Part:
@@ -145,6 +148,7 @@ def tally_of(part: Part) -> Tally:
         (Evaluation(_first_row(part), untouched, tuple(fits)),) if untouched else (),
         by_hand,
         part.rows.split or part.rows.picked,
+        part.rows.is_only_part,
     )
 
 

@@ -317,6 +317,7 @@ class Tally(NamedTuple):
     by_hand: bool = False
     split: Site | None = None
     """Where the rows were held out. `picked` may be only the loader that served them."""
+    is_only_part: bool = False
 
     @property
     def rows(self) -> RowSet:
@@ -339,6 +340,7 @@ class Tally(NamedTuple):
             (self.evaluations + other.evaluations)[:MOST_EVALUATIONS],
             self.by_hand and other.by_hand,
             self.split or other.split,
+            self.is_only_part or other.is_only_part,
         )
 
 

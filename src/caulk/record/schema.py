@@ -251,6 +251,8 @@ class Score:
     """Where the rows were held out. `picked` may be only the loader that served them."""
     copied: Place | None = None
     """Where trained rows were repeated."""
+    is_only_part: bool = False
+    """Its rows were picked out of others, and no rest was kept apart for training."""
 
     @property
     def rows(self) -> RowSet:

@@ -16,7 +16,8 @@ from caulk.libraries.shared.handlers import (
     nothing,
     register,
 )
-from caulk.lineage.values import Lineage
+from caulk.lineage.influences import MISSING
+from caulk.lineage.values import Ancestry, Lineage
 
 _LEVELS = ("debug", "info", "warning", "warn", "error", "critical", "exception", "log")
 
@@ -132,6 +133,12 @@ def _listed(op: Op) -> Lineage | None:
     paths = [os.path.join(folder, name) for name in op.result]
     is_files = os.path.isfile(paths[0]) and os.path.isfile(paths[-1])
     return folders.listing(paths, op.site) if is_files else None
+
+
+@handler("time.time", "time.perf_counter", "time.process_time", "time.monotonic")
+def _clock(op: Op) -> Lineage:
+    """How long an evaluation took must not pass for its score."""
+    return Lineage(Ancestry(column=MISSING))
 
 
 handler("dataclasses.replace")(unknown.constructed)
