@@ -26,6 +26,9 @@ WORKLOADS = {
     "100-epochs": ["minibatches.py", "4000", "100", "32"],
     "collecting": ["minibatches.py", "4000", "30", "32", "collect"],
     "million-rows": ["minibatches.py", "1000000", "1", "512"],
+    "resnet": ["networks.py", "resnet"],
+    "transformer": ["networks.py", "transformer"],
+    "per-user": ["per_user.py"],
 }
 
 

@@ -238,6 +238,33 @@ for a, b in zip(x[:count].reshape(-1, 10, 4), y[:count].reshape(-1, 10)):  # lea
 print(right(net(x[:90]), y[:90]), right(net(x[90:]), y[90:]))
 """,
     ),
+    "one sample at a time, of which only late ones were trained on": (
+        "test-in-train",
+        """
+x, y, net, hits = torch.randn(300, 4), torch.randint(2, (300,)), nn.Linear(4, 2), []
+step(F.cross_entropy(net(x[<<180|200>>:]), y[<<180|200>>:]), net)  # leak
+for sample, label in zip(x[:200], y[:200]):
+    hits.append((net(sample).argmax() == label).item())
+print(np.mean(hits))
+""",
+    ),
+    "one sample at a time, in a new order for each epoch": (
+        "tuned-on-test",
+        """
+X, Y, net, best = torch.randn(4000, 4), torch.randint(2, (4000,)), nn.Linear(4, 2), -1
+def evaluate(start):
+    order, total = start + torch.randperm(2000), 0
+    for sample, label in zip(X[order], Y[order]):
+        total += (net(sample).argmax() == label).item()
+    return total / 2000
+for epoch in range(2):
+    step(F.cross_entropy(net(x), y), net)
+    if (now := evaluate(<<0|2000>>)) > best:  # leak
+        best, kept = now, copy.deepcopy(net.state_dict())
+net.load_state_dict(kept)
+print(evaluate(0))
+""",
+    ),
     "a stream of samples": (
         "test-in-train",
         """
@@ -327,6 +354,18 @@ print(right(net(x[test]), y[test]))
 """,
     ),
 }
+UNCHECKED = {
+    "training that begins late in an evaluation": """
+net, hits = nn.Linear(4, 2), []
+step(F.cross_entropy(net(x[:20]), y[:20]), net)
+for at, (sample, label) in enumerate(zip(x[20:], y[20:])):
+    hits.append((net(sample).argmax() == label).item())
+    if at == 90:
+        step(F.cross_entropy(net(x), y), net)
+print(np.mean(hits))  # score
+""",
+}
 
-played = scenes.fixture(OPENING, scenes.pairs(PAIRS), START)
+played = scenes.fixture(OPENING, scenes.pairs(PAIRS) | UNCHECKED, START)
+test_what_was_not_followed_is_unchecked = scenes.unchecked_test(UNCHECKED)
 test_the_leak_is_found_and_its_twin_is_clean = scenes.pair_test(PAIRS)

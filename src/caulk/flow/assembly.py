@@ -175,8 +175,8 @@ def stacked(
         if lead.axis == ONE_ROW and len(parts) <= MOST_COLUMNS:
             return widened(parts, [1] * len(parts), site)
         axis = ONE_ROW if lead.axis == ONE_ROW else lead.axis + 1
-        rows = spans[0] if spans[0] is spans[-1] else max(spans, key=lambda span: span.set.size)
-        return Lineage(blend(part.ancestry for part in present), rows=rows, axis=axis)
+        fullest = spans[0] if spans[0] is spans[-1] else max(spans, key=lambda span: span.set.size)
+        return Lineage(blend(part.ancestry for part in present), rows=fullest, axis=axis)
     if len(spans) < len(parts):
         return _partly_known(parts, present, spans, site)
     if len(spans) == 1 and (fewest_windows > 1 or len(spans[0]) == 1):

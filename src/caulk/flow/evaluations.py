@@ -34,9 +34,8 @@ def _is_figure(value: Any, lineage: Lineage | None, *, of_many: bool) -> bool:
         return False
     if lineage is None or is_empty(lineage):
         return len(shape) < 2 and math.prod(shape) <= _MOST_FIGURES and not (kind and kind.is_table)
-    is_summary = lineage.ancestry.role != DATA and (
-        lineage.rows is None or (of_many and lineage.axis < 0)
-    )
+    is_summary = lineage.rows is None and lineage.ancestry.role != DATA
+    is_summary = is_summary or (of_many and (lineage.axis < 0 or lineage.over is not None))
     return is_summary and not (shape or lineage.ancestry.scores or decisions_in(lineage.learned))
 
 
@@ -58,7 +57,10 @@ def _made(op: Op) -> list[Part]:
 
 def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) -> Lineage:
     is_known = known is not None and known.over is not None
-    score = Score(op.place, HAND_WRITTEN, [algebra.part_of(known)] if known and is_known else parts)
+    if known is not None and is_known:
+        last = parts[-1]._replace(rows=known.over)
+        parts = [algebra.part_of(known) if known.ancestry.role else last]
+    score = Score(op.place, HAND_WRITTEN, parts)
     score.loose, score.value = True, number_of(value)
     if not is_known and (tally := peek(score)).trained and tally.untouched:
         what = f"{op.name}(), which predicted training rows and others, and may have scored either,"

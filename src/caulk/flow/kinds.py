@@ -53,6 +53,10 @@ class Kind:
         """Its value, if it holds just one."""
         return None
 
+    def shown_number(self, value: Any) -> float | None:
+        """Likewise where it is about to be printed, so that a wait for a device costs nothing."""
+        return self.number(value)
+
     def fitted(self, value: Any, lineage: Lineage) -> Lineage:
         """`lineage`, made true of `value` as it is now. Unseen code may have changed it."""
         return lineage
@@ -67,6 +71,10 @@ class Kind:
     def content(self, value: Any) -> Any:
         """Its rows in a form that can be fingerprinted."""
         return value
+
+    def positions(self, value: Any) -> Any:
+        """Its content, where it is used as a subscript."""
+        return self.content(value)
 
     def column(self, value: Any, name: str) -> Any:
         """A copy of the named column, if it has one."""

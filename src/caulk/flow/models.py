@@ -220,6 +220,7 @@ def from_labels(labels: Lineage | None, value: Any) -> Learned:
 
 def fit(op: Op, event: events.Fit) -> None:
     RUN.events += 1
+    RUN.fits += 1
     sweep()
     model = event.model
     settings = merged(

@@ -67,10 +67,13 @@ def fields_of(value: Any, lineage: Lineage | None, names: Container[str] | None 
 
 
 def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
-    if any(score.loose for score in ancestry.scores) and (number := number_of(value)) is not None:
-        shown = (s.but(value=number, loose=False) if s.loose else s for s in ancestry.scores)
-        return ancestry._replace(scores=tuple(shown))
-    return ancestry
+    scores, kind = ancestry.scores, kind_of(value)
+    waiting = [s for s in scores if s.loose or (s.value is None and len(scores) == 1)]
+    number = (kind.shown_number(value) if kind else number_of(value)) if waiting else None
+    if number is None:
+        return ancestry
+    shown = (s.but(value=number, loose=False) if s in waiting else s for s in scores)
+    return ancestry._replace(scores=tuple(shown))
 
 
 def formatted(pairs: Pairs, site: Site) -> Lineage | None:

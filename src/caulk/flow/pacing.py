@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from caulk.flow import plain_loops
+from caulk.flow import evaluation_loops, plain_loops
 from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, is_users_class, state_of
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, lookup
@@ -119,6 +119,8 @@ def keeps_tracing(site: Site, frame: types.FrameType) -> bool:
     if pace.last_touch != RUN.touches:
         pace.last_touch, pace.idle_passes = RUN.touches, 0
         has_settled = pace.passes % STEADY_PASSES == 0 and site.can_cool and _settles(site, frame)
+        if RUN.predictions and site.last_line and site.can_cool and not has_settled:
+            has_settled = evaluation_loops.goes_plain(site, frame)
         if not (has_settled or _stays_within_a_row(site, frame)):
             if pace.passes < BUSY_PASSES or not site.can_cool:
                 return True

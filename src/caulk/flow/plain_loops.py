@@ -48,17 +48,8 @@ _WHAT = "a long loop over single values"
 class Loop:
     """Where one run of a loop has got to."""
 
-    __slots__ = (
-        "began",
-        "end",
-        "is_lazy",
-        "over",
-        "position",
-        "row",
-        "row_began",
-        "seen",
-        "stream",
-    )
+    evaluation: Any = None
+    """For a loop that predicts, what `flow.evaluation_loops` has seen of it."""
 
     def __init__(self, items: Any, lineage: Lineage | None) -> None:
         self.is_lazy = type(items) in (types.GeneratorType, map)
@@ -232,7 +223,7 @@ def begin_within_a_row(site: Site, frame: types.FrameType) -> bool:
     if row is None or row.axis != ONE_ROW or any(each.many_rows for each in cells):
         return False
     before = assigned(site, frame)
-    sizes = [len(value) if type(value) is list else 0 for value in before]
+    sizes = [len(value) if type(value) in (list, dict) else 0 for value in before]
 
     def end(made: Any) -> Lineage | None:
         after = assigned(site, users_frame())
@@ -243,6 +234,9 @@ def begin_within_a_row(site: Site, frame: types.FrameType) -> bool:
                     id(value),
                     _added(slot[0].current.get(slot[1]), row, site),
                 )
+            elif type(value) is dict:
+                if not size:
+                    put(value, row)
             elif type(value) is list and value is old and size and not (known and known.rows):
                 operators.append(value, known, [slot_for(each, row) for each in value[size:]])
             elif (type(value) is list or is_data(value)) and not (

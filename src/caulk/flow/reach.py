@@ -46,6 +46,11 @@ def _globals_read(code: types.CodeType) -> frozenset[str]:
     return frozenset(names).union(*map(_globals_read, inner))
 
 
+@functools.lru_cache(maxsize=1024)
+def _globals_of(traced: types.CodeType) -> frozenset[str]:
+    return _globals_read(twins.plain_code(traced))
+
+
 def is_users_function(value: Any) -> bool:
     return type(value) is types.FunctionType and "__caulk__" in value.__code__.co_names
 
@@ -63,7 +68,7 @@ def inside(value: Any) -> Iterable[Any]:
         return [*state.values()] or gc.get_referents(value)[:_SHORT]
     if not is_users_function(value):
         return ()
-    found = [*map(value.__globals__.get, _globals_read(twins.plain_code(value.__code__)))]
+    found = [*map(value.__globals__.get, _globals_of(value.__code__))]
     for cell in value.__closure__ or ():
         with contextlib.suppress(ValueError):
             found.append(cell.cell_contents)

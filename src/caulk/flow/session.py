@@ -47,6 +47,8 @@ class _Thread(threading.local):
         """The id of what a function last returned or yielded, and its lineage."""
         self.picked: tuple[int, Lineage | None] = 0, None
         """The id of the last dict that was looked up by a cell of a row, and that cell."""
+        self.plain_loop: tuple[Site, int, types.CodeType] | None = None
+        """An evaluation loop that goes on untraced, with the id and the code of its frame."""
         self.busy = False
         """A hook is at work, so any of the user's code that it sets off must run plain."""
 
@@ -88,6 +90,8 @@ class Run:
         self.cooled: list[Site] = []
         self.touches = 0
         """Counts the operations that met lineage."""
+        self.fits = 0
+        """Counts fits and steps of training."""
         self.events = 0
         """Counts fits and predictions: a loop that makes them is worth its hooks."""
         self.wake: Callable[[], object] = bool

@@ -214,7 +214,7 @@ def _find_false_tests(scores: Sequence[Judged]) -> None:
     for judged in scores:
         score = judged.score
         fits = [hit.influence for hit in score.fits if hit.rows and isinstance(hit.influence, Fit)]
-        is_part = bool(fits) and all(2 * score.rows.size <= fit.rows.size for fit in fits)
+        is_part = 0 < 2 * score.rows.size <= RowSet.union(fit.rows for fit in fits).size
         is_fixed = len(rows[score.place]) == 1 and not score.cross_validated
         judged.stands_for_test = is_part and is_fixed
 

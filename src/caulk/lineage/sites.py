@@ -50,7 +50,7 @@ class Site:
     __slots__ = (
         *("unit", "line", "guards", "frame", "index", "number", "name", "function", "operands"),
         *("keywords", "receiver", "literal", "pattern", "targets", "counters", "names", "owner"),
-        *("local", "can_cool", "route", "place", "reads"),
+        *("local", "can_cool", "route", "place", "reads", "last_line"),
     )
     noted = _in_frame(1, "The operands that have been evaluated so far.")
     open = _in_frame(2, "For a branch, the lineage of its condition.")
@@ -84,6 +84,8 @@ class Site:
         self.counters: Sequence[Operand] = ()
         self.names: Sequence[str] = ()
         self.reads: Sequence[Named] = ()
+        self.last_line = 0
+        """For a `for` statement, where it ends."""
         self.owner: Site | None = None
         """The loop that a `break` leaves, or the first test of an `elif` chain."""
         self.local = False

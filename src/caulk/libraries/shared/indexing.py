@@ -50,7 +50,7 @@ def as_index(key: Any) -> Any:
     if is_number(key):
         return int(key)
     kind = kind_of(key)
-    array = np.asarray(kind.content(key) if kind else key)
+    array = np.asarray(kind.positions(key) if kind else key)
     if array.dtype.kind not in "biu":
         array = array.astype(bool if array.size and array.dtype == object else np.int64)
     return int(array) if array.ndim == 0 else array

@@ -48,9 +48,20 @@ class _Tensor(ArrayKind):
         return weights.looked_at(owner, value) if is_instance(value, "torch.Parameter") else None
 
     def number(self, value: Any) -> float | None:
+        # To read a GPU's tensor is to wait for all its work, which only printing does anyway.
+        return self.shown_number(value) if value.is_cpu else None
+
+    def shown_number(self, value: Any) -> float | None:
         if value.numel() != 1 or value.is_complex() or not is_readable(value):
             return None
         return float(value.item())
+
+    def positions(self, value: Any) -> Any:
+        if value.is_cpu or value.is_inference() or (entry := entry_for(value)) is None:
+            return self.content(value)
+        if entry.slots is None or entry.slots[0] != value._version:
+            entry.slots = value._version, self.content(value)
+        return entry.slots[1]
 
     def getitem(self, op: Op) -> Lineage | None:
         key = op.args[1]

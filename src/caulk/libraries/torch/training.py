@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.flow import algebra, graphs, meetings, sources
+from caulk.flow import algebra, evaluation_loops, graphs, meetings, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op, before, handler
@@ -43,6 +43,7 @@ from caulk.lineage.values import (
     learning,
 )
 from caulk.record.rows import RowSet
+from caulk.record.schema import Reason
 
 _MOST_PENDING = 4096
 _MOST_CALIBRATING = 32
@@ -131,6 +132,7 @@ def backward(op: Op) -> None:
     if lineage is None:
         return
     RUN.events += 1
+    RUN.fits += 1
     RUN.predictions.clear()
     _watch_steps()
     place, control = op.place, op.control
@@ -206,6 +208,8 @@ def _after_step(optimiser: Any, *_: Any) -> None:
     if not RUN.active:
         return
     try:
+        if (loop := RUN.thread.plain_loop) and evaluation_loops.is_under_one(sys._getframe()):
+            RUN.lose(loop[0], "training in a loop that began by only predicting", Reason.LIMIT)
         own = lookup(optimiser)
         stepped = weights_of(optimiser)
         for weights in stepped:

@@ -9,6 +9,7 @@ from caulk.flow import (
     algebra,
     branches,
     containers,
+    evaluation_loops,
     frameworks,
     output,
     pacing,
@@ -332,6 +333,8 @@ def _argument(op: Op, name: str, position: int, value: Any) -> Lineage | None:
 
 
 def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
+    if RUN.thread.plain_loop and evaluation_loops.is_under_one(frame):
+        return False
     stack = RUN.stack()
     op = stack[-1] if stack else None
     if op is not None and not op.is_user:

@@ -224,6 +224,7 @@ class Statements(Expressions):
     def _For(self, node: ast.For) -> list[ast.stmt]:
         items = self.expr(node.iter)
         loop = self.site(node, operands=[self.operand(items)], pattern=self.pattern(node.target))
+        loop.last_line = 0 if self.fixed_line or self.offset else node.end_lineno or 0
         with self.within(guards=(*self.guards, loop)):
             body = self._twins(node, loop, self.reread(node.target))
         items = self.hook("iterate", loop, node.iter, items)

@@ -74,7 +74,9 @@ def transposed(op: Op) -> Lineage | None:
 
 def rearranged(op: Op) -> Lineage | None:
     """Calls that move, repeat or drop items: do the same to their positions."""
-    own = op.rows(op.subject) if is_data(op.subject) else op.data(op.subject)
+    # A new vector that is repeated is more likely ids, weights or a pattern than data.
+    is_pattern = op.name in ("repeat", "tile") and len(shape_of(op.subject)) < 2
+    own = op.rows(op.subject) if is_data(op.subject) and not is_pattern else op.data(op.subject)
     keys = [each for value, each in op.gathered(receiver=False) if value is not op.subject]
     if own is None or own.rows is None or own.ancestry.scores:
         learned = choices.by_key(keys, op.site, columns=True)
