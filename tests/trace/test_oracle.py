@@ -21,8 +21,10 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_absolute_error
 from sklearn.preprocessing import StandardScaler
 
+SEEDS = iter(range(1000))
+
 def data(change):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(next(SEEDS))
     table, labels = rng.normal(size=(80, 4)), rng.normal(size=80)
     if change:
         table[61:], labels[60:] = rng.normal(change, 9, (19, 4)), rng.normal(-change, 9, 20)

@@ -165,6 +165,12 @@ def _audited(judged: Judged, audit: schema.Audit) -> Occurrence:
     return Occurrence(Finding(rule, severity, message, advice, 1, found, evidence), None, judged)
 
 
+def _follows_from_the_overlap(hit: Hit, score: Score) -> bool:
+    """A step that kept to the training rows met scored ones only because the two sides overlap."""
+    is_partial = hit.rows != score.rows and bool(hit.rows & score.trained)
+    return is_partial and not isinstance(hit.influence, Choice)
+
+
 def leaks(scores: Iterable[Judged]) -> Iterator[Occurrence]:
     for judged in (each for each in scores if each.verdict == "leaked"):
         yield from (_audited(judged, audit) for audit in judged.failed)
@@ -175,6 +181,7 @@ def leaks(scores: Iterable[Judged]) -> Iterator[Occurrence]:
         lines = [
             (hit, (hit.influence.place.key, type(hit.influence), hit.influence in judged.minor))
             for hit in judged.leaks
+            if not (judged.is_mixed and _follows_from_the_overlap(hit, judged.score))
         ]
         for hit, line in lines:
             reached[line] = reached.get(line, NO_ROWS) | hit.rows
