@@ -314,6 +314,8 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
             return _score_arithmetic(name, present, site)
     if name in _DIFFERENCES and len(pairs) == 2 and (errors := _against_new_labels(pairs, lead)):
         return errors
+    if name in _DIFFERENCES and len(present) == 2 and (errors := _of_moved_rows(pairs, lead)):
+        return errors
     if lead.rows is None:
         return _combine_summaries(name, present, site)
 
@@ -390,6 +392,18 @@ def _against_new_labels(pairs: Sequence[Pair], lead: Lineage) -> Lineage | None:
         return None
     lead = thresholds.as_prediction(lead, None)
     return lead.bare(ancestry=lead.ancestry._replace(role=ERROR))
+
+
+def _of_moved_rows(pairs: Sequence[Pair], truth: Lineage) -> Lineage | None:
+    """Predictions for known rows, in an order that is not known, meet as many labels."""
+    (value, predicted), (labels, _) = pairs[:2] if pairs[1][1] is truth else pairs[1::-1]
+    if predicted is None or predicted.over is None or predicted.ancestry.role != PREDICTION:
+        return None
+    if truth.ancestry.role or not truth.many_rows or shape_of(value) != shape_of(labels):
+        return None
+    predictor = (predicted.ancestry.predictor or Predictor(clock()))._replace(truth=truth)
+    ancestry = predicted.ancestry._replace(role=ERROR, predictor=predictor)
+    return Lineage(ancestry, over=predicted.over)
 
 
 def _is_figure_of_errors(errors: Lineage, figure: Lineage) -> bool:

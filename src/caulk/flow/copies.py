@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from caulk.flow import branches, containers, figures, files, folders, given, reach, sources
 from caulk.flow.calls import Callee, CallTable
-from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, shape_of, state_of
+from caulk.flow.kinds import FEWEST_ROWS, SEQUENCES, is_a, is_data, is_scalar, shape_of, state_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TRACKED, is_empty, lookup, put, slot_for
@@ -220,9 +220,20 @@ def load(op: Op, file: Any, value: Any, part: str = "") -> Lineage | None:
             RUN.rows_in_files[path] = RUN.rows_in_files.get(path, NO_ROWS) | loaded.rows.set
     elif is_a(value, (tuple, dict)) or (type(value) is list and len(value) <= _MOST_TABLES):
         tables = {key: each for key, each in _children(value).items() if is_data(each)}
+        lengths = {_length_of_labels(table) for table in tables.values()}
         for member, table in tables.items():
-            sources.load([table], name, op.site, stamp and (stamp, member), describe=False)
+            key, shape = stamp and (stamp, member), shape_of(table)
+            if len(shape) > 2 and shape[-1] in lengths and not lengths & set(shape[:-1]):
+                # MATLAB puts the samples last, as the labels beside them show.
+                sources.load_along_last_axis(table, name, op.site, key)
+            else:
+                sources.load([table], name, op.site, key, describe=False)
     return None
+
+
+def _length_of_labels(table: Any) -> int | None:
+    long = [size for size in shape_of(table) if size != 1]
+    return long[0] if len(long) == 1 and long[0] >= FEWEST_ROWS else None
 
 
 def behind(op: Op, file: Any) -> Learned:

@@ -221,6 +221,7 @@ def from_labels(labels: Lineage | None, value: Any) -> Learned:
 def fit(op: Op, event: events.Fit) -> None:
     RUN.events += 1
     RUN.fits += 1
+    RUN.predictions.clear()
     sweep()
     model = event.model
     settings = merged(
@@ -379,6 +380,8 @@ def predict(op: Op, event: events.Predict) -> Lineage:
     examine(event.on, op.rows(event.on))
     data = narrowed(op, event.on, columns=event.columns)
     lineage = prediction(op, event.model, data, event.into)
+    if lineage.rows is not None and len(lineage.rows) == 1:
+        RUN.predicted(lineage)
     if is_a(event.into, types.GeneratorType):
         # Staged predictions: each stage is a rival of the others.
         predictor = lineage.ancestry.predictor

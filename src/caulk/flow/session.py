@@ -114,7 +114,7 @@ class Run:
         """The columns that any model has had for its labels, and their names."""
         self.has_meetings = self.has_read_files = False
         self.predictions: collections.deque[tuple[int, Lineage]] = collections.deque(maxlen=100_000)
-        """What networks have predicted since the last step of training, and when."""
+        """What networks, or any model for a single row, have predicted since the last training."""
         self.written: dict[str, Written] = {}
         self.rows_in_files: dict[str, RowSet] = {}
         """What each file is known to hold, should unknown code read it."""

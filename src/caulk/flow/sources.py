@@ -24,7 +24,7 @@ from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, spread
 from caulk.lineage.sites import Site
-from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, learning
+from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, learning, new_column
 from caulk.record.rows import RowSet
 from caulk.record.schema import Reason
 
@@ -84,6 +84,14 @@ def load(
     for at, table in enumerate(tables):
         column_of = functools.partial(source.column, at)
         put(table, source_lineage(table, source.rows, base=PLAIN, column_of=column_of))
+
+
+def load_along_last_axis(table: Any, name: str, site: Site, key: Hashable) -> None:
+    *rest, count = shape_of(table)
+    source = (key and RUN.saved.get((key, count))) or RUN.ledger.new_source(name, count, site, key)
+    RUN.saved[key, count] = source = RUN.ledger.same_as(source)
+    column = source.column(0, None)
+    put(table, Lineage(new_column(PLAIN, column), source.rows, axis=len(rest)))
 
 
 def carried_over(lineage: Lineage | None, new: RowSet) -> Learned:

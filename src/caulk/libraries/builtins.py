@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 import types
 from typing import Any
@@ -24,6 +25,7 @@ from caulk.flow import (
 )
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, row_at, shape_of
 from caulk.flow.operation import Held, Op, before, handler
+from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, TRACKED, is_empty, lookup, put, slot_for, tag
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import MISSING, merge_all
@@ -391,12 +393,28 @@ def _enumerate(op: Op) -> Lineage | None:
     return stream and Lineage(stream=lambda at: Lineage(parts=[None, stream(at, None)]))
 
 
+def _tagged(stream: Any, position: int, item: Any) -> Any:
+    with RUN.looking():
+        if RUN.active and (lineage := stream(position, item)):
+            return tag(item, lineage)
+    return item
+
+
 @before("builtins.map")
 def _map_arrays(op: Op) -> None:
-    """A library's function that is mapped over a few arrays is followed like any call of it."""
-    if len(op.args) != 2 or reach.is_users_function(function := op.args[0]):
+    """A library's function that is mapped over a few arrays is followed like any call of it.
+
+    The user's own is traced anyway, and only needs to know which row it is given.
+    """
+    if len(op.args) != 2:
         return
-    stream = containers.stream_of(op.args[1], op.inputs[1] or TRACKED)
+    function, items = op.args
+    stream = containers.stream_of(items, op.inputs[1] or TRACKED)
+    if reach.is_users_function(function):
+        if stream and op.inputs[1] and is_data(items) and shape_of(items):
+            rows = map(functools.partial(_tagged, stream), itertools.count(), items)
+            op.run = functools.partial(map, function, rows)
+        return
     first = stream(0, None) if stream and 0 < (*shape_of(op.args[1]), 0)[0] <= _FEW else None
     if first is None or not first.many_rows:
         return

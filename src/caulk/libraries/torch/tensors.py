@@ -197,6 +197,7 @@ register(
     nelement dim ndimension is_* *seed* device no_grad set_* inference_mode allclose equal unique
     data_ptr clip_grad_* register_hook retain_grad""",
 )
+register(arrays.overwritten, ("torch.Tensor",), "copy_")
 register(arrays.missing, _ALL, "isnan isinf isfinite")
 register(arrays.reshaped, _ALL, "view view_as reshape reshape_as flatten ravel squeeze* unsqueeze*")
 register(arrays.transposed, _ALL, "t transpose permute swapaxes swapdims moveaxis movedim")

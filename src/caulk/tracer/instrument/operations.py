@@ -27,7 +27,8 @@ def begin_operator(site: Site, operands: Sequence[Any]) -> Op | None:
         inputs = [
             records.adopted(*pair, site, split=split) for pair in zip(operands, inputs, strict=True)
         ]
-    tracked = any(inputs)
+    # In `"%f %f" % (a, b)` the tuple needs no lineage of its own for its items to have some.
+    tracked = any(inputs) or (site.name == "mod" and containers.may_hold_lineage(operands[1], 1))
     if not tracked and _PLAIN.issuperset(map(type, operands)):
         return None
     op = Op(site, site.function, operands, inputs, {}, site.name)

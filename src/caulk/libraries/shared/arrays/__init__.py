@@ -5,6 +5,7 @@ from caulk.libraries.shared.arrays.cells import (
     diagonal,
     elementwise,
     missing,
+    overwritten,
     product,
     where,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "estimate",
     "missing",
     "nothing",
+    "overwritten",
     "pieces",
     "position",
     "product",

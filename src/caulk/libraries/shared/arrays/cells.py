@@ -39,6 +39,14 @@ def elementwise(op: Op) -> Lineage | None:
     return deliver(op, algebra.combine(op.name.rstrip("_"), operands(op), op.result, op.site))
 
 
+def overwritten(op: Op) -> Lineage | None:
+    """`buffer.copy_(batch)`: nothing is left of the rows that the buffer held."""
+    new = op.data(op.parameter(0, "src", "other"))
+    if new is None or not new.many_rows:
+        return elementwise(op)
+    return deliver(op, new)
+
+
 def converted(op: Op) -> Lineage | None:
     """The same values in another type, or on another device."""
     lineage = op.data(op.subject)
@@ -84,6 +92,9 @@ def where(op: Op) -> Lineage | None:
         return None
     if mask.many_rows and not mask.ancestry.scores:
         lineage = choices.counted(choices.positions(mask), [mask])
+    elif mask.rows is not None and mask.ancestry.role:
+        # Where the right answer stands among one row's candidates: its rank.
+        lineage = mask.bare()
     else:
         lineage = learning(choices.by_key([mask], op.site, columns=True))
     for member in op.result if type(op.result) is tuple else ():

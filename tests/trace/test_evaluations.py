@@ -1,0 +1,108 @@
+"""Evaluations as the code of papers writes them."""
+
+import numpy as np
+import pytest
+import scipy.io
+
+from tests.trace import scenes
+
+OPENING = """
+import heapq, math
+import numpy as np, scipy.io, torch
+from sklearn.linear_model import LogisticRegression
+from torch import nn
+SEEDS = iter(range(1000))
+
+def step(net, X, y):
+    optimiser = torch.optim.SGD(net.parameters(), 0.5)
+    optimiser.zero_grad()
+    nn.functional.cross_entropy(net(X), y).backward()
+    optimiser.step()
+"""
+START = """
+torch.manual_seed(seed := next(SEEDS))
+rng = np.random.default_rng(seed)
+X, y = torch.randn(120, 4), torch.randint(5, (120,))
+net = nn.Linear(4, 5)
+"""
+TRAINED = """
+step(net, X[:<<100|80>>], y[:<<100|80>>])  # leak
+"""
+PAIRS = {
+    "two figures in one format": (
+        "test-in-train",
+        TRAINED
+        + """
+right = (net(X[80:]).argmax(1) == y[80:]).sum().item()  # score
+print("%f %f" % (right / 40, right * 2.5))
+""",
+    ),
+    "ranks found with where": (
+        "test-in-train",
+        TRAINED
+        + """
+order, truth, ranks = net(X[80:]).argsort(1).numpy(), y[80:], []
+for at in range(40):
+    ranks.append(np.where(order[at] == truth[at].item())[0][0] + 1)
+print(np.mean(ranks))  # score
+""",
+    ),
+    "predictions mapped through a lambda": (
+        "test-in-train",
+        TRAINED
+        + """
+chosen = list(map(lambda row: np.argmax(row), net(X[80:]).detach().numpy()))
+print(np.mean(np.array(chosen) == y[80:].numpy()))  # score
+""",
+    ),
+    "a buffer that every batch is copied into": (
+        "test-in-train",
+        """
+buffer = torch.empty(1, 4)
+buffer.resize_(<<100|80>>, 4).copy_(X[:<<100|80>>])  # leak
+step(net, buffer, y[:<<100|80>>])
+buffer.resize_(40, 4).copy_(X[80:])
+print((net(buffer).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
+    "samples last in a MATLAB file": (
+        "test-in-train",
+        """
+loaded = scipy.io.loadmat("trials.mat")
+X = torch.tensor(loaded["x"].transpose(2, 1, 0)).float().flatten(1)
+y = torch.tensor(loaded["y"].T[0])
+step(net, X[:<<100|80>>], y[:<<100|80>>])  # leak
+print((net(X[80:]).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
+    "a hit for each user": (
+        "test-in-train",
+        """
+X, y = X.numpy(), y.numpy()
+model = LogisticRegression().fit(X[:<<100|80>>], y[:<<100|80>>])  # leak
+test, wanted = X[80:], y[80:]
+def one_user(at):
+    by_item = dict(enumerate(model.predict_proba(test[at : at + 1])[0].tolist()))
+    for place, item in enumerate(heapq.nlargest(2, by_item, key=by_item.get)):
+        if item == wanted[at]:
+            return 1, math.log(2) / math.log(place + 2)
+    return 0, 0
+hits = []
+for at in range(40):
+    hit, _ = one_user(at)
+    hits.append(hit)
+print(np.array(hits).mean())  # score
+""",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    trials = np.random.default_rng(0).normal(size=(2, 2, 120))
+    scipy.io.savemat(folder / "trials.mat", {"x": trials, "y": [[1], [0]] * 60})
+    return scenes.play(folder, OPENING, scenes.pairs(PAIRS), START)
+
+
+test_a_leak_is_found_and_its_twin_is_clean = scenes.pair_test(PAIRS)
