@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression
 from torch import nn
 SEEDS = iter(range(1000))
 
-def step(net, X, y):
-    optimiser = torch.optim.SGD(net.parameters(), 0.5)
+def step(net, X, y, owner=None):
+    optimiser = torch.optim.SGD((owner or net).parameters(), 0.5)
     optimiser.zero_grad()
     nn.functional.cross_entropy(net(X), y).backward()
     optimiser.step()
@@ -73,6 +73,32 @@ X = torch.tensor(loaded["x"].transpose(2, 1, 0)).float().flatten(1)
 y = torch.tensor(loaded["y"].T[0])
 step(net, X[:<<100|80>>], y[:<<100|80>>])  # leak
 print((net(X[80:]).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
+    "the accuracy on all the rows that batches are drawn from": (
+        "test-in-train",
+        """
+pairs = list(zip(X, y))
+train, test = [pairs[at] for at in range(80)], [pairs[at] for at in range(80, 120)]
+def accuracy(some):
+    X, y = map(torch.stack, zip(*some))
+    return (net(X).argmax(1) == y).float().mean().item()  # leak
+for _ in range(3):
+    batch = [train[at] for at in rng.permutation(len(train))[:16]]
+    step(net, torch.stack([x for x, _ in batch]), torch.stack([y for _, y in batch]))
+print(accuracy(<<pairs|train>>), accuracy(test))
+""",
+    ),
+    "a forward method that is called by its name": (
+        "test-in-train",
+        """
+class Attention(nn.Linear):
+    def forward(self, x):
+        words = x.reshape(-1, 2)
+        return super().forward(words.relu().reshape(-1, 4))
+net = Attention(4, 5)
+step(net.forward, X[:<<100|80>>], y[:<<100|80>>], net)  # leak
+print((net.forward(X[80:]).argmax(1) == y[80:]).float().mean().item())  # score
 """,
     ),
     "a hit for each user": (

@@ -78,6 +78,9 @@ def statistic(lineage: Lineage, site: Site, what: str, *, joint: bool = False) -
     ancestry, rows = lineage.ancestry, lineage.rows if lineage.rows is not None else lineage.over
     if rows is None:
         return lineage.bare()
+    if rows.first == rows.last and rows.set.size == 1 and len(rows) > 1:
+        # The atoms or the words of one sample.
+        return Lineage(ancestry, rows.take(0), ONE_ROW)
     influence = learn("statistic", site, what, rows, ancestry.origin)
     influence.joint |= joint or (ancestry.column is not None and len(ancestry.origin) > 1)
     learned = merged(spread(ancestry.learned, rows), {influence: None})

@@ -171,3 +171,6 @@ before = PREPARERS.register
 
 WRAPPERS: CallTable[Callee] = CallTable("caulk.libraries")
 """What a library's wrappers count as, which take the names of the user's functions in them."""
+
+OVERRIDDEN: CallTable[bool] = CallTable("caulk.libraries")
+"""Methods whose description holds even where the user's subclass has written them."""

@@ -12,7 +12,7 @@ from typing import Any
 from caulk.flow import summaries, unread
 from caulk.flow.calls import SUMMARIES, Callee, identify
 from caulk.flow.kinds import is_a, is_users_class
-from caulk.flow.operation import HANDLERS, PREPARERS, WRAPPERS, Handler, Op
+from caulk.flow.operation import HANDLERS, OVERRIDDEN, PREPARERS, WRAPPERS, Handler, Op
 from caulk.lineage.sites import Site
 from caulk.lineage.values import Lineage
 
@@ -85,7 +85,7 @@ class Route:
             self.function = _reference(function if receiver is None else function.__func__)
         self.version = version = HANDLERS.version + SUMMARIES.version + PREPARERS.version
         self.name = callee.name
-        self.is_user = _is_users(function, callee)
+        self.is_user = _is_users(function, callee) and not OVERRIDDEN.find(callee)
         self.prepare, self.finish = (None, None) if self.is_user else _described(callee, version)
         if self.finish is None and not self.is_user and (wrapper := _as_wrapper(function)):
             self.prepare, self.finish = _described(callee := wrapper, version)

@@ -191,13 +191,25 @@ def _find_reuse(scores: Sequence[Judged]) -> None:
 
 
 def _find_progress(scores: Sequence[Judged]) -> None:
-    """One line scores the same rows again, and each time the model has seen more of them."""
+    """A score on a pool of rows, from which the training draws its batches.
+
+    Either other rows are held out, or one line scores the pool again and more of it has been drawn.
+    """
     lines: dict[object, list[Judged]] = {}
+    held_out = {
+        fit.began: each.score.rows
+        for each in scores
+        if not each.score.trained
+        for fit in _trainings(each.score)
+        if fit.began != fit.time
+    }
     for judged in scores:
         score = judged.score
         learned_from = RowSet.union(fit.rows for fit in _trainings(score))
         if score.trained and not score.pooled and learned_from.within(score.rows):
             lines.setdefault((score.place, score.rows), []).append(judged)
+            tests = [held_out[fit.began] for fit in _trainings(score) if fit.began in held_out]
+            judged.is_progress = bool(tests) and not RowSet.union(tests) & score.rows
     for first, *later in lines.values():
         if later and first.score.trained.size < later[-1].score.trained.size:
             for judged in (first, *later):

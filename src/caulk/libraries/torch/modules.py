@@ -10,7 +10,7 @@ from caulk.core.lazy import np
 from caulk.flow import algebra, graphs, models, operators, reach, twins, unread
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, shape_of
-from caulk.flow.operation import Held, Op, before, handler
+from caulk.flow.operation import OVERRIDDEN, Held, Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
 from caulk.libraries.shared.handlers import run_plain
@@ -83,7 +83,10 @@ def _inputs(op: Op) -> tuple[list[Lineage], list[Any]]:
     return [*inputs, *(learning(graphs.structure(each)) for each in structure)], found
 
 
-@before("torch.Module.__call__")
+OVERRIDDEN.register("torch.Module.forward")(True)
+
+
+@before("torch.Module.__call__", "torch.Module.forward")
 def _before_forward(op: Op) -> None:
     if parts_of(op.receiver).weights:
         run_plain(op)
