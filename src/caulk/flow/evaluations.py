@@ -55,11 +55,18 @@ def _made(op: Op) -> list[Part]:
     return [algebra.part_of(lineage) for _, lineage in recent][::-1]
 
 
+def _before_its_mean(figure: Lineage) -> Lineage:
+    """Where the labels were not seen, the mean that makes the score passed for a statistic."""
+    last = max(figure.learned, key=lambda each: each.time, default=None)
+    learned = {i: at for i, at in figure.learned.items() if i is not last or i.kind != "statistic"}
+    return figure.but(ancestry=figure.ancestry._replace(learned=learned))
+
+
 def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) -> Lineage:
     is_known = known is not None and known.over is not None
     if known is not None and is_known:
         last = parts[-1]._replace(rows=known.over)
-        parts = [algebra.part_of(known) if known.ancestry.role else last]
+        parts = [algebra.part_of(_before_its_mean(known)) if known.ancestry.role else last]
     score = Score(op.place, HAND_WRITTEN, parts)
     score.loose, score.value = True, number_of(value)
     if not is_known and (tally := peek(score)).trained and tally.untouched:

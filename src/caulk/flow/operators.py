@@ -89,9 +89,10 @@ def getitem(op: Op) -> Lineage | None:
         if is_a(op.result, dict) and not (lineage and lineage.rows):
             # A table for each class, say, which must remember the row that picked it.
             RUN.thread.picked = id(op.result), by
-        if is_empty(lineage) or (
-            lineage is not None and lineage.rows is None and not lineage.ancestry.scores
-        ):
+        # A pair of features and label has rows of its own, though only in its parts.
+        is_pair = type(op.result) is tuple and is_a(container, SEQUENCES)
+        whole = containers.gather(op.result, lineage, op.site) if is_pair else lineage
+        if not (whole and (whole.rows is not None or whole.ancestry.scores)):
             return choices.looked_up(lineage, by, op.result)
     return decided(lineage, picks)
 

@@ -366,9 +366,9 @@ def _streams(op: Op, values: Any) -> list[Any]:
     lineages = [op.rows(v) if is_data(v) and shape_of(v)[1:] else op.lineage(v) for v in values]
     like = next((each for each in lineages if each and each.many_rows), None)
     for at, value in enumerate(values):
-        if type(value) is list and lineages[at] is None:
-            # Labels in a list of their own go with the rows that they are zipped with.
-            is_beside = like is not None and len(value) == len(like.rows or ())
+        if (type(value) is list or is_data(value)) and lineages[at] is None:
+            # Labels that were loaded apart go with the rows that they are zipped with.
+            is_beside = like is not None and shape_of(value)[:1] == (len(like.rows or ()),)
             found = records.adopted(value, None, op.site, split=False) if not is_beside else None
             lineages[at] = op.rows(value, like) if is_beside else found
             like = like or found
@@ -415,19 +415,27 @@ def _map_arrays(op: Op) -> None:
             rows = map(functools.partial(_tagged, stream), itertools.count(), items)
             op.run = functools.partial(map, function, rows)
         return
-    first = stream(0, None) if stream and 0 < (*shape_of(op.args[1]), 0)[0] <= _FEW else None
-    if first is None or not first.many_rows:
+    is_few = 0 < (*shape_of(items), 0)[0] <= _FEW
+    first = stream(0, None) if stream and is_few else None
+    # As in `map(torch.stack, zip(*batch))`, each item may be a group of single rows.
+    are_groups = type(items) is zip or (is_few and containers.may_hold_lineage(items))
+    if not (are_groups or (first and first.many_rows)):
         return
     found: list[Held] = []
 
     def follow(item: Any) -> Any:
-        if is_data(item) and (lineage := stream(len(found), item)):
+        lineage = stream(len(found), item) if stream else None
+        is_known = lineage or containers.may_hold_lineage(item)
+        if len(found) >= _FEW or is_scalar(item) or not is_known:
+            found.append((None, lineage))
+            return function(item)
+        if lineage and (is_data(item) or lineage.parts):
             tag(item, lineage)
         result, lineage = dispatch.on_behalf(op, function, [item], {})
         found.append((None if is_data(result) else result, lineage or lookup(result)))
         return result
 
-    op.run = functools.partial(map, follow, op.args[1])
+    op.run = functools.partial(map, follow, items)
     op.finish = lambda _: containers.listed(found)
 
 
