@@ -101,6 +101,53 @@ step(net.forward, X[:<<100|80>>], y[:<<100|80>>], net)  # leak
 print((net.forward(X[80:]).argmax(1) == y[80:]).float().mean().item())  # score
 """,
     ),
+    "random projections of each row": (
+        "test-in-train",
+        """
+turns = rng.normal(size=(24, 4, 1))
+X = torch.tensor(np.stack([X.numpy()[:].dot(turn) for turn in turns], 2)).float()[:, 0, :4]
+"""
+        + TRAINED
+        + """
+print((net(X[80:]).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
+    "word codes that are packed by hand": (
+        "test-in-train",
+        """
+texts = [" ".join(rng.choice(list("abcdefghijklmnop"), 3)) + f" w{at}" for at in range(120)][:]
+codes = {}
+for text in texts:
+    for word in text.split():
+        if word not in codes:
+            codes[word] = len(codes) + 1
+coded = []
+for text in texts:
+    line = np.zeros(4)
+    for at, word in enumerate(dict.fromkeys(text.split())):
+        line[at] = codes[word]
+    coded.append(line)
+def packed(some):
+    order, batch = np.arange(len(some)), np.zeros(4 * len(some))
+    for at in range(len(some)):
+        batch[4 * at : 4 * at + 4] = some[order[at]]
+    return torch.tensor(batch).float().view(-1, 4)
+optimiser = torch.optim.SGD(net.parameters(), 0.5)
+nn.functional.cross_entropy(net(packed(coded[:<<100|80>>])), y[:<<100|80>>]).backward()  # leak
+optimiser.step()
+print((net(packed(coded[80:])).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
+    "neighbours from an index": (
+        "test-in-train",
+        """
+import faiss
+X, y, index = X.numpy(), y.numpy(), faiss.IndexFlatL2(4)
+index.add(X[:<<100|80>>])  # leak
+_, nearest = index.search(X[80:], 1)
+print((nearest[:, 0] % 5 == y[80:]).mean())  # score
+""",
+    ),
     "a hit for each user": (
         "test-in-train",
         """

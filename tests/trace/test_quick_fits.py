@@ -11,7 +11,7 @@ os.environ["KERAS_BACKEND"] = "torch"
 import catboost, keras, lightgbm, lightning, numpy as np, torch, transformers, xgboost
 from torch.utils.data import DataLoader, TensorDataset
 torch.set_num_threads(1)
-steps = []
+steps, SEEDS = [], iter(range(1000))
 class Net(lightning.LightningModule):
     def __init__(self):
         super().__init__()
@@ -42,7 +42,7 @@ def network():
     return model
 """
 START = """
-X = np.random.default_rng(0).normal(size=(300, 4)).astype("float32")
+X = np.random.default_rng(next(SEEDS)).normal(size=(300, 4)).astype("float32")
 y = (X[:, 0] > 0).astype("int64")
 train, val, test = (X[:200], y[:200]), (X[200:250], y[200:250]), (X[250:], y[250:])
 def rows(pair):

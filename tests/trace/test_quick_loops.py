@@ -17,6 +17,7 @@ from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorD
 from sklearn.linear_model import SGDClassifier
 from tqdm import tqdm, trange
 torch.set_num_threads(1)
+SHIFTS = itertools.count()  # Equal data would be the same rows in every scene.
 PLAN = {33: "more"}
 loss_of = nn.CrossEntropyLoss()
 class Stopper:
@@ -33,7 +34,7 @@ class Stopper:
 """
 START = """
 torch.manual_seed(0)
-X = torch.randn(240, 4)
+X = torch.randn(240, 4) + next(SHIFTS) / 1e4
 y = (X[:, 0] > 0).long()
 Xtr, ytr, Xva, yva, Xte, yte = X[:160], y[:160], X[160:200], y[160:200], X[200:], y[200:]
 Xs, ys = X[200:209], y[200:209]

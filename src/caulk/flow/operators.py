@@ -40,6 +40,7 @@ from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, Predictor
 
 # What a model's attribute says of its input's form, and not of its rows.
 _VOCABULARY = ("classes_", "categories_", "feature_names_in_", "n_features_in_", "n_classes_")
+_SPECIAL_WORDS = 4
 _CODE = (types.MethodType, types.FunctionType, types.BuiltinFunctionType, type, types.ModuleType)
 
 
@@ -291,6 +292,10 @@ def store_item(op: Op) -> None:
     if kind := kind_of(container):
         kind.setitem(op)
     elif is_a(container, dict):
+        # `codes[word] = len(codes)` belongs to the vocabulary, and not to the row that was first.
+        is_code = type(value) is int and 0 <= value - len(container) <= _SPECIAL_WORDS
+        if is_code and lineage and lineage.axis == ONE_ROW and not lineage.ancestry.role:
+            lineage = decided(None, lineage.learned)
         containers.set_slot(container, key, value, lineage)
         if by is not None and by.rows is None and by.learned and type(key) is str:
             put(

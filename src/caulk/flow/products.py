@@ -67,6 +67,9 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
             predictors += [each.ancestry.predictor] if each.ancestry.predictor else []
         elif each.axis == inner or (kept is not None and each.axis != ONE_ROW):
             summed.append(each)
+        elif kept is not None and kept.many_rows:
+            # One of several random projections, say, which we took for the rows of a table.
+            learned.append(each.learned)
         else:
             axis = each.axis if position == 0 or each.axis < 0 else len(shape_of(result)) - 1
             kept = each.bare(axis=axis)

@@ -33,7 +33,9 @@ def _leaves(item: Any, depth: int = 2) -> list[Any]:
 
 def _is_record(item: Any) -> bool:
     if is_scalar(item):
-        return is_a(item, str) and len(item.split(maxsplit=1)) + item.count(",") > 1
+        # A graph often takes many lines of whole numbers, so its record is made only later.
+        is_text = is_a(item, str) and not "".join(item[:200].split()).isdigit()
+        return is_text and len(item.split(maxsplit=1)) + item.count(",") > 1
     if is_data(item) or is_a(item, (dict, *SEQUENCES)):
         return True
     return bool(state_of(item)) and not callable(item) and not hasattr(type(item), "fit")

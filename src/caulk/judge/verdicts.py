@@ -50,7 +50,9 @@ class Judged:
 
     @property
     def _has_both(self) -> bool:
-        return bool(self.score.trained and self.score.untouched) and not self.is_progress
+        # Without a fit, it is the loss of a first step, of which other ranks have the rest.
+        score = self.score
+        return bool(score.trained and score.untouched and score.fits) and not self.is_progress
 
     @property
     def is_mixed(self) -> bool:
@@ -186,6 +188,9 @@ def _find_reuse(scores: Sequence[Judged]) -> None:
         for earlier in (each.score for each in scores if each.score.time < score.time):
             if earlier.place == score.place and not (earlier.trained or earlier.rows & score.rows):
                 began = {fit.began for fit in _trainings(earlier)}
+                if len(began) < len(_trainings(earlier)):
+                    # The model was learning all the while, so that was a running training score.
+                    continue
                 if any(fit.began in began and earlier.rows & fit.rows for fit in _trainings(score)):
                     judged.reuses_model = True
 

@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
 from caulk.flow import algebra, assembly, choices, containers, graphs, sources
-from caulk.flow.kinds import MOST_COLUMNS, is_number, kind_of, row_at, shape_of
+from caulk.flow.kinds import (
+    FEWEST_ROWS,
+    MOST_COLUMNS,
+    as_one_row,
+    is_number,
+    kind_of,
+    row_at,
+    shape_of,
+)
 from caulk.flow.operation import Op
 from caulk.flow.operators import changed_in_place
 from caulk.flow.table import is_empty, put
@@ -120,6 +128,15 @@ def _is_lookup(keys: Sequence[Key], shape: Sequence[int], own: Lineage | None) -
     )
 
 
+def _are_positions(vector: Any) -> bool:
+    """Whole numbers of which none recurs, as far as its first few show."""
+    kind = kind_of(vector)
+    if kind is None or not kind.is_discrete(vector) or len(vector) < FEWEST_ROWS:
+        return False
+    head = kind.positions(vector)[:FEWEST_ROWS].tolist()
+    return len(set(head)) == FEWEST_ROWS and all(type(e) is int and e < len(vector) for e in head)
+
+
 def select(op: Op, value: Any, own: Lineage | None, keys: Sequence[Key]) -> Lineage | None:
     """The lineage of `op.result`, which is `value[keys]`."""
     shape = shape_of(value)
@@ -135,6 +152,9 @@ def select(op: Op, value: Any, own: Lineage | None, keys: Sequence[Key]) -> Line
         assert keys[0].lineage is not None
         return choices.looked_up(own, keys[0].lineage, op.result)
     is_named = len(shape) == 1 and keys[0].lineage is not None and keys[0].lineage.rows is None
+    # `order[j]` is a position, which would pass its made-up row on to whatever it picks.
+    if own is None and len(shape) == 1 and type(keys[0].value) is int:
+        is_named = is_named or _are_positions(value)
     if (own is None and not is_named) or (own and is_data_set(own, shape, keys[0].value)):
         own = sources.adopted(value, own, op.site)
     if own is None or own.rows is None or own.ancestry.scores:
@@ -252,6 +272,11 @@ def _rows_written(target: Any, own: Lineage | None, key: Any, new: Lineage) -> L
     """`own`, with the rows of `new` at `key`."""
     assert new.rows is not None
     count = shape_of(target)[0]
+    size = len(range(count)[key]) if type(key) is slice else 0
+    if size > 1 and (one := as_one_row(new)).axis == ONE_ROW and one.rows is not None:
+        # The nodes or the words of one sample, in a batch that is packed by hand.
+        new = one.bare(rows=one.rows.take(np.zeros(size, int)), axis=0)
+        assert new.rows is not None
     if own is not None and own.rows is not None:
         present = own.rows.take(key)
         if len(present) != len(new.rows) or present.same(new.rows):
@@ -350,8 +375,9 @@ def _ancestries_written(
 
     columns = own.columns
     width = shape_of(op.args[0])[1:] if own.axis != ONE_ROW else shape_of(op.args[0])
+    is_by_column = new.columns is not None or len(keys) < 2 or not is_whole(keys[-1].value)
     if columns is None and len(width) == 1 and own.ancestry == PLAIN and width[0] <= MOST_COLUMNS:
-        columns = (PLAIN,) * width[0]
+        columns = (PLAIN,) * width[0] if is_by_column else None
     if columns is None or own.axis > 0 or getattr(keys[-1].value, "ndim", 1) > 1:
         return own.but(ancestry=assembly.filled(own.ancestry, new.ancestry, rows))
     positions = np.atleast_1d(np.arange(len(columns))[keys[-1].value]).tolist()

@@ -148,7 +148,8 @@ def pooled(lineage: Lineage, output: Any) -> Lineage:
         return lineage
     if rows.set.size != output.shape[0]:
         return lineage
-    return lineage.but(rows=rows.take(np.sort(np.unique(rows.ids, return_index=True)[1])))
+    ids, first = np.unique(rows.ids, return_index=True)
+    return lineage.but(rows=rows.take(np.sort(first[ids >= 0])))
 
 
 def _features(data: Lineage) -> Any:
