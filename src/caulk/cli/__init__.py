@@ -16,7 +16,18 @@ from caulk import __version__
 from caulk.cli import streams, usage
 from caulk.core.errors import InputError
 
-COMMANDS = ("run", "exec", "split", "clock", "overlap", "lookahead", "check", "explain", "demo")
+COMMANDS = (
+    "run",
+    "exec",
+    "scan",
+    "split",
+    "clock",
+    "overlap",
+    "lookahead",
+    "check",
+    "explain",
+    "demo",
+)
 BAD_INPUT = 2
 INTERRUPTED = 3
 

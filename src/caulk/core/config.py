@@ -14,7 +14,7 @@ from caulk.core.report import SEVERITIES, Report, Waiver
 R = TypeVar("R", bound=Report)
 
 VERSION = 1
-COMMANDS = ("run", "exec", "split", "clock", "overlap", "lookahead")
+COMMANDS = ("run", "exec", "scan", "split", "clock", "overlap", "lookahead")
 _SHARED = ("fail-on", "report", "color")
 _TABLES = ("rules", "check", *COMMANDS)
 _KEYS = ("version", "checks", *_SHARED, *_TABLES)

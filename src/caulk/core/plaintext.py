@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from caulk.core.findings import SEVERITIES, Finding, Location, Results, Section
 
@@ -22,6 +22,7 @@ CELL_STYLES = {
     "leak": "fail",
     "future": "fail",
     "unchecked": "warning",
+    "doubtful": "warning",
     "bypass": "warning",
 }
 _ROLE_NOTES = {
@@ -43,6 +44,14 @@ def printable(text: str) -> str:
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
     """`1 row`, `1,200 rows`."""
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """`a`, `a and b`, `a, b and 5 others`."""
+    *first, last = (
+        names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} others"]
+    )
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def shortened(text: str, width: int = 60) -> str:

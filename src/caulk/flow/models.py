@@ -6,7 +6,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caulk.flow import algebra, events, meetings, reach, sources
+from caulk.flow import algebra, events, meetings, reach, samples, sources
 from caulk.flow.containers import items_of
 from caulk.flow.kinds import (
     CONTAINERS,
@@ -267,6 +267,7 @@ def _training(
             earlier = {i: rows for i, rows in earlier.items() if i is not previous}
         elif kind == "fit":
             influence = Influence("fit", op.place, what, data.rows)
+            influence.sample = samples.of_training(event, data, labels, op.site, event.rows)
         else:
             influence = algebra.learn(kind, op.site, what, data.rows, data.ancestry.origin)
         influence.supervised = labels is not None

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, events, meetings, models, output, thresholds
+from caulk.flow import algebra, assembly, events, meetings, models, output, samples, thresholds
 from caulk.flow.kinds import is_data, kind_of, number_of, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
@@ -159,13 +159,14 @@ def _folds(
     folds, exact = event.folds()
     everything = slice(None)
     from_labels = models.from_labels(labels, event.labels)
+    sample = samples.of_training(event, data, labels, op.site)
     held_out = []
     training: list[Part] = []
     for train, test in folds or [(None, everything)]:
         rows = data.rows.take(test if test is everything else np.asarray(test), op.site)
         seen = data.rows if train is None else data.rows.take(np.asarray(train), op.site)
         fit = Influence("fit", op.place, what, NO_ROWS if train is None else seen)
-        fit.supervised, fit.approximate = True, not exact
+        fit.supervised, fit.approximate, fit.sample = True, not exact, sample
         model = merge_all(
             [settings, upstream(spread(data.learned, seen)), from_labels, {fit: None}]
         )

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
+from caulk.flow import samples
 from caulk.flow.kinds import (
     FEWEST_ROWS,
     SEQUENCES,
@@ -54,6 +55,7 @@ def look_at(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
     except Exception as error:
         source.content = f"{type(error).__name__}: {error}"
         kinds = [kind_of(table) for table in tables]
+    samples.keep_columns(source, tables, loaded=loaded)
     for name in filter(None, (*RUN.group, RUN.time)):
         for table, kind in zip(tables, kinds, strict=True):
             if kind and (names := kind.names(table)) is not None:

@@ -37,6 +37,10 @@ def failed_audits(score: Score) -> list[Audit]:
     return [audit for audit in score.audits if _severity(audit, score)]
 
 
+def signs_of(score: Score) -> list[schema.Sign]:
+    return [sign for a in score.audits if isinstance(a, schema.Scanned) for sign in a.signs]
+
+
 def of_scored(count: int, score: Score) -> str:
     return f"{count:,} of the {plural(score.rows.size, 'row')} scored at {score.place}"
 
@@ -53,7 +57,7 @@ def wording(audit: Audit, score: Score) -> Wording:
     """Of an audit that failed."""
     severity = _severity(audit, score)
     assert severity is not None
-    assert not isinstance(audit, schema.NotRun)
+    assert not isinstance(audit, schema.NotRun | schema.Scanned)
     size = score.rows.size
     count = size if isinstance(audit, schema.LabelInFeatures) else min(audit.count, size)
     rows = of_scored(count, score)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from caulk.core.findings import Skipped
 from caulk.judge import findings
-from caulk.judge.report import RunReport, ScoreLine
+from caulk.judge.report import Doubt, RunReport, ScoreLine, columns_of
 from caulk.judge.verdicts import Judged, judge
 from caulk.record.rows import RowSet
-from caulk.record.schema import NotRun, Reason, Record, Unknown
+from caulk.record.schema import NotRun, Reason, Record, Scanned, Unknown
 
 _CHECKS = ("fit-on-test", "test-in-train", "tuned-on-test", "duplicate-rows", "label-in-features")
 _WAYS_OUT = {
@@ -75,7 +75,8 @@ def _score_lines(
 ) -> list[ScoreLine]:
     rules: dict[Judged | None, list[str]] = {}
     for leak in leaks:
-        rules.setdefault(leak.judged, []).append(leak.finding.rule)
+        if leak.cause or leak.finding.severity != "note":
+            rules.setdefault(leak.judged, []).append(leak.finding.rule)
     lines: dict[object, list[Judged]] = {}
     for judged in scores:
         place = judged.score.place
@@ -86,6 +87,8 @@ def _score_lines(
         last = max(group, key=lambda j: (j.score.time, j.score.pooled, j.score.value is not None))
         score, split = last.score, last.score.split or last.score.picked
         counts = {each.score.time: each.score.count for each in group}
+        signs = [sign for each in group if each.verdict == "clean" for sign in each.signs]
+        doubts = (Doubt(s.rule, columns_of(s)) for s in signs if s.severity == "warning")
         found.append(
             ScoreLine(
                 score.place.location("score"),
@@ -99,6 +102,7 @@ def _score_lines(
                 score.reported_at.location("report") if score.reported_at else None,
                 [source.place.location("source") for source in record.sources_of(score.rows)[:4]],
                 split.location("split") if split else None,
+                list(dict.fromkeys(doubts)),
             )
         )
     return found
@@ -135,7 +139,7 @@ def _assumptions(scores: Sequence[Judged]) -> Iterable[str]:
 
 def report_on(record: Record) -> RunReport:
     scores = judge(record)
-    leaks = list(findings.leaks(scores))
+    leaks = list(findings.leaks(scores, record))
     others = [
         *findings.refitted_on_test_rows(scores),
         *findings.named_best(record, scores),
@@ -150,10 +154,12 @@ def report_on(record: Record) -> RunReport:
     skipped += [
         Skipped(f"the score at {s.where}", s.reason) for s in lines if s.verdict == "unchecked"
     ]
+    is_scanned = any(isinstance(audit, Scanned) for score in audited for audit in score.audits)
+    checks = (*_CHECKS, *record.asked, *(["scan"] if is_scanned else []))
     unmet = {each.check for each in not_run if each.was_asked}
     return RunReport(
         findings=findings.grouped([*leaks, *others]),
-        checked=[check for check in (*_CHECKS, *record.asked) if audited and check not in unmet],
+        checked=[check for check in checks if audited and check not in unmet],
         skipped=skipped,
         incomplete=_why_incomplete(record, scores, not_run),
         scores=lines,

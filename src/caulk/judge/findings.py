@@ -12,12 +12,14 @@ from caulk.core.plaintext import plural
 from caulk.core.rules.learning import RULE_OF, severity_of
 from caulk.core.rules.trace import RULES
 from caulk.judge.audits import of_scored, wording
+from caulk.judge.report import columns_of
 from caulk.judge.verdicts import Judged, descends_from
 from caulk.record import schema
 from caulk.record.rows import NO_ROWS, RowSet
 from caulk.record.schema import Choice, Fit, Hit, Influence, Place, Record, Score
 
 _ORDER = [rule.name for rule in RULES]
+_OF_SPLITS = ("shared-group", "train-on-future")
 
 
 class Occurrence(NamedTuple):
@@ -171,8 +173,23 @@ def _follows_from_the_overlap(hit: Hit, score: Score) -> bool:
     return is_partial and not isinstance(hit.influence, Choice)
 
 
-def leaks(scores: Iterable[Judged]) -> Iterator[Occurrence]:
-    for judged in (each for each in scores if each.verdict == "leaked"):
+def _shown_by_data(judged: Judged, sign: schema.Sign, record: Record | None) -> Occurrence:
+    score, fit = judged.score, _main_fit(judged.score)
+    sources = record.sources_of(score.rows) if record else []
+    cause = score.split or (fit.place if fit else score.place)
+    if sources and sign.rule not in _OF_SPLITS:
+        cause = sources[0].place
+    found = _locations(dataclasses.replace(cause, callers=()), score, fit)
+    finding = Finding(sign.rule, sign.severity, sign.message, sign.help, 1, found, sign.evidence)
+    return Occurrence(finding, None, judged)
+
+
+def leaks(scores: Iterable[Judged], record: Record | None = None) -> Iterator[Occurrence]:
+    for judged in scores:
+        if judged.verdict in ("leaked", "clean"):
+            yield from (_shown_by_data(judged, sign, record) for sign in judged.signs)
+        if judged.verdict != "leaked":
+            continue
         yield from (_audited(judged, audit) for audit in judged.failed)
         if judged.is_mixed:
             yield _trained_on(judged)
@@ -255,8 +272,9 @@ def grouped(found: Iterable[Occurrence]) -> list[Finding]:
     lines: dict[object, list[Occurrence]] = {}
     for each in found:
         cause = each.finding.locations[0]
-        is_audit = each.finding.rule in ("duplicate-rows", "shared-group", "train-on-future")
-        key = (cause.file, cause.cell, cause.line, each.finding.rule if is_audit else None)
+        rule, columns = each.finding.rule, columns_of(each.finding)
+        is_audit = columns or rule in ("duplicate-rows", *_OF_SPLITS)
+        key = (cause.file, cause.cell, cause.line, (rule, columns) if is_audit else None)
         lines.setdefault(key, []).append(each)
     findings = []
     for group in lines.values():

@@ -2,17 +2,34 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from caulk.core.report import Location, Report, Section
+from caulk.core.plaintext import listed
+from caulk.core.report import Finding, Location, Report, Section
 from caulk.judge.verdicts import Verdict
-from caulk.record.schema import Stage
+from caulk.record.schema import Sign, Stage
 
 _MOST_LINES = 30
 MEANINGLESS = "under --quick the scores are meaningless; only the verdicts hold"
+
+
+def columns_of(finding: Finding | Sign) -> tuple[str, ...]:
+    evidence = finding.evidence
+    return (evidence["column"],) if "column" in evidence else tuple(evidence.get("columns", ()))
+
+
+class Doubt(NamedTuple):
+    """A warning from the data against a score that is otherwise clean."""
+
+    rule: str
+    columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.rule} ({listed(self.columns)})"
 
 
 @dataclass(frozen=True)
@@ -31,6 +48,12 @@ class ScoreLine:
     sources: Sequence[Location] = ()
     """Where the scored rows entered the run."""
     split: Location | None = None
+    doubts: Sequence[Doubt] = ()
+    """While any stands, the score is not to be quoted. `verdict` and `reason` hold without them."""
+
+    @property
+    def why(self) -> str:
+        return ", ".join(map(str, self.doubts)) or self.reason
 
     @property
     def where(self) -> str:
@@ -46,13 +69,14 @@ class ScoreLine:
             "metric": self.metric,
             "value": self.value if self.value is not None and math.isfinite(self.value) else None,
             "rows": self.rows,
-            "verdict": self.verdict,
+            "verdict": "leaked" if self.doubts else self.verdict,
             "count": self.count,
-            "reason": self.reason,
+            "reason": self.why,
             "called_from": self.called_from and self.called_from.to_dict(),
             "reported_at": self.reported_at and self.reported_at.to_dict(),
             "sources": [source.to_dict() for source in self.sources],
             "split": self.split and self.split.to_dict(),
+            "doubts": [{"rule": each.rule, "columns": each.columns} for each in self.doubts],
         }
 
 
@@ -71,9 +95,19 @@ class RunReport(Report):
     is_quick: bool = False
     """The training was cut short, so the scores have verdicts and no values."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # A waiver, or a rule that is turned off, settles a doubt.
+        standing = {(each.rule, columns_of(each)) for each in (*self.errors, *self.warnings)}
+        lines = [
+            dataclasses.replace(line, doubts=[each for each in line.doubts if each in standing])
+            for line in self.scores
+        ]
+        object.__setattr__(self, "scores", lines)
+
     @property
     def quotable(self) -> list[ScoreLine]:
-        leaked = {score.where for score in self.scores if score.verdict == "leaked"}
+        leaked = {score.where for score in self.scores if score.verdict == "leaked" or score.doubts}
         return [
             each for each in self.scores if each.verdict == "clean" and each.where not in leaked
         ]
@@ -104,8 +138,8 @@ class RunReport(Report):
                 score.metric + (f" x{score.count}" if score.count > 1 else ""),
                 blank if score.value is None else f"{score.value:.4g}",
                 "" if score.rows is None else f"{score.rows:,}",
-                score.verdict,
-                score.reason.removeprefix("clean "),
+                "doubtful" if score.doubts else score.verdict,
+                score.why.removeprefix("clean "),
             )
             for score in self.scores[-_MOST_LINES:]
         ]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from caulk.judge.audits import failed_audits
+from caulk.judge.audits import failed_audits, signs_of
 from caulk.record.rows import RowSet
 from caulk.record.schema import (
     Audit,
@@ -16,7 +16,10 @@ from caulk.record.schema import (
     Influence,
     Place,
     Record,
+    Resampling,
     Score,
+    Sign,
+    Statistic,
     Subject,
     Unknown,
 )
@@ -39,6 +42,8 @@ class Judged:
     minor: set[Influence] = field(default_factory=set)
     """Those of them for which the run also shows what a reader needs in the score's place."""
     failed: Sequence[Audit] = ()
+    signs: Sequence[Sign] = ()
+    """What the data itself shows, where the code has not already explained it."""
     superseded_by: Judged | None = None
     depends_on: Judged | None = None
     """An unchecked score that may supersede this one."""
@@ -86,7 +91,8 @@ class Judged:
             return "unchecked"
         if self.is_training:
             return "training"
-        if self.is_mixed or self.leaks or self.failed:
+        is_prepared = any(sign.severity == "error" for sign in self.signs)
+        if self.is_mixed or self.leaks or self.failed or is_prepared:
             return "leaked"
         if self.superseded_by and not self.depends_on:
             return "superseded"
@@ -165,6 +171,11 @@ def _weigh(judged: Judged, latest_first: Sequence[Judged]) -> None:
     # A validation score is audited by way of the test score that supersedes it.
     if judged.leaks or not judged.superseded_by:
         judged.failed = failed_audits(score)
+        # Copies and labels among the training rows would pass for groups and giveaways.
+        has_copies = any(isinstance(hit.influence, Resampling) for hit in judged.leaks)
+        has_labels = any(isinstance(h.influence, Statistic) and h.used_labels for h in judged.leaks)
+        if not (judged.failed or judged.is_mixed or has_copies or has_labels):
+            judged.signs = signs_of(score)
 
 
 def _tests_the_outcome(later: Score, score: Score) -> bool:

@@ -12,6 +12,7 @@ from caulk.lineage.contents import Content
 from caulk.lineage.influences import SELECTION
 from caulk.lineage.ledger import Ledger
 from caulk.lineage.rows import Window
+from caulk.lineage.scans import Scanner
 from caulk.lineage.sites import Site
 from caulk.lineage.values import MOST_EVALUATIONS, Evaluation, Tally
 from caulk.record import schema
@@ -65,11 +66,14 @@ class Audit:
                 reason = f"the training rows behind the score at {self.site} are not known"
         return schema.NotRun(rule, reason, was_asked=True)
 
-    def measure(self, groups: Sequence[str], time: str | None) -> Iterator[schema.Audit]:
+    def measure(
+        self, groups: Sequence[str], time: str | None, scanner: Scanner
+    ) -> Iterator[schema.Audit]:
         if self.folds:
             yield from label_in_features(self.folds[0][0])
             yield from overlapping_windows(self)
             yield from equal_rows(self)
+            yield from scanner.scan(*self.folds[-1])
         for name in groups:
             yield shared_groups(self, name)
         if time:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
+from caulk.lineage.cells import Cells
 from caulk.lineage.clock import clock
 from caulk.lineage.influences import Column
 from caulk.lineage.rows import Rows
@@ -31,6 +32,8 @@ class DataSource:
         """Equal for the same data: the stamp of its file, or a loader's arguments."""
         self.content: Any = None
         """What the search for duplicates needs, or why it could not be had."""
+        self.cells: Cells | None = None
+        """A copy of its columns, for the scan of the data."""
         self.examine: Callable[[], None] = lambda: None
         """Fills in `content`, for an array that is only looked at when it must be."""
         self.columns: dict[object, Column] = {}
@@ -124,6 +127,7 @@ class Blocks:
         if block is None or block.source is None or not block.is_foreign:
             return source
         block.source.content, block.source.declared = source.content, source.declared
+        block.source.cells = source.cells
         return block.source
 
     def first_with_content(self, source: DataSource) -> DataSource:

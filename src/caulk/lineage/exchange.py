@@ -14,14 +14,17 @@ from typing import Any
 from caulk.core.lazy import np
 from caulk.core.run_settings import Settings
 from caulk.lineage.blocks import Block, DataSource
+from caulk.lineage.cells import Cells
 from caulk.lineage.clock import catch_up, clock, moment_of
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import Unknown
 from caulk.lineage.ledger import FileNote, Ledger
 from caulk.lineage.parcels import Parcels, plain
+from caulk.lineage.scans import Sample
 from caulk.lineage.sites import Place, Site, Unit
 from caulk.lineage.values import Score
 from caulk.record import storage, store
+from caulk.record.rows import RowSet
 from caulk.record.schema import Reason, Stage
 from caulk.record.store import Stamp, Store
 
@@ -37,6 +40,8 @@ class Exchange:
         self.shared = Store(settings.shared)
         self.kept = Store(os.path.join(project, store.NAME)) if settings.store else None
         self._told: set[tuple[Block, Store]] = set()
+        self._shared_cells: set[str] = set()
+        self._reporter = 0
         self._looked_at: set[str] = set()
         self.stage: Stage | None = None
         """This process. A worker is a part of its parent's."""
@@ -47,6 +52,8 @@ class Exchange:
             for block in self._parcels.met:
                 if block.source and (block, to or self.shared) not in self._told:
                     self._tell_of(block.source, to or self.shared)
+            if os.getpid() != self._reporter:
+                self._share_cells(list(self._parcels.met))
         return data
 
     def unpack(self, data: bytes) -> Any:
@@ -69,6 +76,24 @@ class Exchange:
             self.shared.write(f"declared/{source.block.name}", storage.dumps(columns))
         if content is not None:
             self._told.add((source.block, to))
+
+    def _share_cells(self, blocks: Iterable[Block]) -> None:
+        """For the scan, which the process that reports runs. They stay out of the store."""
+        kept: dict[str, Any] = {f"samples/{n}": each for n, each in self._ledger.samples.items()}
+        kept |= {f"cells/{b.name}": b.source.cells for b in blocks if b.source and b.source.cells}
+        for name in kept.keys() - self._shared_cells:
+            self._shared_cells.add(name)
+            if os.path.isdir(self.shared.folder) and not self.shared.touch(name):
+                self.shared.write(name, self._parcels.pack(kept[name].to_share()))
+
+    def fetch_cells(self, sample: int, rows: RowSet) -> None:
+        """Take what other processes have shared of that sample, and of the sources of `rows`."""
+        ledger = self._ledger
+        if sample not in ledger.samples and (data := self.shared.read(f"samples/{sample}")):
+            ledger.samples[sample] = Sample.shared(*self.unpack(data))
+        for source in ledger.sources_of(rows):
+            if not source.cells and (data := self.shared.read(f"cells/{source.block.name}")):
+                source.cells = Cells.shared(*self.unpack(data))
 
     def _learn_of(self, source: DataSource) -> None:
         if source.content is None:
@@ -148,6 +173,8 @@ class Exchange:
         self.stage = Stage(script, clock())
         if is_child:
             self.mark_running()
+        else:
+            self._reporter = os.getpid()
 
     def mark_running(self) -> None:
         """If this process ends before it has handed in its last, something was lost."""

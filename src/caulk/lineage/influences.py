@@ -86,6 +86,8 @@ class Influence:
     """It passed messages between the nodes of a graph, which is accepted for all but labels."""
     of_errors: Literal["", "scale", "cut"] = ""
     """A figure of errors that was applied to errors. `flow.thresholds` says when that counts."""
+    sample = 0
+    """For a fit, the number of the ledger's sample of its data."""
     runs = 1
     _upstream: Influence | None = None
 

@@ -14,7 +14,7 @@ from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
 from caulk.lineage.values import Score, Snapshot
 from caulk.record.rows import NO_ROWS, RowSet
-from caulk.record.schema import Stage
+from caulk.record.schema import Audit, Stage
 
 _WAITING = 32
 _LATEST = 16
@@ -74,6 +74,9 @@ class Ledger(Blocks):
         self.faults: dict[str, None] = {}
         self.notes: dict[str, None] = {}
         self.column_names: dict[object, None] = {}
+        self.samples: dict[int, Any] = {}
+        """Of the latest training sets, by the number that their fits carry."""
+        self.scans: dict[object, list[Audit]] = {}
         self.computed: dict[Place, collections.deque[Score]] = {}
         self.thresholds: set[int] = set()
         """The times of the scores that turned out to be thresholds or scales."""

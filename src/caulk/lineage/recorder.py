@@ -13,6 +13,7 @@ from caulk.lineage.contents import Content
 from caulk.lineage.decisions import CALIBRATION, LEARNING_RATE, STOPPING_POINT, Decision
 from caulk.lineage.influences import Influence, Unknown
 from caulk.lineage.ledger import Ledger, Shown
+from caulk.lineage.scans import Scanner
 from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
 from caulk.record import schema
@@ -41,8 +42,15 @@ def _source(source: DataSource) -> schema.DataSource:
 
 
 class Recorder:
-    def __init__(self, ledger: Ledger, groups: Sequence[str] = (), time: str | None = None) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        groups: Sequence[str] = (),
+        time: str | None = None,
+        scanner: Scanner | None = None,
+    ) -> None:
         self._ledger = ledger
+        self._scanner = scanner or Scanner(ledger)
         asked = [("shared-group", name) for name in groups]
         asked += [("train-on-future", time)] if time else []
         self._missing = {pair: audits.missing_column(ledger, *pair) for pair in asked}
@@ -124,7 +132,9 @@ class Recorder:
             chosen_by=frozenset(self._all(choices)),
             lost=self._all([*tally.lost, *(s for s in steps if not s.bounded or s.rows & rows)]),
             assumed=self._all(tally.assumed),
-            audits=tuple(audit.measure(self._groups, self._time)) if tally.untouched else (),
+            audits=tuple(audit.measure(self._groups, self._time, self._scanner))
+            if tally.untouched
+            else (),
             has_model=not tally.blind,
             by_hand=tally.by_hand,
             pooled=score.pooled,
@@ -144,7 +154,9 @@ class Recorder:
         if shown is None:
             computed = (score for line in ledger.computed.values() for score in line)
             shown = list(ledger.shown()) or [Shown(s, s.place.site, False) for s in computed]
-        scores = tuple(map(self._score, shown))
+        # The scanner's work is limited, and the latest scores are those that get quoted.
+        recorded = {s: self._score(s) for s in sorted(shown, key=lambda s: -s.score.time)}
+        scores = tuple(recorded[each] for each in shown)
         used = RowSet.union(
             {score.rows for score in scores} | {f.influence.rows for s in scores for f in s.fits}
         )

@@ -6,9 +6,10 @@ Nothing here refers to a live object. `time` is a counter that only tells which 
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from caulk.core.findings import Location
+from caulk.core.findings import Location, Severity
 from caulk.record.rows import NO_ROWS, RowSet
 
 VERSION = 1
@@ -193,6 +194,22 @@ class LaterTraining:
 
 
 @dataclass(frozen=True)
+class Sign:
+    """A leak that the data itself shows, in the words of the probe that found it."""
+
+    rule: str
+    severity: Severity
+    message: str
+    help: str
+    evidence: dict[str, Any] = field(hash=False)
+
+
+@dataclass(frozen=True)
+class Scanned:
+    signs: tuple[Sign, ...]
+
+
+@dataclass(frozen=True)
 class NotRun:
     """A check that could not be made."""
 
@@ -201,7 +218,15 @@ class NotRun:
     was_asked: bool = False
 
 
-Audit = LabelInFeatures | OverlappingWindows | EqualRows | SharedGroups | LaterTraining | NotRun
+Audit = (
+    LabelInFeatures
+    | OverlappingWindows
+    | EqualRows
+    | SharedGroups
+    | LaterTraining
+    | Scanned
+    | NotRun
+)
 """What was measured on a score's split."""
 
 

@@ -13,6 +13,7 @@ from caulk.judge.report import RunReport
 from caulk.judge.verdicts import judge
 from caulk.lineage.ledger import Shown
 from caulk.lineage.recorder import Recorder
+from caulk.lineage.scans import Scanner
 from caulk.lineage.values import Score
 from caulk.record.schema import Record
 from caulk.tracer import guarded
@@ -23,7 +24,8 @@ def record(shown: Sequence[Shown] | None = None) -> Record:
     if RUN.exchange and not RUN.is_child:
         with RUN.looking():
             RUN.exchange.gather()
-    return Recorder(RUN.ledger, RUN.group, RUN.time).record(shown)
+    scanner = Scanner(RUN.ledger, RUN.exchange.fetch_cells if RUN.exchange else None)
+    return Recorder(RUN.ledger, RUN.group, RUN.time, scanner).record(shown)
 
 
 def conclude(script: str, exit_code: int | None = None, incomplete: str | None = None) -> RunReport:
@@ -58,8 +60,9 @@ def conclude_command(command: str, code: int, settings: Settings) -> RunReport:
 def leaks_of(shown: Sequence[Shown]) -> RunReport:
     """The findings against these scores alone, in the light of all the others."""
     own = {(each.score.time - RUN.ledger.began, each.site.recorded()) for each in shown}
-    scores = (j for j in judge(record()) if (j.score.time, j.score.reported_at) in own)
-    return RunReport(findings=findings.grouped(findings.leaks(scores)))
+    recorded = record()
+    scores = (j for j in judge(recorded) if (j.score.time, j.score.reported_at) in own)
+    return RunReport(findings=findings.grouped(findings.leaks(scores, recorded)))
 
 
 def is_certain_leak(score: Score) -> bool:

@@ -22,6 +22,7 @@ _VERDICTS = {
     **dict.fromkeys(_TRACED, _OF_SCORES),
     "holdout": ("Held-out data reached the model", "The held-out data stayed out"),
     "split": ("The sides of this split are not apart", "No leak was found in this split"),
+    "scan": ("The data shows a leak", "The data shows no leak"),
     "clock": ("The runs are not apart in time", "The runs are apart in time"),
     "overlap": ("The test data overlaps earlier data", "No overlap was found"),
     "lookahead": ("A feature reads what it may not", "No look-ahead was found"),

@@ -58,7 +58,7 @@ def figures(report: Report, data: Mapping[str, Any]) -> list[Figure]:
             "meaningless" if data.get("quick") else _value(score["value"]),
             score["metric"] + (f", last of {score['count']:,}" if score["count"] > 1 else ""),
             str(place("score", score)),
-            score["verdict"],
+            _verdict(score),
             plural(score["rows"], "row") if score["rows"] else "",
         )
         for score in data.get("scores", ())
@@ -71,6 +71,10 @@ def figures(report: Report, data: Mapping[str, Any]) -> list[Figure]:
         Figure(_value(each["value"]), each["name"], each["location"], verdict)
         for each in data.get("reported", ())
     ]
+
+
+def _verdict(score: Score) -> str:
+    return "doubtful" if score.get("doubts") else str(score["verdict"])
 
 
 def _causes(report: Report, score: Score) -> list[Finding]:
@@ -123,4 +127,4 @@ def _path(score: Score, causes: Sequence[Finding], scripts: Sequence[str]) -> li
         steps.append(Step(stop.role, title, where(stop), detail, "fail" if cause else "", leaking))
         leaking = leaking or bool(cause)
     tone = "fail" if causes else "pass"
-    return [*steps, Step("score", title_of(score), where(scored), score["verdict"], tone, leaking)]
+    return [*steps, Step("score", title_of(score), where(scored), _verdict(score), tone, leaking)]

@@ -1,0 +1,155 @@
+"""Columns that give the label away: one by itself, or two by exact arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from caulk.core.findings import Finding
+from caulk.core.plaintext import listed
+from caulk.scan.columns import Array, as_codes, at_random, is_number, typed
+from caulk.scan.split import FEWEST_ROWS, Split, as_features, is_name
+from caulk.scan.standin import MOST_ROWS, StandIn
+
+_MOST_LEFT_OF_CLASSES = 0.12
+_MOST_LEFT_OF_NUMBERS = 0.02
+_LEAST_LEFT_BY_OTHERS = 0.2
+_CONTRAST = 5
+_MOST_GIVEAWAYS = 3
+_FEWEST_OF_A_CLASS = 10
+_MOST_PAIRED = 100
+_FORMULAS: dict[str, Callable[[Array, Array], Array]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+}
+
+
+def _is_by_heart(stand_in: StandIn, values: Array, rows: Array) -> bool:
+    """Equal values have equal labels, but near ones do not: it names a group, such as a patient."""
+    order = rows[np.argsort(values[rows], kind="stable")]
+    steps = np.flatnonzero(np.diff(values[order]) > 0)
+    if len(steps) < max(15, 2 * stand_in.levels if stand_in.classes else 0):
+        return False
+    gaps = stand_in.gaps(order[steps], order[steps + 1])
+    return bool(gaps.mean() > 0.3 * stand_in.spread(rows))
+
+
+def _is_recoding(values: Array, labels: Array) -> bool:
+    codes, classes = as_codes(values) + 1, as_codes(labels)
+    pairs = len(np.unique(codes * (classes.max() + 1) + classes))
+    is_one_to_one = pairs == len(np.unique(codes)) == classes.max() + 1
+    return bool(is_one_to_one and (2 * pairs < len(codes) or np.array_equal(codes - 1, classes)))
+
+
+def _alone(split: Split, table: Array, rows: Array) -> tuple[list[int], float]:
+    """The columns that each all but determine the label, and how much the best leaves open."""
+    stand_in = split.stand_in
+    screened = at_random(rows, max(600_000 // table.shape[1], 200))
+    left = stand_in.left_by_each(table, screened)
+    most = _MOST_LEFT_OF_CLASSES if stand_in.classes else _MOST_LEFT_OF_NUMBERS
+    if not stand_in.classes:
+        # In a smooth series, yesterday's value says nearly all about today's, and may be used.
+        by_neighbour = stand_in.gaps(rows[1:], rows[:-1]).mean() / stand_in.spread(rows)
+        most = min(most, max(by_neighbour / _CONTRAST, 1e-4))
+    best = [int(at) for at in np.argsort(left, kind="stable")[: 2 * _MOST_GIVEAWAYS]]
+    found = [
+        at for at in best if left[at] <= most and not _is_by_heart(stand_in, table[:, at], rows)
+    ]
+    return found, float(left[found[0]]) if found else 1.0
+
+
+def _formula(inputs: Mapping[str, Array], labels: Array) -> tuple[str, str, str] | None:
+    """Two columns and the operator that makes the label of them, up to a constant factor."""
+    rows = np.flatnonzero(np.isfinite(labels) & (labels != 0)) if is_number(labels) else []
+    if len(rows) < FEWEST_ROWS / 2 or len(np.unique(labels)) <= 10:
+        return None
+    rows = at_random(np.asarray(rows), 400)
+    names = [name for name, values in inputs.items() if is_number(values)]
+    if len(names) < 2:
+        return None
+    y, table = labels[rows], np.column_stack([inputs[name][rows] for name in names])
+    filled = np.nan_to_num(table)
+    ties = np.abs((y - y.mean()) @ (filled - filled.mean(axis=0))) / (filled.std(axis=0) + 1e-12)
+    kept = np.argsort(-ties, kind="stable")[:_MOST_PAIRED]
+    table, few = table[:, kept], slice(None, None, len(y) // 15)
+
+    def fits(made: Array) -> bool:
+        is_known = np.isfinite(made) & (made != 0)
+        if is_known.mean() < 0.5:
+            return False
+        errors = np.abs(y - made * np.median((y / made)[is_known]))[~np.isnan(made)]
+        return bool(
+            (errors <= 0.005 * np.minimum(np.abs(y), y.std())[~np.isnan(made)]).mean() >= 0.9
+        )
+
+    for sign, formula in _FORMULAS.items():
+        factors = np.sort(y[few, None, None] / formula(table[few, :, None], table[few, None, :]), 0)
+        half = len(factors) // 2
+        is_steady = (np.abs(factors[half:][:half] / factors[:half] - 1) < 0.01).any(axis=0)
+        for a, b in np.argwhere(is_steady)[:200]:
+            one, other = table[:, a], table[:, b]
+            if a != b and fits(formula(one, other)) and not (fits(one) or fits(other)):
+                return names[kept[a]], sign, names[kept[b]]
+    return None
+
+
+def _finding(names: Sequence[str], message: str, metric: str, scores: Sequence[float]) -> Finding:
+    them = "it" if len(names) == 1 else "them"
+    return Finding(
+        "label-in-features",
+        "warning",
+        message,
+        f"unless {listed(names)} will be known before the label is, drop {them} from the features",
+        evidence={
+            **({"column": names[0]} if len(names) == 1 else {"columns": list(names)}),
+            "metric": metric,
+            "stand_in": round(scores[0], 3),
+            "stand_in_without_leak": round(scores[1], 3),
+            "notes": [
+                f"a stand-in model's {metric} is {scores[0]:z.2f} with {them}, and "
+                f"{scores[1]:z.2f} without"
+            ],
+        },
+    )
+
+
+def find(split: Split, rows: Array) -> Finding | None:
+    inputs = {name: split.trained(name) for name in split.inputs} | dict(split.other_inputs)
+    inputs = {name: values for name, values in inputs.items() if not is_name(values)}
+    stand_in = split.stand_in
+    if len(inputs) < 2 or (stand_in.classes and (stand_in.y > 0).sum() < _FEWEST_OF_A_CLASS):
+        return None
+    names, table = list(inputs), as_features(list(inputs.values()))
+    found, left = _alone(split, table, rows)
+    is_copy = bool(found) and _is_recoding(table[:, found[0]], split.labels)
+    stands_out = 0 < len(found) <= _MOST_GIVEAWAYS and 2 * len(found) < len(names)
+    formula = _formula(inputs, split.labels)
+    if split.label_column and not formula:
+        formula = _formula(inputs, typed(split.label_column(split.sample)))
+    if formula:
+        found = [names.index(formula[0]), names.index(formula[2])]
+    elif is_copy and not stands_out:
+        found = found[:1]
+    elif not stands_out:
+        return None
+    rows, on_inputs = at_random(rows, MOST_ROWS), StandIn(table, split.labels)
+    is_found, spread = np.isin(np.arange(len(names)), found), stand_in.spread(rows) or 1
+    without = on_inputs.validate(rows, rows, is_found)
+    needed = max(_CONTRAST * left, _LEAST_LEFT_BY_OTHERS)
+    if not (formula or is_copy) and without.losses.mean() < needed * spread:
+        return None
+    # A column may reach the model in a form that gives nothing away, as a date does by its weekday.
+    if not is_copy and stand_in.validate(rows, rows).losses.mean() > 0.7 * without.losses.mean():
+        if not set(map(bytes, table[rows][:, found].T)) <= set(map(bytes, split.features[rows].T)):
+            return None
+    culprits = [names[at] for at in found]
+    if formula:
+        message = f"the label is {' '.join(formula)}, or a fixed multiple of that"
+    else:
+        verb = "alone all but determines" if len(found) == 1 else "each all but determine"
+        message = f"{listed(culprits)} {verb} the label"
+    scores = on_inputs.validate(rows, rows, ~is_found).score, without.score
+    return _finding(culprits, f"{message} in {len(rows):,} training rows", stand_in.metric, scores)

@@ -1,0 +1,229 @@
+"""Columns whose values tie rows together across the split, such as a patient's id."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from caulk.core.findings import Finding
+from caulk.scan.columns import Array, as_codes, is_text, is_whole
+from caulk.scan.split import FEWEST_ROWS, Split, is_name
+from caulk.scan.standin import MOST_ROWS, Outcome, StandIn, certainty
+
+_FEWEST_GROUPS = 8
+_FEWEST_IDS = 16
+_LEAST_SHARED = 0.2
+_LEAST_LIKENESS = 0.05
+_LEAST_DROP = 0.05
+_LEAST_CERTAINTY = 3
+_MOST_TRIED = 4
+_MOST_PARTS = 8
+_SEPARATOR = re.compile(r"[/\\_.-]")
+
+
+class Grouping(NamedTuple):
+    """One way to put the rows in groups: by a column, or by a part of its text."""
+
+    column: str
+    title: str
+    cut: Callable[[Array], Array]
+    codes: Array
+    """Of the sampled training rows. A row without a value is a group by itself."""
+    levels: int
+    repeated: float
+    """The share of training rows that are not alone in their group."""
+    shared: float
+    """The share of test rows whose group has a training row."""
+
+    @property
+    def is_kept_apart(self) -> bool:
+        return self.repeated > 0.5 and self.shared < 0.1 * self.repeated
+
+
+def _part(at: int, *, with_earlier: bool) -> Callable[[Array], Array]:
+    def cut(values: Array) -> Array:
+        pieces = (_SEPARATOR.split(text) for text in values.tolist())
+        first = None if with_earlier else at
+        return np.array(["/".join(each[first : at + 1]) for each in pieces], object)
+
+    return cut
+
+
+def _cuts(name: str, values: Array) -> Iterator[tuple[str, Callable[[Array], Array]]]:
+    if is_text(values) or is_whole(values):
+        yield name, np.asarray
+    if not is_name(values):
+        return
+    first = [text for text in values[:: len(values) // 50 + 1] if text]
+    if all(" " not in text or "/" in text or "\\" in text for text in first):
+        pieces = zip(*map(_SEPARATOR.split, first), strict=False)
+        varied = [at for at, each in enumerate(pieces) if len(set(each)) > 1][:_MOST_PARTS]
+        for at in varied:
+            yield f"part {at + 1} of {name}", _part(at, with_earlier=False)
+            if at != varied[0]:
+                yield f"parts 1 to {at + 1} of {name}", _part(at, with_earlier=True)
+
+
+def groupings(split: Split, names: Sequence[str]) -> Iterator[Grouping]:
+    count = len(split.sample)
+    for name in names:
+        values = split.sampled(name)
+        for title, cut in _cuts(name, values):
+            codes = as_codes(cut(values))
+            # Placeholders such as 0 and "unknown" are no group.
+            is_common = np.bincount(codes + 1)[codes + 1] > 0.3 * len(codes)
+            is_blank = is_common | (codes < 0)
+            levels = len(np.unique(codes[:count][~is_blank[:count]]))
+            if levels < _FEWEST_GROUPS:
+                continue
+            codes = np.where(is_blank, codes.max() + 1 + np.arange(len(codes)), codes)
+            sizes = np.bincount(codes[:count], minlength=codes.max() + 1)
+            repeated, shared = (sizes[codes[:count]] > 1).mean(), (sizes[codes[count:]] > 0).mean()
+            yield Grouping(name, title, cut, codes[:count], levels, float(repeated), float(shared))
+
+
+def _likeness(stand_in: StandIn, codes: Array, rows: Array) -> float:
+    """How much more alike two labels are within a group than at large, if chance rules it out."""
+    rows = np.random.default_rng(0).permutation(rows)
+    order = rows[np.argsort(codes[rows], kind="stable")]
+    is_pair = codes[order[1:]] == codes[order[:-1]]
+    gaps = stand_in.gaps(order[1:][is_pair], order[:-1][is_pair]) / (stand_in.spread(rows) or 1)
+    if len(gaps) < FEWEST_ROWS / 3 or 1 - gaps.mean() < 2 * gaps.std() / np.sqrt(len(gaps)):
+        return 0.0
+    return float(1 - gaps.mean())
+
+
+def is_within(inner: Array, outer: Array) -> bool:
+    """Whether rows with equal codes in `inner` nearly always have equal ones in `outer`."""
+    order = np.argsort(inner, kind="stable")
+    is_pair = np.diff(inner[order]) == 0
+    return bool((np.diff(outer[order]) != 0)[is_pair].sum() <= 0.01 * is_pair.sum())
+
+
+def _is_category(split: Split, grouping: Grouping) -> bool:
+    """A model may know a category by its value. It has few values, or ones that measure a thing."""
+    if grouping.levels < max(_FEWEST_IDS, np.sqrt(len(grouping.codes))):
+        return True
+    values = split.trained(grouping.column)
+    if is_text(values) or grouping.column not in split.inputs:
+        return False
+    # Ids are dealt out evenly over their range, and measurements crowd in a part of it.
+    distinct = np.unique(values[np.isfinite(values)])
+    places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
+    return bool(np.abs(places - np.linspace(0, 1, len(places))).max() > 0.25)
+
+
+def _encodings(split: Split, grouping: Grouping, rows: Array) -> Array:
+    """Which features only spell the column out: as a code, or as one column for each value."""
+    values = as_codes(grouping.cut(split.trained(grouping.column)))[rows]
+    order = np.argsort(values, kind="stable")
+    features, is_new = np.nan_to_num(split.features[rows[order]]), np.diff(values[order]) != 0
+    is_constant = ~(features[1:] != features[:-1])[~is_new].any(axis=0)
+    by_group = features[np.r_[True, is_new]]
+    for at in np.flatnonzero(is_constant):
+        sizes = np.unique(by_group[:, at], return_counts=True)[1]
+        is_code = len(sizes) == len(by_group) and (
+            grouping.column in split.inputs or np.ptp(by_group[:, at]) <= len(sizes)
+        )
+        is_constant[at] = is_code or (len(sizes) == 2 and sizes.min() == 1)
+    return np.asarray(is_constant)
+
+
+def _whole_groups(codes: Array, rows: Array) -> Array:
+    """At most `MOST_ROWS` of `rows`, in groups that are thinned only if they are large."""
+    if len(rows) <= MOST_ROWS:
+        return rows
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(rows)
+    turn = rng.permutation(codes.max() + 1)[codes[rows]]
+    rows, turn = rows[np.argsort(turn, kind="stable")], np.sort(turn)
+    most = max(30, MOST_ROWS // len(np.unique(turn)) + 1)
+    is_early = np.arange(len(rows)) - np.searchsorted(turn, turn) < most
+    return np.sort(rows[is_early][:MOST_ROWS])
+
+
+class Effect(NamedTuple):
+    grouping: Grouping
+    drop: float
+    as_split: Outcome
+    held_out: Outcome
+
+
+def _effect(split: Split, grouping: Grouping, rows: Array, units: Array) -> Effect | None:
+    stand_in, codes = split.stand_in, grouping.codes
+    if grouping.repeated < 0.5 and len(rows) > MOST_ROWS and len(split.sample) < len(split.train):
+        # Sampling has parted most rows from their groups.
+        rows = rows[np.bincount(codes)[codes[rows]] > 1]
+    rows = _whole_groups(codes, rows)
+    without = _encodings(split, grouping, rows) if _is_category(split, grouping) else None
+    as_split = stand_in.validate(rows, units[rows], without)
+    spread = stand_in.spread(rows) or 1
+    # With few groups, those that are left are a poor sample, whatever the model has learned.
+    least = _LEAST_DROP + 1 / grouping.levels
+    if 1 - as_split.losses.mean() / spread < least:
+        return None
+    held_out = stand_in.validate(rows, codes[rows], without)
+    worse = (held_out.losses - as_split.losses) / spread
+    if worse.mean() < least or certainty(worse, codes[rows]) < _LEAST_CERTAINTY:
+        return None
+    return Effect(grouping, float(worse.mean()), as_split, held_out)
+
+
+def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | None:
+    """The grouping that the score owes most to, if it owes much to any."""
+    stand_in, units = split.stand_in, np.arange(len(split.sample))
+    if apart := [each for each in found if each.is_kept_apart]:
+        # The user has chosen what must be new. Only a group of such groups can still be shared.
+        units = min(apart, key=lambda each: each.levels).codes
+        found = [each for each in found if is_within(units, each.codes)]
+    ranked = [
+        (_likeness(stand_in, each.codes, rows) * each.repeated, each)
+        for each in found
+        if each.shared >= _LEAST_SHARED * min(2 * each.repeated, 1) and each.repeated > 0.05
+        if each.levels > 1.5 * stand_in.levels
+        or not is_within(each.codes, as_codes(split.labels))
+        or not stand_in.classes
+    ]
+    ranked.sort(key=lambda pair: (_is_category(split, pair[1]), -pair[0]))
+    tried: list[Grouping] = []
+    for likeness, each in ranked:
+        is_new = not any(
+            is_within(each.codes, other.codes) and is_within(other.codes, each.codes)
+            for other in tried
+        )
+        if likeness >= _LEAST_LIKENESS and is_new and len(tried) < _MOST_TRIED:
+            tried.append(each)
+    effects = [effect for each in tried if (effect := _effect(split, each, rows, units))]
+    most = max((effect.drop for effect in effects), default=0)
+    return next((effect for effect in effects if effect.drop >= 0.8 * most), None)
+
+
+def finding(split: Split, effect: Effect) -> Finding:
+    grouping, metric = effect.grouping, split.stand_in.metric
+    values = grouping.cut(split.read(grouping.column, np.concatenate([split.train, split.test])))
+    trained, tested = np.split(as_codes(values), [len(split.train)])
+    shared = tested[np.isin(tested, trained[trained >= 0])]
+    before, after = effect.as_split.score, effect.held_out.score
+    return Finding(
+        "shared-group",
+        "warning",
+        f"{len(shared):,} of the {len(tested):,} test rows share their {grouping.title} with "
+        f"training rows ({len(np.unique(shared)):,} values)",
+        f"if the model is meant for new values of {grouping.title}, split by it, with "
+        "GroupShuffleSplit or GroupKFold",
+        evidence={
+            "column": grouping.column,
+            "rows": len(shared),
+            "of": len(tested),
+            "metric": metric,
+            "stand_in": round(before, 3),
+            "stand_in_without_leak": round(after, 3),
+            "notes": [
+                f"a stand-in model's {metric} is {before:z.2f} on a random split, and "
+                f"{after:z.2f} with whole groups held out"
+            ],
+        },
+    )

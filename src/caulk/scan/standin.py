@@ -1,0 +1,181 @@
+"""A small random forest that stands in for the user's model, and can learn rows by heart."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from caulk.scan.columns import Array, as_codes, is_text, is_whole
+
+MOST_ROWS = 2400
+FOLDS = 4
+_MOST_FEATURES = 40
+_MOST_CLASSES = 50
+_MOST_NUMBERED_CLASSES = 12
+_DEPTH = 16
+_TRIES = 3
+_LEAF = 4
+
+
+class Outcome(NamedTuple):
+    """How the stand-in did on some held-out rows."""
+
+    losses: Array
+    """Each row's squared error; for classes, that of their probabilities."""
+    score: float
+
+
+class StandIn:
+    def __init__(self, features: Array, labels: Array) -> None:
+        self.features = features
+        codes = as_codes(labels)
+        levels = int(codes.max()) + 1
+        has_classes = is_text(labels) or levels <= 2
+        has_classes |= is_whole(labels) and levels <= _MOST_NUMBERED_CLASSES
+        self.classes = min(levels, _MOST_CLASSES) if has_classes else 0
+        self.levels = levels
+        if has_classes:
+            # The rarest classes count as one.
+            ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+            self.y = np.minimum(ranks[codes], _MOST_CLASSES - 1)
+            self.targets = np.eye(self.classes, dtype=np.float32)[self.y]
+        else:
+            # A few outliers would otherwise decide every comparison.
+            values = labels.astype(float)
+            low, high = np.quantile(values, [0.005, 0.995])
+            values = np.clip(values, low, high) if low < high else values
+            self.y = (values - values.mean()) / (values.std() or 1)
+            self.targets = self.y[:, None]
+        self.metric = {0: "R2", 2: "AUC"}.get(self.classes, "accuracy")
+
+    def spread(self, rows: Array) -> float:
+        """The loss of always predicting the mean of these rows."""
+        return float(self.targets[rows].var(axis=0).sum())
+
+    def gaps(self, one: Array, other: Array) -> Array:
+        """Half the squared distance between the labels of two rows. Its mean is `spread`."""
+        first, second = self.y[one], self.y[other]
+        gaps: Array = first != second if self.classes else (first - second) ** 2 / 2
+        return gaps
+
+    def left_by_each(self, features: Array, rows: Array) -> Array:
+        """The share of the label's variance that each feature alone leaves unexplained.
+
+        With the rows sorted by a feature that determines the label, neighbours have equal labels.
+        """
+        rows = np.random.default_rng(0).permutation(rows)
+        order = rows[np.argsort(features[rows].T, axis=1, kind="stable")]
+        left: Array = self.gaps(order[:, 1:], order[:, :-1]).mean(axis=1)
+        return left / (self.spread(rows) or 1)
+
+    @functools.cached_property
+    def _merits(self) -> Array:
+        most = min(4 * MOST_ROWS, max(600_000 // self.features.shape[1], 200))
+        rows = np.random.default_rng(0).permutation(len(self.y))[:most]
+        return np.clip(1 - self.left_by_each(self.features, rows), 0, 0.3) + 0.02
+
+    def predict(self, rows: Array, folds: Array, without: Array | None = None) -> Array:
+        """For each of `rows`, what the other folds predict. Fold -1 is only trained on."""
+        merits = self._merits if without is None else self._merits * ~without
+        used = np.argsort(-merits, kind="stable")[: min(_MOST_FEATURES, int((merits > 0).sum()))]
+        targets = self.targets[rows]
+        if not len(used):
+            return np.broadcast_to(targets.mean(axis=0), targets.shape)
+        ranks = np.column_stack([as_codes(self.features[rows, at]) for at in used]).astype(float)
+        rng, held = np.random.default_rng(0), np.unique(folds[folds >= 0])
+        trees = int(np.clip(20_000 // (len(rows) * FOLDS), 5, 12))
+        is_train = folds != np.repeat(held, trees)[:, None]
+        y = self.y[rows]
+        # Each tree tells the classes apart along a direction of its own.
+        aims = rng.normal(size=(len(is_train), self.classes))[:, y] if self.classes else y
+        leaves = _grow(ranks, aims, is_train, merits[used] / merits[used].sum(), rng)
+        trained, tested = np.nonzero(is_train), np.nonzero(~is_train)
+        size, width = int(leaves.max()) + 1, targets.shape[1]
+        if self.classes:
+            sums = np.bincount(leaves[trained] * width + y[trained[1]], minlength=size * width)
+        else:
+            sums = np.bincount(leaves[trained], y[trained[1]], size)
+        counts = np.bincount(leaves[trained], minlength=size).clip(1)
+        votes = (sums.reshape(size, width) / counts[:, None])[leaves[tested]]
+        predicted = np.zeros(targets.shape)
+        np.add.at(predicted, tested[1], votes / trees)
+        return predicted
+
+    def outcome(self, rows: Array, predicted: Array) -> Outcome:
+        """The loss is taken after the best pull towards the mean, as so few trees are noisy."""
+        mean = self.targets.mean(axis=0)
+        truth, guess = self.targets[rows] - mean, predicted - mean
+        pull = np.clip((truth * guess).sum() / ((guess**2).sum() or 1), 0, 1)
+        losses = ((truth - pull * guess) ** 2).sum(axis=1)
+        if self.classes == 2:
+            return Outcome(losses, _auc(self.y[rows] == 1, predicted[:, 1]))
+        if self.classes:
+            return Outcome(losses, float((predicted.argmax(axis=1) == self.y[rows]).mean()))
+        return Outcome(losses, float(1 - losses.mean() / (self.spread(rows) or 1)))
+
+    def validate(self, rows: Array, units: Array, without: Array | None = None) -> Outcome:
+        """Cross-validate on `rows`, keeping those with equal `units` in one fold."""
+        return self.outcome(rows, self.predict(rows, folds_of(units), without))
+
+
+def folds_of(units: Array) -> Array:
+    """Folds of about equal size, in an order that owes nothing to that of the units."""
+    codes = np.unique(units, return_inverse=True)[1]
+    sizes = np.bincount(codes)
+    order = np.random.default_rng(0).permutation(len(sizes))
+    order = order[np.argsort(-sizes[order], kind="stable")]
+    folds: Array = (np.argsort(order) % FOLDS)[codes]
+    return folds
+
+
+def certainty(differences: Array, units: Array) -> float:
+    """The mean of `differences` in standard errors, where the rows of a unit count as one."""
+    codes = np.unique(units, return_inverse=True)[1]
+    count, mean = int(codes.max()) + 1, differences.mean()
+    spread = (np.bincount(codes, differences - mean) ** 2).sum() * count / max(count - 1, 1)
+    return float(differences.sum() / np.sqrt(spread + 1e-12)) if count > 1 else 0.0
+
+
+def _auc(is_positive: Array, scores: Array) -> float:
+    negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
+    below = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
+    pairs = len(negatives) * len(positives)
+    return float(below.sum() / (2 * pairs)) if pairs else 0.5
+
+
+def _grow(
+    ranks: Array, aims: Array, is_train: Array, odds: Array, rng: np.random.Generator
+) -> Array:
+    """The leaf of each row in each tree. All the trees grow together, a level at a time."""
+    trees, count = is_train.shape
+    flat, trains = ranks.ravel(), is_train.ravel()
+    live, node = np.arange(trees * count), np.repeat(np.arange(trees), count)
+    start = np.tile(np.arange(count) * ranks.shape[1], trees)
+    weight = trains * (0.2 + rng.exponential(size=len(live)))
+    aim = weight * np.broadcast_to(aims, is_train.shape).ravel()
+    leaves, named, nodes = np.zeros(len(live), np.int64), 0, trees
+    for _ in range(_DEPTH):
+        total, aimed = np.bincount(node, weight, nodes) + 1e-12, np.bincount(node, aim, nodes)
+        best, goes_right = np.full(nodes, 1e-12), np.zeros(len(live), bool)
+        for feature in rng.choice(len(odds), (_TRIES, nodes), p=odds):
+            values = flat[start + feature[node]]
+            is_above = values > (np.bincount(node, weight * values, nodes) / total + 1e-6)[node]
+            above = np.bincount(node, weight * is_above, nodes)
+            lead = np.bincount(node, aim * is_above, nodes) - aimed * above / total
+            gain = lead**2 / (above * (total - above) + 1e-6)
+            goes_right = np.where((gain > best)[node], is_above, goes_right)
+            best = np.maximum(best, gain)
+        node = 2 * node + goes_right
+        leaves[live] = named + node
+        named += 2 * nodes
+        learners = np.bincount(node, trains, 2 * nodes)
+        # A node without held-out rows has nothing to predict.
+        grows = (learners > _LEAF) & (np.bincount(node, minlength=2 * nodes) > learners)
+        nodes, kept = int(grows.sum()), np.flatnonzero(grows[node])
+        if not nodes:
+            break
+        node = (np.cumsum(grows) - 1)[node[kept]]
+        live, start, weight, aim, trains = (a[kept] for a in (live, start, weight, aim, trains))
+    return np.unique(leaves, return_inverse=True)[1].reshape(trees, count)
