@@ -267,9 +267,10 @@ def _training(
             earlier = {i: rows for i, rows in earlier.items() if i is not previous}
         elif kind == "fit":
             influence = Influence("fit", op.place, what, data.rows)
-            influence.sample = samples.of_training(event, data, labels, op.site, event.rows)
         else:
             influence = algebra.learn(kind, op.site, what, data.rows, data.ancestry.origin)
+        if kind == "fit":
+            influence.sample = samples.of_training(event, data, labels, op.site, event.rows)
         influence.supervised = labels is not None
         meetings.note_labels(labels)
         influence.slight = event.slight

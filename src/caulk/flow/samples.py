@@ -23,6 +23,9 @@ _MOST_FEATURES = 20_000
 _MOST_SPARSE_FEATURES = 200
 _MOST_PER_LINE = 8
 _MOST_SAMPLES = 32
+_MOST_PIXELS = 256
+_MOST_IN_BATCH = 4000
+_CELLS_IN_BATCHES = 8000 * _MOST_PIXELS
 
 
 def keep_columns(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
@@ -133,3 +136,24 @@ def of_training(
     if len(ledger.samples) > _MOST_SAMPLES:
         del ledger.samples[next(iter(ledger.samples))]
     return number
+
+
+def of_batch(value: Any, lineage: Lineage | None, *, is_label: bool = False) -> None:
+    """A network meets its rows a few at a time, and their features and labels in separate calls."""
+    rows, batches = lineage.rows if lineage else None, RUN.ledger.batches
+    if rows is None or lineage is None or lineage.axis or rows.windows or lineage.ancestry.role:
+        return
+    room = RUN.saved.get(("batches", is_label), _CELLS_IN_BATCHES)
+    if room <= 0 or (shape := shape_of(value))[:1] != (len(rows),):
+        return
+    kept, width = batches.setdefault((is_label, shape[1:]), {}), math.prod(shape[1:])
+    if rows.first in kept or (is_label and width != 1):
+        return
+    with contextlib.suppress(Exception):
+        step = width // _MOST_PIXELS + 1
+        table = value[:_MOST_IN_BATCH].reshape(-1, width)[:, ::step]
+        kind = kind_of(table)
+        table = np.array(kind.content(table) if kind else table, float)
+        kept.update(zip(rows.ids.tolist(), table, strict=False))
+        room -= len(table) * _MOST_PIXELS
+    RUN.saved["batches", is_label] = room - _MOST_PIXELS

@@ -99,16 +99,19 @@ def load_along_last_axis(table: Any, name: str, site: Site, key: Hashable) -> No
 def carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
     """The influences on data that has lost its rows and is given `new` ones.
 
-    A transformer that learned from all the old rows has learned from all the new. A statistic is
-    left as it is: it may be the very aggregation that made the new rows.
+    A transformer that learned from all the old rows has learned from all the new. So has a
+    statistic, unless it may be the very aggregation that made the new rows, or one of its kind.
     """
     if lineage is None:
         return NOTHING
     old = lineage.over.set if lineage.over is not None else None
     carried = dict(lineage.learned)
+    aggregated = max((each.time for each in carried if each.by_group), default=0)
     for influence in lineage.learned:
+        is_of_all = influence.kind == "statistic" and not influence.what.startswith("groupby")
+        is_step = influence.kind == "preprocessing" or (is_of_all and influence.time < aggregated)
         covers = (
-            influence.kind == "preprocessing" and old is not None and old.within(influence.rows)
+            is_step and not influence.by_group and old is not None and old.within(influence.rows)
         )
         if covers or (influence.kind == "unknown" and influence.bounded):
             del carried[influence]

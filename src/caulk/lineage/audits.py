@@ -70,6 +70,7 @@ class Audit:
         self, groups: Sequence[str], time: str | None, scanner: Scanner
     ) -> Iterator[schema.Audit]:
         if self.folds:
+            yield from _too_large_to_compare(self)
             yield from label_in_features(self.folds[0][0])
             yield from overlapping_windows(self)
             yield from equal_rows(self)
@@ -163,6 +164,21 @@ def _values(ledger: Ledger, rows: RowSet, read: Callable[[DataSource], Any]) -> 
 
 def _keys(source: DataSource) -> Any:
     return source.content.keys if isinstance(source.content, Content) else None
+
+
+def _too_large_to_compare(audit: Audit) -> Iterator[schema.NotRun]:
+    """A large source gets its keys only now, when it turns out to share a split with another."""
+    evaluation, train = audit.folds[0]
+    sources = audit.ledger.sources_of(train | evaluation.rows)
+    for source in sources if len(sources) > 1 else ():
+        content = source.content
+        if not isinstance(content, Content):
+            continue
+        if content.keys is None and source.cells and source.cells.tables:
+            content.take_keys(source.cells.tables)
+        if content.keys is None or content.is_partial:
+            reason = f"{source.name} is large, and was compared with itself only"
+            yield schema.NotRun("duplicate-rows", reason)
 
 
 def _copies(ledger: Ledger, train: RowSet, test: RowSet) -> tuple[int, float, bool] | None:

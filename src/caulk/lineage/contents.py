@@ -20,40 +20,52 @@ def _has_repeats(keys: Any) -> bool:
     return bool((ordered[1:] == ordered[:-1]).any())
 
 
+def _is_unique(column: Any) -> bool:
+    if len(column.shape) != 1 or getattr(column.dtype, "kind", "O") not in "fiu":
+        return False
+    return not (_has_repeats(np.asarray(column[:4096])) or _has_repeats(column))
+
+
 class Content:
     """A key for each row, and a sample from which to tell what chance alone would repeat."""
 
     def __init__(self, tables: Sequence[tuple[Any, Any]], *, loaded: bool) -> None:
         from caulk.data.chance import columns_in
-        from caulk.data.fingerprints import row_fingerprints
 
         self.loaded = loaded
         self.keys: Any = None
         """`None` for a large source that is known to have no copies within itself."""
+        self.is_partial = False
+        """Only the rows that equal others of this source have keys of their own."""
         data = [kind.content(table) if kind else table for table, kind in tables]
         shape = getattr(data[0], "shape", None) or (len(data[0]),)
         count, cells = shape[0], getattr(data[0], "nnz", math.prod(shape))
-        if count > _LARGE and len(shape) == 2 and not hasattr(data[0], "nnz"):
-            # One column without a repeat settles it, at a fraction of the cost.
-            for column in columns_in(data[0])[:4]:
-                numeric = len(column.shape) == 1 and getattr(column.dtype, "kind", "O") in "fiu"
-                if numeric and not (
-                    _has_repeats(np.asarray(column[:4096])) or _has_repeats(column)
-                ):
-                    return
-        if cells > _MOST_CELLS:
-            raise ValueError(f"it has more than {_MOST_CELLS:,} cells")
-        self.keys = row_fingerprints(data[0])
-        for table in data[1:]:
-            self.keys = self.keys * np.uint64(0x9E3779B97F4A7C15) + row_fingerprints(table)
+        is_large = count > _LARGE and len(shape) == 2 and not hasattr(data[0], "nnz")
+        # One column without a repeat settles it, at a fraction of the cost.
+        if not (is_large and any(map(_is_unique, columns_in(data[0])[:4]))):
+            if cells > _MOST_CELLS:
+                raise ValueError(f"it has more than {_MOST_CELLS:,} cells")
+            self.take_keys(data)
         size = max(50, min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(math.prod(shape[1:]), 1)))
-        picks = (
-            np.random.default_rng(0).permutation(count)[:size] if count > size else np.arange(count)
-        )
+        picks = np.arange(count)
+        if count > size:
+            rng = np.random.default_rng(0)
+            picks = (
+                rng.choice(count, size, replace=False)
+                if is_large
+                else rng.permutation(count)[:size]
+            )
         self._sample = [
             kind.content(kind.take(table, picks)) if kind else [table[i] for i in picks]
             for table, kind in tables
         ]
+
+    def take_keys(self, data: Sequence[Any]) -> None:
+        from caulk.data.fingerprints import row_fingerprints
+
+        self.keys = row_fingerprints(data[0])
+        for table in data[1:]:
+            self.keys = self.keys * np.uint64(0x9E3779B97F4A7C15) + row_fingerprints(table)
 
     @classmethod
     def stored(
@@ -62,6 +74,7 @@ class Content:
         """One that another process made. Of its sample, it passed on only the rates."""
         content = object.__new__(cls)
         content.loaded, content.match_rates = loaded, np.frombuffer(rates, "<f8")
+        content.is_partial = bool(at)
         content.keys = np.frombuffer(keys, "<u8") if keys else None
         if at:
             # The other rows equal none.

@@ -76,6 +76,8 @@ class Ledger(Blocks):
         self.column_names: dict[object, None] = {}
         self.samples: dict[int, Any] = {}
         """Of the latest training sets, by the number that their fits carry."""
+        self.batches: dict[tuple[bool, tuple[int, ...]], dict[int, Any]] = {}
+        """What networks were given in some rows, by whether it is the label and by its shape."""
         self.scans: dict[object, list[Audit]] = {}
         self.computed: dict[Place, collections.deque[Score]] = {}
         self.thresholds: set[int] = set()

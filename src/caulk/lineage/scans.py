@@ -82,6 +82,10 @@ class _Table:
         is_ours = (within >= 0) & (within < np.diff(self._offsets)[which])
         return np.where(is_ours, within + self._offsets[which], -1)
 
+    def ids(self, positions: Any) -> Any:
+        which = self._which(positions)
+        return positions - self._offsets[which] + self._starts[which]
+
     def titles(self, columns: Any) -> list[str]:
         homes = ((each.home[1], each.name) for each in columns if each.home)
         found = {cells.title_of(*home) for home in homes}
@@ -89,16 +93,32 @@ class _Table:
         return [name for name in self.columns if name in found]
 
 
-def _from_sources(table: _Table, train: Any, inputs: Sequence[str], label: str) -> Sample:
-    """For a model that took its rows in batches, or was trained in an earlier run."""
+def _from_sources(table: _Table, train: Any, inputs: Sequence[str], label: str) -> Sample | None:
+    """For a model that took a table in batches, or was trained in an earlier run."""
     from caulk.scan.columns import as_instants, in_runs, typed
     from caulk.scan.split import as_features, is_name, sample_size
 
     rows = train[in_runs(train, sample_size(len(inputs)))]
     columns = (typed(table.columns[name](rows)) for name in inputs)
     plain = [each for each in columns if not is_name(each) and as_instants(each) is None]
-    features = as_features(plain) if plain else np.empty((len(rows), 0))
-    return Sample(Rows(rows), features, typed(table.columns[label](rows)), ())
+    labels = typed(table.columns[label](rows))
+    return Sample(Rows(table.ids(rows)), as_features(plain), labels, ()) if plain else None
+
+
+def _from_batches(ledger: Ledger, trained: RowSet) -> Sample | None:
+    """For a network whose input is no table, such as images."""
+    found = []
+    for is_label in (False, True):
+        kinds = [kept for key, kept in ledger.batches.items() if key[0] == is_label and kept]
+        known = [RowSet.of(np.array(list(kept))) & trained for kept in kinds]
+        if not any(known):
+            return None
+        found.append(max(zip(known, kinds, strict=True), key=lambda pair: pair[0].size))
+    (with_features, features), (with_labels, labels) = found
+    if not len(ids := (with_features & with_labels).ids()):
+        return None
+    table, truth = (np.stack([kept[row] for row in ids.tolist()]) for kept in (features, labels))
+    return Sample(Rows(ids), table, truth[:, 0], ())
 
 
 def _split(ledger: Ledger, evaluation: Evaluation, trained: RowSet, sample: Sample | None) -> Any:
@@ -114,16 +134,12 @@ def _split(ledger: Ledger, evaluation: Evaluation, trained: RowSet, sample: Samp
     own = table.titles([label] if label else ())
     behind = table.titles(part.truth.ancestry.origin)
     inputs = [name for name in table.titles(part.predictor.features) if name not in behind]
-    if sample is not None:
-        rows = table.positions(sample.rows.ids)
-    elif own and inputs and len(train) and not (part.rows and part.rows.windows):
+    if sample is None and own and inputs and len(train) and not (part.rows and part.rows.windows):
         sample = _from_sources(table, train, inputs, own[0])
-        rows = sample.rows.ids
-    else:
+    if (sample := sample or _from_batches(ledger, trained)) is None:
         return None
+    rows = table.positions(sample.rows.ids)
     is_kept = np.isin(rows, train)
-    if not sample.features.size:
-        return None
     features, known = sample.features[is_kept], {*inputs, *behind}
     others = {n: features[:, at] for at, n in enumerate(sample.names) if n and n not in known}
     is_loaded = all(

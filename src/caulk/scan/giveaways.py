@@ -147,7 +147,7 @@ def find(split: Split, rows: Array) -> Finding | None:
             return None
     culprits = [names[at] for at in found]
     if formula:
-        message = f"the label is {' '.join(formula)}, or a fixed multiple of that"
+        message = f"the label is {' '.join(formula)}, or a fixed multiple of that,"
     else:
         verb = "alone all but determines" if len(found) == 1 else "each all but determine"
         message = f"{listed(culprits)} {verb} the label"

@@ -11,16 +11,17 @@ import numpy as np
 from caulk.core.findings import Finding
 from caulk.scan.columns import Array, as_codes, is_text, is_whole
 from caulk.scan.split import FEWEST_ROWS, Split, is_name
-from caulk.scan.standin import MOST_ROWS, Outcome, StandIn, certainty
+from caulk.scan.standin import MOST_ROWS, Outcome, StandIn, certainty, mean_of
 
-_FEWEST_GROUPS = 8
-_FEWEST_IDS = 16
+_FEWEST_GROUPS = 10
+_FEWEST_IDS = 30
 _LEAST_SHARED = 0.2
-_LEAST_LIKENESS = 0.05
+_LEAST_LIKENESS = 0.03
 _LEAST_DROP = 0.05
 _LEAST_CERTAINTY = 3
 _MOST_TRIED = 4
 _MOST_PARTS = 8
+_MOST_DEALS = 4
 _SEPARATOR = re.compile(r"[/\\_.-]")
 
 
@@ -86,14 +87,19 @@ def groupings(split: Split, names: Sequence[str]) -> Iterator[Grouping]:
 
 
 def _likeness(stand_in: StandIn, codes: Array, rows: Array) -> float:
-    """How much more alike two labels are within a group than at large, if chance rules it out."""
+    """How much more alike two labels are within a group than at large, at a cautious guess."""
     rows = np.random.default_rng(0).permutation(rows)
     order = rows[np.argsort(codes[rows], kind="stable")]
     is_pair = codes[order[1:]] == codes[order[:-1]]
     gaps = stand_in.gaps(order[1:][is_pair], order[:-1][is_pair]) / (stand_in.spread(rows) or 1)
-    if len(gaps) < FEWEST_ROWS / 3 or 1 - gaps.mean() < 2 * gaps.std() / np.sqrt(len(gaps)):
+    if len(gaps) < FEWEST_ROWS / 3:
         return 0.0
-    return float(1 - gaps.mean())
+    return float(1 - gaps.mean() - gaps.std() / np.sqrt(len(gaps)))
+
+
+def _share_of_ties(split: Split, grouping: Grouping) -> float:
+    """A sample parts rows from their groups, so it cannot show how many have company."""
+    return grouping.repeated if len(split.sample) == len(split.train) else 1
 
 
 def is_within(inner: Array, outer: Array) -> bool:
@@ -103,17 +109,29 @@ def is_within(inner: Array, outer: Array) -> bool:
     return bool((np.diff(outer[order]) != 0)[is_pair].sum() <= 0.01 * is_pair.sum())
 
 
-def _is_category(split: Split, grouping: Grouping) -> bool:
-    """A model may know a category by its value. It has few values, or ones that measure a thing."""
-    if grouping.levels < max(_FEWEST_IDS, np.sqrt(len(grouping.codes))):
-        return True
-    values = split.trained(grouping.column)
-    if is_text(values) or grouping.column not in split.inputs:
+def _is_category(grouping: Grouping) -> bool:
+    """It has so few values that a model may fairly know each by name."""
+    return bool(grouping.levels < max(_FEWEST_IDS, 2 * np.sqrt(len(grouping.codes))))
+
+
+def _is_measurement(split: Split, name: str) -> bool:
+    """Ids are dealt out evenly over their range, and measurements crowd in a part of it."""
+    values = split.trained(name)
+    if is_text(values) or name not in split.inputs:
         return False
-    # Ids are dealt out evenly over their range, and measurements crowd in a part of it.
     distinct = np.unique(values[np.isfinite(values)])
     places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
     return bool(np.abs(places - np.linspace(0, 1, len(places))).max() > 0.25)
+
+
+def _may_be_shared(split: Split, grouping: Grouping) -> bool:
+    if grouping.repeated < 0.05 or grouping.shared < _LEAST_SHARED * min(2 * grouping.repeated, 1):
+        return False
+    stand_in = split.stand_in
+    if stand_in.classes and grouping.levels <= 1.5 * stand_in.levels:
+        # It may be the label under another name, such as the folder of each class.
+        return not is_within(grouping.codes, stand_in.y)
+    return not _is_measurement(split, grouping.column)
 
 
 def _encodings(split: Split, grouping: Grouping, rows: Array) -> Array:
@@ -158,18 +176,25 @@ def _effect(split: Split, grouping: Grouping, rows: Array, units: Array) -> Effe
         # Sampling has parted most rows from their groups.
         rows = rows[np.bincount(codes)[codes[rows]] > 1]
     rows = _whole_groups(codes, rows)
-    without = _encodings(split, grouping, rows) if _is_category(split, grouping) else None
-    as_split = stand_in.validate(rows, units[rows], without)
+    without = _encodings(split, grouping, rows) if _is_category(grouping) else None
     spread = stand_in.spread(rows) or 1
     # With few groups, those that are left are a poor sample, whatever the model has learned.
     least = _LEAST_DROP + 1 / grouping.levels
-    if 1 - as_split.losses.mean() / spread < least:
-        return None
-    held_out = stand_in.validate(rows, codes[rows], without)
-    worse = (held_out.losses - as_split.losses) / spread
-    if worse.mean() < least or certainty(worse, codes[rows]) < _LEAST_CERTAINTY:
-        return None
-    return Effect(grouping, float(worse.mean()), as_split, held_out)
+    mixed, apart = [], []
+    # A close result may be the luck of the folds, so it is averaged over several deals.
+    for seed in range(_MOST_DEALS if 2 * len(rows) < MOST_ROWS else 2):
+        mixed.append(stand_in.validate(rows, units[rows], without, seed))
+        as_split = mean_of(mixed)
+        if 1 - as_split.losses.mean() / spread < least:
+            return None
+        apart.append(stand_in.validate(rows, codes[rows], without, seed))
+        held_out = mean_of(apart)
+        drop = float((held_out.losses - as_split.losses).mean() / spread)
+        sureness = certainty(as_split, held_out, codes[rows])
+        if drop < least / 2 or (drop >= least and sureness > 2 * _LEAST_CERTAINTY):
+            break
+    is_clear = drop >= least and sureness >= _LEAST_CERTAINTY
+    return Effect(grouping, drop, as_split, held_out) if is_clear else None
 
 
 def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | None:
@@ -180,14 +205,11 @@ def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | 
         units = min(apart, key=lambda each: each.levels).codes
         found = [each for each in found if is_within(units, each.codes)]
     ranked = [
-        (_likeness(stand_in, each.codes, rows) * each.repeated, each)
+        (_likeness(stand_in, each.codes, rows) * _share_of_ties(split, each), each)
         for each in found
-        if each.shared >= _LEAST_SHARED * min(2 * each.repeated, 1) and each.repeated > 0.05
-        if each.levels > 1.5 * stand_in.levels
-        or not is_within(each.codes, as_codes(split.labels))
-        or not stand_in.classes
+        if _may_be_shared(split, each)
     ]
-    ranked.sort(key=lambda pair: (_is_category(split, pair[1]), -pair[0]))
+    ranked.sort(key=lambda pair: (_is_category(pair[1]), -pair[0]))
     tried: list[Grouping] = []
     for likeness, each in ranked:
         is_new = not any(
@@ -198,7 +220,7 @@ def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | 
             tried.append(each)
     effects = [effect for each in tried if (effect := _effect(split, each, rows, units))]
     most = max((effect.drop for effect in effects), default=0)
-    return next((effect for effect in effects if effect.drop >= 0.8 * most), None)
+    return next((effect for effect in effects if effect.drop >= 0.7 * most), None)
 
 
 def finding(split: Split, effect: Effect) -> Finding:

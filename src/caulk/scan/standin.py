@@ -1,8 +1,9 @@
-"""A small random forest that stands in for the user's model, and can learn rows by heart."""
+"""A small forest and nearest neighbours, in place of a model that learns rows by heart."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,9 @@ _MOST_FEATURES = 40
 _MOST_CLASSES = 50
 _MOST_NUMBERED_CLASSES = 12
 _DEPTH = 16
-_TRIES = 3
-_LEAF = 4
+_TRIES = 4
+_LEAF = 2
+_NEIGHBOURS = (0.6, 0.25, 0.15)
 
 
 class Outcome(NamedTuple):
@@ -25,6 +27,11 @@ class Outcome(NamedTuple):
     losses: Array
     """Each row's squared error; for classes, that of their probabilities."""
     score: float
+
+
+def mean_of(outcomes: Sequence[Outcome]) -> Outcome:
+    losses, scores = zip(*outcomes, strict=True)
+    return Outcome(np.mean(losses, axis=0), float(np.mean(scores)))
 
 
 class StandIn:
@@ -77,34 +84,47 @@ class StandIn:
         return np.clip(1 - self.left_by_each(self.features, rows), 0, 0.3) + 0.02
 
     def predict(self, rows: Array, folds: Array, without: Array | None = None) -> Array:
-        """For each of `rows`, what the other folds predict. Fold -1 is only trained on."""
+        """For each of `rows`, what the two models predict from the other folds.
+
+        Fold -1 is only trained on. `without` marks the features to leave out.
+        """
         merits = self._merits if without is None else self._merits * ~without
         used = np.argsort(-merits, kind="stable")[: min(_MOST_FEATURES, int((merits > 0).sum()))]
         targets = self.targets[rows]
         if not len(used):
-            return np.broadcast_to(targets.mean(axis=0), targets.shape)
+            return np.broadcast_to(targets.mean(axis=0), (2, *targets.shape))
         ranks = np.column_stack([as_codes(self.features[rows, at]) for at in used]).astype(float)
+        odds = merits[used] / merits[used].sum()
+        by_forest = self._forest(rows, ranks, odds, folds)
+        return np.stack([by_forest, _by_neighbours(ranks, odds, folds, targets)])
+
+    def _forest(self, rows: Array, ranks: Array, odds: Array, folds: Array) -> Array:
         rng, held = np.random.default_rng(0), np.unique(folds[folds >= 0])
         trees = int(np.clip(20_000 // (len(rows) * FOLDS), 5, 12))
         is_train = folds != np.repeat(held, trees)[:, None]
         y = self.y[rows]
         # Each tree tells the classes apart along a direction of its own.
         aims = rng.normal(size=(len(is_train), self.classes))[:, y] if self.classes else y
-        leaves = _grow(ranks, aims, is_train, merits[used] / merits[used].sum(), rng)
+        leaves = _grow(ranks, aims, is_train, odds, rng)
         trained, tested = np.nonzero(is_train), np.nonzero(~is_train)
-        size, width = int(leaves.max()) + 1, targets.shape[1]
+        size, width = int(leaves.max()) + 1, self.targets.shape[1]
         if self.classes:
             sums = np.bincount(leaves[trained] * width + y[trained[1]], minlength=size * width)
         else:
             sums = np.bincount(leaves[trained], y[trained[1]], size)
         counts = np.bincount(leaves[trained], minlength=size).clip(1)
         votes = (sums.reshape(size, width) / counts[:, None])[leaves[tested]]
-        predicted = np.zeros(targets.shape)
+        predicted = np.zeros((len(rows), width))
         np.add.at(predicted, tested[1], votes / trees)
         return predicted
 
     def outcome(self, rows: Array, predicted: Array) -> Outcome:
-        """The loss is taken after the best pull towards the mean, as so few trees are noisy."""
+        """That of the best blend of the two models."""
+        blends = (share * predicted[0] + (1 - share) * predicted[1] for share in (1, 0.7, 0.3))
+        return min((self._scored(rows, each) for each in blends), key=lambda it: it.losses.sum())
+
+    def _scored(self, rows: Array, predicted: Array) -> Outcome:
+        """The loss is taken after the best pull towards the mean, as small models are noisy."""
         mean = self.targets.mean(axis=0)
         truth, guess = self.targets[rows] - mean, predicted - mean
         pull = np.clip((truth * guess).sum() / ((guess**2).sum() or 1), 0, 1)
@@ -115,23 +135,28 @@ class StandIn:
             return Outcome(losses, float((predicted.argmax(axis=1) == self.y[rows]).mean()))
         return Outcome(losses, float(1 - losses.mean() / (self.spread(rows) or 1)))
 
-    def validate(self, rows: Array, units: Array, without: Array | None = None) -> Outcome:
+    def validate(
+        self, rows: Array, units: Array, without: Array | None = None, seed: int = 0
+    ) -> Outcome:
         """Cross-validate on `rows`, keeping those with equal `units` in one fold."""
-        return self.outcome(rows, self.predict(rows, folds_of(units), without))
+        return self.outcome(rows, self.predict(rows, folds_of(units, seed), without))
 
 
-def folds_of(units: Array) -> Array:
+def folds_of(units: Array, seed: int = 0) -> Array:
     """Folds of about equal size, in an order that owes nothing to that of the units."""
     codes = np.unique(units, return_inverse=True)[1]
     sizes = np.bincount(codes)
-    order = np.random.default_rng(0).permutation(len(sizes))
-    order = order[np.argsort(-sizes[order], kind="stable")]
-    folds: Array = (np.argsort(order) % FOLDS)[codes]
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    middles = np.cumsum(sizes[order]) - sizes[order] / 2
+    folds: Array = (middles * FOLDS // len(units)).astype(int)[np.argsort(order)][codes]
     return folds
 
 
-def certainty(differences: Array, units: Array) -> float:
-    """The mean of `differences` in standard errors, where the rows of a unit count as one."""
+def certainty(better: Outcome, worse: Outcome, units: Array) -> float:
+    """By how many standard errors `worse` is worse, where the rows of a unit count as one."""
+    both = worse.losses + better.losses
+    # A few huge errors would otherwise make up both the difference and its noise.
+    differences = (worse.losses - better.losses) / (both + np.median(both) + 1e-12)
     codes = np.unique(units, return_inverse=True)[1]
     count, mean = int(codes.max()) + 1, differences.mean()
     spread = (np.bincount(codes, differences - mean) ** 2).sum() * count / max(count - 1, 1)
@@ -143,6 +168,21 @@ def _auc(is_positive: Array, scores: Array) -> float:
     below = np.searchsorted(negatives, positives) + np.searchsorted(negatives, positives, "right")
     pairs = len(negatives) * len(positives)
     return float(below.sum() / (2 * pairs)) if pairs else 0.5
+
+
+def _by_neighbours(ranks: Array, odds: Array, folds: Array, targets: Array) -> Array:
+    places = (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) + 1e-9) * np.sqrt(odds)
+    # Among equally near rows the first wins, and the order of a file must not decide.
+    order, predicted = np.random.default_rng(0).permutation(len(ranks)), np.zeros(targets.shape)
+    for fold in np.unique(folds[folds >= 0]):
+        tested, trained = np.flatnonzero(folds == fold), order[folds[order] != fold]
+        distances = places[tested] @ (-2 * places[trained].T)
+        distances += (places[trained] ** 2).sum(axis=1)
+        for weight in _NEIGHBOURS:
+            nearest = distances.argmin(axis=1)
+            predicted[tested] += weight * targets[trained[nearest]]
+            distances[np.arange(len(tested)), nearest] = np.inf
+    return predicted
 
 
 def _grow(

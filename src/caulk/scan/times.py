@@ -89,13 +89,13 @@ def _effect(split: Split, clock: Clock, rows: Array) -> Effect | None:
         return None
     latest = rows[is_late]
     # Both models are scored on the same rows, since the end may simply be harder to predict.
-    mixed = stand_in.predict(rows, folds_of(rows))[is_late]
-    ahead = stand_in.predict(rows, np.where(is_late, 0, -1))[is_late]
+    mixed = stand_in.predict(rows, folds_of(rows))[:, is_late]
+    ahead = stand_in.predict(rows, np.where(is_late, 0, -1))[:, is_late]
     as_split, held_out = stand_in.outcome(latest, mixed), stand_in.outcome(latest, ahead)
     spread = max(stand_in.spread(latest), stand_in.spread(rows) / 4) or 1
     worse = (held_out.losses - as_split.losses) / spread
     stretches = np.arange(len(latest)) * _STRETCHES // len(latest)
-    if worse.mean() < _LEAST_DROP or certainty(worse, stretches) < _LEAST_CERTAINTY:
+    if worse.mean() < _LEAST_DROP or certainty(as_split, held_out, stretches) < _LEAST_CERTAINTY:
         return None
     if as_split.score - held_out.score < 0.02:
         return None

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, graphs, models, operators, reach, twins, unread
+from caulk.flow import algebra, graphs, models, operators, reach, samples, twins, unread
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, shape_of
 from caulk.flow.operation import OVERRIDDEN, Held, Op, before, handler
@@ -105,6 +105,8 @@ def forward(op: Op) -> Lineage | None:
         for member in tensors_in(op.result):
             put(member, as_weights(parts.weights, inputs))
         return None
+    if op.args and inputs[0] is lead:
+        samples.of_batch(op.args[0], lookup(op.args[0]))
     if parts.norms and any(getattr(norm(), "training", False) for norm in parts.norms):
         what = "batch normalisation, left in training mode,"
         parts.weights[0].grow(op.site, "preprocessing", op.place, what, lead.rows)
@@ -168,6 +170,8 @@ def _passed(op: Op) -> Lineage | None:
 
 
 def _loss_of(op: Op, predicted: Lineage, truth: Lineage | None, name: str) -> Lineage:
+    if truth is not None and len(op.args) > 1:
+        samples.of_batch(op.args[1], truth, is_label=True)
     score = Score(op.place, name, [algebra.part_of(predicted, truth)])
     score.loose = True
     return algebra.scored(score)
