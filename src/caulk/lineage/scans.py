@@ -18,10 +18,10 @@ from caulk.record.rows import RowSet
 
 Reader = Callable[[Any], Any]
 
-_ROWS_IN_ALL = 8000
+_ROWS_IN_ALL = 20_000
 """The stand-in's rows over all the scans of one report. A limit in seconds would not repeat."""
-_LEAST_COST = 400
-_MOST_COST = 2000
+_LEAST_COST = 500
+_CELLS_FOR_A_ROW = 100
 _FILE = "source file"
 
 
@@ -203,7 +203,7 @@ class Scanner:
         split = _split(ledger, evaluation, train, ledger.samples.get(number))
         if split is None or isinstance(found := scan(split), str):
             return []
-        self._left -= min(max(len(split.sample), _LEAST_COST), _MOST_COST)
+        self._left -= _LEAST_COST + sum(split.work) + split.features.size // _CELLS_FOR_A_ROW
         signs = (
             schema.Sign(each.rule, each.severity, each.message, each.help, dict(each.evidence))
             for each in found

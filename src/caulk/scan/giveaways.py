@@ -135,7 +135,7 @@ def find(split: Split, rows: Array) -> Finding | None:
         found = found[:1]
     elif not stands_out:
         return None
-    rows, on_inputs = at_random(rows, MOST_ROWS), StandIn(table, split.labels)
+    rows, on_inputs = at_random(rows, MOST_ROWS), StandIn(table, split.labels, split.work)
     is_found, spread = np.isin(np.arange(len(names)), found), stand_in.spread(rows) or 1
     without = on_inputs.validate(rows, rows, is_found)
     needed = max(_CONTRAST * left, _LEAST_LEFT_BY_OTHERS)

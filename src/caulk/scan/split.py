@@ -51,11 +51,13 @@ class Split:
     """The label as the table has it."""
     is_generated: bool = False
     """A formula made the label, so a column that determines it is no surprise."""
+    work: list[int] = field(default_factory=list)
+    """The number of rows of each training of a stand-in so far."""
     _read: dict[str, Array] = field(default_factory=dict, init=False)
 
     @functools.cached_property
     def stand_in(self) -> StandIn:
-        return StandIn(self.features, self.labels)
+        return StandIn(self.features, self.labels, self.work)
 
     @functools.cached_property
     def test_sample(self) -> Array:

@@ -35,8 +35,9 @@ def mean_of(outcomes: Sequence[Outcome]) -> Outcome:
 
 
 class StandIn:
-    def __init__(self, features: Array, labels: Array) -> None:
-        self.features = features
+    def __init__(self, features: Array, labels: Array, work: list[int]) -> None:
+        """`work` is told the number of rows of each training."""
+        self.features, self._work = features, work
         codes = as_codes(labels)
         levels = int(codes.max()) + 1
         has_classes = is_text(labels) or levels <= 2
@@ -94,6 +95,7 @@ class StandIn:
         if not len(used):
             return np.broadcast_to(targets.mean(axis=0), (2, *targets.shape))
         ranks = np.column_stack([as_codes(self.features[rows, at]) for at in used]).astype(float)
+        self._work.append(len(rows))
         odds = merits[used] / merits[used].sum()
         by_forest = self._forest(rows, ranks, odds, folds)
         return np.stack([by_forest, _by_neighbours(ranks, odds, folds, targets)])
