@@ -32,13 +32,15 @@ def test_these_leaks_pass_as_clean(trace, leak):
     "row",
     [
         pytest.param(
-            lambda i: f"{i * 0.37 % 1},{i % 2 * 3},{i % 2}", id="label copied in the file"
+            lambda i: f"{i * 0.37 % 1 + i % 2 / 2},{i // 2},{i % 2}", id="a part of the label"
         ),
         pytest.param(lambda i: f"{i % 50 + i * 1e-9},{i % 50},{i % 2}", id="near-copies"),
-        pytest.param(lambda i: f"{i * 0.37 % 1},{i // 10},{i // 10 % 2}", id="shared groups"),
+        pytest.param(
+            lambda i: f"{i * 0.37 % 1},{i // 20},{int(i // 20 % 2 or i % 3 == 0)}", id="five groups"
+        ),
     ],
 )
-def test_what_was_done_to_a_file_before_the_run_is_unseen(trace, tmp_path, row):
+def test_what_the_data_does_not_show_clearly_is_unseen(trace, tmp_path, row):
     (tmp_path / "d.csv").write_text("\n".join(["a,b,label", *map(row, range(100))]))
     trace(DATA, "df = pd.read_csv('d.csv')", FRAME_SPLIT, FRAME_SCORE).assert_honest()
 
@@ -53,10 +55,11 @@ def test_out_of_fold_figures_are_accepted_though_the_folds_have_seen_each_other(
     trace(DATA, encode, FRAME_SCORE).assert_honest()
 
 
-def test_what_came_before_an_aggregation_into_new_rows_is_unseen(trace):
+def test_what_came_before_an_aggregation_outside_pandas_is_unseen(trace):
     grouping = """
-    df["a"] -= df["a"].mean()
-    df = df.groupby(np.arange(200) // 2).first()
+    import polars as pl
+    rows = pl.from_pandas(df).with_columns(pl.col("a") - pl.col("a").mean(), pair=np.arange(200) // 2)
+    df = rows.group_by("pair", maintain_order=True).first().to_pandas()
     """
     trace(DATA, grouping, FRAME_SPLIT, FRAME_SCORE).assert_honest()
 

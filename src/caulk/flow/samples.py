@@ -19,6 +19,7 @@ from caulk.lineage.sites import Site
 from caulk.lineage.values import Lineage
 
 _CELLS_IN_ALL = 3 * cells.MOST_CELLS
+_FEWEST_ROWS = 60
 _MOST_FEATURES = 20_000
 _MOST_SPARSE_FEATURES = 200
 _MOST_PER_LINE = 8
@@ -31,7 +32,9 @@ _CELLS_IN_BATCHES = 8000 * _MOST_PIXELS
 def keep_columns(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
     kinds = [kind_of(table) for table in tables]
     is_table = any(kind and kind.is_table for kind in kinds)
-    if (loaded or is_table) and not any(hasattr(table, "nnz") for table in tables):
+    if (loaded or (is_table and len(source.rows) >= _FEWEST_ROWS)) and not any(
+        hasattr(table, "nnz") for table in tables
+    ):
         used = RUN.saved.get("cells", 0)
         flat = [pair for pair in zip(tables, kinds, strict=True) if len(shape_of(pair[0])) <= 2]
         # Without a copy the scan has less to go by, and nothing else is lost.
@@ -110,7 +113,7 @@ def of_training(
     `picks` are the rows of the event's arguments that `data` has been cut down to.
     """
     rows, ledger = data.rows, RUN.ledger
-    if rows is None or labels is None or data.axis or len(rows) < 60:
+    if rows is None or labels is None or data.axis or len(rows) < _FEWEST_ROWS:
         return 0
     shape = shape_of(event.on)
     if not shape or shape[:1] != shape_of(event.labels)[:1] or rows.windows:

@@ -22,6 +22,7 @@ _ROWS_IN_ALL = 20_000
 """The stand-in's rows over all the scans of one report. A limit in seconds would not repeat."""
 _LEAST_COST = 500
 _CELLS_FOR_A_ROW = 100
+_MOST_SOURCES = 500
 _FILE = "source file"
 
 
@@ -51,7 +52,9 @@ class _Table:
         self._starts = np.array([source.start for source in sources])
         self._offsets = np.cumsum([0, *(len(source.rows) for source in sources)])
         self.size = int(self._offsets[-1])
-        own = [source.cells.readers() if source.cells else {} for source in sources]
+        self.is_loaded = all(getattr(source.content, "loaded", True) for source in sources)
+        is_few = len(sources) <= _MOST_SOURCES
+        own = [source.cells.readers() if source.cells and is_few else {} for source in sources]
         for readers, source in zip(own, sources, strict=True):
             if source.paths:
                 readers["path"] = np.array(source.paths, object).__getitem__
@@ -89,7 +92,8 @@ class _Table:
     def titles(self, columns: Any) -> list[str]:
         homes = ((each.home[1], each.name) for each in columns if each.home)
         found = {cells.title_of(*home) for home in homes}
-        found |= {each.name for each in columns if isinstance(each.name, str)}
+        if not self.is_loaded:
+            found |= {each.name for each in columns if isinstance(each.name, str)}
         return [name for name in self.columns if name in found]
 
 
@@ -132,22 +136,17 @@ def _split(ledger: Ledger, evaluation: Evaluation, trained: RowSet, sample: Samp
     train, test = train[train >= 0], test[test >= 0]
     label: Column | None = part.truth.ancestry.column
     own = table.titles([label] if label else ())
-    behind = table.titles(part.truth.ancestry.origin)
-    inputs = [name for name in table.titles(part.predictor.features) if name not in behind]
+    inputs = [name for name in table.titles(part.predictor.features) if name not in own]
     if sample is None and own and inputs and len(train) and not (part.rows and part.rows.windows):
         sample = _from_sources(table, train, inputs, own[0])
     if (sample := sample or _from_batches(ledger, trained)) is None:
         return None
     rows = table.positions(sample.rows.ids)
     is_kept = np.isin(rows, train)
-    features, known = sample.features[is_kept], {*inputs, *behind}
+    features, known = sample.features[is_kept], {*inputs, *own}
     others = {n: features[:, at] for at, n in enumerate(sample.names) if n and n not in known}
-    is_loaded = all(
-        getattr(each.content, "loaded", True) and not each.name.startswith(("make_", "the "))
-        for each in sources
-    )
     return Split(
-        columns={name: read for name, read in table.columns.items() if name not in behind},
+        columns={name: read for name, read in table.columns.items() if name not in own},
         size=table.size,
         train=train,
         test=test,
@@ -157,7 +156,7 @@ def _split(ledger: Ledger, evaluation: Evaluation, trained: RowSet, sample: Samp
         inputs=inputs,
         other_inputs=others,
         label_column=table.columns[own[0]] if own else None,
-        is_generated=not is_loaded,
+        is_generated=not table.is_loaded or sources[0].name.startswith("make_"),
     )
 
 
