@@ -29,7 +29,7 @@ class Doubt(NamedTuple):
     columns: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{self.rule} ({listed(self.columns)})"
+        return f"{self.rule} ({listed(self.columns)})" if self.columns else self.rule
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caulk.core.errors import InputError
-from caulk.data import dates
+from caulk.data import dates, numbers
 
 Array = NDArray[Any]
 
@@ -54,6 +54,22 @@ def typed(values: Array) -> Array:
         except ValueError:
             pass
     return np.array(texts, object)
+
+
+def parsed(texts: Array) -> Array:
+    """NaN where a text is no number."""
+    cells = texts.tolist()
+    known = {text: numbers.parse(text.strip(), ".") for text in set(cells)}
+    return np.array([known[text] for text in cells], float)
+
+
+def unmarked(values: Array) -> Array:
+    """Numbers, if the column is text only because a mark such as `?` stands for missing ones."""
+    if not is_text(values) or sum(map(numbers.is_number, values[:20])) < 10:
+        return values
+    distinct = set(values.tolist()) - {""}
+    marks = {text for text in distinct if not numbers.is_number(text)}
+    return parsed(values) if len(marks) == 1 and len(distinct) > 10 else values
 
 
 def _is_plain(cell: object) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from caulk.core.errors import InputError
 from caulk.core.report import Report, Section, Skipped
 from caulk.data import dates, numbers
-from caulk.scan.columns import Array, in_runs, typed
+from caulk.scan.columns import Array, in_runs, typed, unmarked
 from caulk.scan.probes import scan
 from caulk.scan.split import Split, as_features, is_name, sample_size
 from caulk.tables import Table
@@ -44,11 +44,11 @@ def _values(tables: Sequence[Table], name: str) -> Array:
     """One column of all the tables, as numbers or dates if all of it reads so."""
     texts = [text for table in tables for text in table.text(name, strip=True)]
     present = [text for text in set(texts) if not is_missing_word(text)]
-    if all(map(numbers.is_number, present)):
+    if all(numbers.is_number(numbers.undressed(text)[0]) for text in present):
         return typed(np.concatenate([table.numbers(name, allow_missing=True) for table in tables]))
     if all(map(dates.is_date, present)):
         return np.concatenate([table.instants(name, allow_missing=True) for table in tables])
-    return np.array(["" if is_missing_word(text) else text for text in texts], object)
+    return unmarked(np.array(["" if is_missing_word(text) else text for text in texts], object))
 
 
 def _labels(tables: Sequence[Table], label: str) -> Array:

@@ -10,7 +10,7 @@ from caulk.core.findings import Finding
 from caulk.core.plaintext import listed
 from caulk.scan.columns import Array, as_codes, at_random, is_number, typed
 from caulk.scan.split import FEWEST_ROWS, Split, as_features, is_name
-from caulk.scan.standin import MOST_ROWS, StandIn
+from caulk.scan.standin import MOST_ROWS, Outcome, StandIn, figures
 
 _MOST_LEFT_OF_CLASSES = 0.12
 _MOST_LEFT_OF_NUMBERS = 0.02
@@ -96,7 +96,9 @@ def _formula(inputs: Mapping[str, Array], labels: Array) -> tuple[str, str, str]
     return None
 
 
-def _finding(names: Sequence[str], message: str, metric: str, scores: Sequence[float]) -> Finding:
+def _finding(
+    names: Sequence[str], message: str, metric: str, scores: tuple[Outcome, Outcome]
+) -> Finding:
     them = "it" if len(names) == 1 else "them"
     return Finding(
         "label-in-features",
@@ -105,13 +107,7 @@ def _finding(names: Sequence[str], message: str, metric: str, scores: Sequence[f
         f"unless {listed(names)} will be known before the label is, drop {them} from the features",
         evidence={
             **({"column": names[0]} if len(names) == 1 else {"columns": list(names)}),
-            "metric": metric,
-            "stand_in": round(scores[0], 3),
-            "stand_in_without_leak": round(scores[1], 3),
-            "notes": [
-                f"a stand-in model's {metric} is {scores[0]:z.2f} with {them}, and "
-                f"{scores[1]:z.2f} without"
-            ],
+            **figures(metric, *scores, f"{{}} with {them}, and {{}} without"),
         },
     )
 
@@ -151,5 +147,5 @@ def find(split: Split, rows: Array) -> Finding | None:
     else:
         verb = "alone all but determines" if len(found) == 1 else "each all but determine"
         message = f"{listed(culprits)} {verb} the label"
-    scores = on_inputs.validate(rows, rows, ~is_found).score, without.score
+    scores = on_inputs.validate(rows, rows, ~is_found), without
     return _finding(culprits, f"{message} in {len(rows):,} training rows", stand_in.metric, scores)

@@ -11,12 +11,14 @@ import numpy as np
 from caulk.core.findings import Finding
 from caulk.scan.columns import Array, as_codes, is_text, is_whole
 from caulk.scan.split import FEWEST_ROWS, Split, is_name
-from caulk.scan.standin import MOST_ROWS, Outcome, StandIn, certainty, mean_of
+from caulk.scan.standin import FOLDS, MOST_ROWS, Outcome, StandIn, certainty, figures, mean_of
 
 _FEWEST_GROUPS = 10
 _FEWEST_IDS = 30
 _LEAST_SHARED = 0.2
 _LEAST_LIKENESS = 0.03
+_LEAST_RECOGNISED = 0.05
+_MOSTLY_RECOGNISED = 0.4
 _LEAST_DROP = 0.05
 _LEAST_CERTAINTY = 3
 _MOST_TRIED = 4
@@ -97,6 +99,29 @@ def _likeness(stand_in: StandIn, codes: Array, rows: Array) -> float:
     return float(1 - gaps.mean() - gaps.std() / np.sqrt(len(gaps)))
 
 
+def _recognised(stand_in: StandIn, codes: Array) -> Array:
+    """How much more often than by chance each of a row's `look_alikes` is of its own group."""
+    rows, nearest = stand_in.look_alikes
+    company = np.bincount(codes)[codes[rows]] - 1
+    hits = (codes[nearest] == codes[rows]).sum(axis=1) - company.sum() / len(codes)
+    shares: Array = hits / max((company > 0).sum(), 1)
+    return shares
+
+
+def _promise(split: Split, grouping: Grouping, rows: Array) -> float:
+    """A quick guess at how much the groups matter. They cannot, unless the features show them."""
+    stand_in = split.stand_in
+    recognised = _recognised(stand_in, grouping.codes)
+    if recognised.max() < _LEAST_RECOGNISED:
+        return 0.0
+    likeness = _likeness(stand_in, grouping.codes, rows) * _share_of_ties(split, grouping)
+    # Each speaker says every word, so the labels of a group need not be alike.
+    is_evident = recognised[0] >= _MOSTLY_RECOGNISED and (
+        grouping.column not in split.inputs or np.sort(recognised[1:])[:-1].sum() > 0.2
+    )
+    return max(likeness, _LEAST_LIKENESS * is_evident)
+
+
 def _share_of_ties(split: Split, grouping: Grouping) -> float:
     """A sample parts rows from their groups, so it cannot show how many have company."""
     return grouping.repeated if len(split.sample) == len(split.train) else 1
@@ -119,13 +144,26 @@ def _is_measurement(split: Split, name: str) -> bool:
     values = split.trained(name)
     if is_text(values) or name not in split.inputs:
         return False
-    distinct = np.unique(values[np.isfinite(values)])
-    places = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
-    return bool(np.abs(places - np.linspace(0, 1, len(places))).max() > 0.25)
+    values = np.sort(values[np.isfinite(values)])
+    distinct, span = np.unique(values), values[-1] - values[0]
+    # Ids that leave few numbers out may well be in the order of how often they occur.
+    views = [distinct] if 2 * len(distinct) > span else [distinct, values]
+    crowding = (np.abs((each - each[0]) / span - np.linspace(0, 1, len(each))) for each in views)
+    return any(each.max() > 0.25 for each in crowding)
+
+
+def _was_collected_by(codes: Array) -> bool:
+    """The rows of a few subjects come in blocks, or in like numbers. A category's do neither."""
+    sizes = np.bincount(codes)
+    sizes = sizes[sizes > 1]
+    is_in_blocks = (np.diff(codes) != 0).sum() < 3 * len(np.unique(codes))
+    return bool(is_in_blocks or sizes.std() < 0.5 * sizes.mean())
 
 
 def _may_be_shared(split: Split, grouping: Grouping) -> bool:
     if grouping.repeated < 0.05 or grouping.shared < _LEAST_SHARED * min(2 * grouping.repeated, 1):
+        return False
+    if grouping.levels < _FEWEST_IDS and not _was_collected_by(grouping.codes):
         return False
     stand_in = split.stand_in
     if stand_in.classes and grouping.levels <= 1.5 * stand_in.levels:
@@ -170,20 +208,29 @@ class Effect(NamedTuple):
     held_out: Outcome
 
 
-def _effect(split: Split, grouping: Grouping, rows: Array, units: Array) -> Effect | None:
+def effect_of(
+    split: Split, grouping: Grouping, rows: Array, units: Array | None = None
+) -> Effect | None:
+    """What holding out whole groups costs, if that is clear. `units` are never parted."""
     stand_in, codes = split.stand_in, grouping.codes
     if grouping.repeated < 0.5 and len(rows) > MOST_ROWS and len(split.sample) < len(split.train):
         # Sampling has parted most rows from their groups.
         rows = rows[np.bincount(codes)[codes[rows]] > 1]
     rows = _whole_groups(codes, rows)
-    without = _encodings(split, grouping, rows) if _is_category(grouping) else None
+    is_category = grouping.column in split.columns and _is_category(grouping)
+    without = _encodings(split, grouping, rows) if is_category else None
     spread = stand_in.spread(rows) or 1
     # With few groups, those that are left are a poor sample, whatever the model has learned.
     least = _LEAST_DROP + 1 / grouping.levels
+    # In small groups, the folds part more rows from all their company than the real split does.
+    company = np.bincount(codes[rows])[codes[rows]] - 1
+    least *= np.clip((1 - (1 / FOLDS) ** company).mean() / grouping.shared, 0.7, 1)
+    # On few rows, the stand-in's own noise makes gaps of this size.
+    least = max(least, 1.2 / np.sqrt(len(rows)))
     mixed, apart = [], []
     # A close result may be the luck of the folds, so it is averaged over several deals.
     for seed in range(_MOST_DEALS if 2 * len(rows) < MOST_ROWS else 2):
-        mixed.append(stand_in.validate(rows, units[rows], without, seed))
+        mixed.append(stand_in.validate(rows, rows if units is None else units[rows], without, seed))
         as_split = mean_of(mixed)
         if 1 - as_split.losses.mean() / spread < least:
             return None
@@ -199,16 +246,12 @@ def _effect(split: Split, grouping: Grouping, rows: Array, units: Array) -> Effe
 
 def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | None:
     """The grouping that the score owes most to, if it owes much to any."""
-    stand_in, units = split.stand_in, np.arange(len(split.sample))
+    units: Array | None = None
     if apart := [each for each in found if each.is_kept_apart]:
         # The user has chosen what must be new. Only a group of such groups can still be shared.
-        units = min(apart, key=lambda each: each.levels).codes
-        found = [each for each in found if is_within(units, each.codes)]
-    ranked = [
-        (_likeness(stand_in, each.codes, rows) * _share_of_ties(split, each), each)
-        for each in found
-        if _may_be_shared(split, each)
-    ]
+        units = chosen = min(apart, key=lambda each: each.levels).codes
+        found = [each for each in found if is_within(chosen, each.codes)]
+    ranked = [(_promise(split, each, rows), each) for each in found if _may_be_shared(split, each)]
     ranked.sort(key=lambda pair: (_is_category(pair[1]), -pair[0]))
     tried: list[Grouping] = []
     for likeness, each in ranked:
@@ -218,7 +261,7 @@ def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | 
         )
         if likeness >= _LEAST_LIKENESS and is_new and len(tried) < _MOST_TRIED:
             tried.append(each)
-    effects = [effect for each in tried if (effect := _effect(split, each, rows, units))]
+    effects = [effect for each in tried if (effect := effect_of(split, each, rows, units))]
     most = max((effect.drop for effect in effects), default=0)
     return next((effect for effect in effects if effect.drop >= 0.7 * most), None)
 
@@ -228,7 +271,7 @@ def finding(split: Split, effect: Effect) -> Finding:
     values = grouping.cut(split.read(grouping.column, np.concatenate([split.train, split.test])))
     trained, tested = np.split(as_codes(values), [len(split.train)])
     shared = tested[np.isin(tested, trained[trained >= 0])]
-    before, after = effect.as_split.score, effect.held_out.score
+    note = "{} on a random split, and {} with whole groups held out"
     return Finding(
         "shared-group",
         "warning",
@@ -240,12 +283,6 @@ def finding(split: Split, effect: Effect) -> Finding:
             "column": grouping.column,
             "rows": len(shared),
             "of": len(tested),
-            "metric": metric,
-            "stand_in": round(before, 3),
-            "stand_in_without_leak": round(after, 3),
-            "notes": [
-                f"a stand-in model's {metric} is {before:z.2f} on a random split, and "
-                f"{after:z.2f} with whole groups held out"
-            ],
+            **figures(metric, effect.as_split, effect.held_out, note),
         },
     )

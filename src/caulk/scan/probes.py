@@ -10,7 +10,7 @@ import numpy as np
 
 from caulk.core.findings import Finding
 from caulk.data.fingerprints import row_fingerprints
-from caulk.scan import giveaways, groups, oversampled, prepared, times
+from caulk.scan import giveaways, groups, near_copies, oversampled, prepared, times
 from caulk.scan.columns import Array, as_codes, as_numbers, is_number
 from caulk.scan.split import FEWEST_ROWS, Split
 
@@ -73,17 +73,21 @@ def _ties(split: Split, names: Sequence[str], rows: Array) -> Iterator[Finding]:
         return
     dated = {clock.column for clock in clocks}
     groupings = list(groups.groupings(split, [name for name in names if name not in dated]))
-    if by_group := groups.strongest(split, groupings, rows):
+    by_group = groups.strongest(split, groupings, rows)
+    is_by_design = any(grouping.is_kept_apart for grouping in groupings)
+    by_time = None if is_by_design else times.strongest(split, clocks, rows)
+    if by_group and by_time:
+        codes, instants = by_group.grouping.codes, by_time.clock.trained
+        earlier = codes[instants < instants[by_time.latest[0]]]
+        if times.is_named_for_time(by_group.grouping.column):
+            # A month ties rows together only because it is a stretch of time.
+            by_group = None
+        elif np.isin(codes[by_time.latest], earlier).mean() < 0.3:
+            # The latest rows are hard only because their groups are new.
+            by_time = None
+    if by_group:
         yield groups.finding(split, by_group)
-    if any(grouping.is_kept_apart for grouping in groupings):
-        return
-    if by_time := times.strongest(split, clocks, rows):
-        if by_group:
-            codes = by_group.grouping.codes
-            earlier = np.flatnonzero(
-                by_time.clock.trained < by_time.clock.trained[by_time.latest[0]]
-            )
-            if np.isin(codes[by_time.latest], codes[earlier]).mean() < 0.3:
-                # The latest rows are hard only because their groups are new.
-                return
+    if by_time:
         yield times.finding(split, by_time)
+    if not (by_group or by_time or is_by_design or split.is_generated):
+        yield from filter(None, [near_copies.find(split, names)])

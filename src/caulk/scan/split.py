@@ -8,7 +8,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from caulk.scan.columns import RUN_OF_ROWS, Array, as_numbers, in_runs, is_text, typed
+from caulk.scan.columns import (
+    RUN_OF_ROWS,
+    Array,
+    as_numbers,
+    in_runs,
+    is_number,
+    is_text,
+    parsed,
+    typed,
+    unmarked,
+)
 from caulk.scan.standin import StandIn
 
 Reader = Callable[[Array], Array]
@@ -73,12 +83,14 @@ class Split:
         return rows[in_runs(rows, _MOST_TEST_ROWS)]
 
     def read(self, name: str, rows: Array) -> Array:
-        return typed(self.columns[name](rows))
+        values = typed(self.columns[name](rows))
+        return parsed(values) if is_text(values) and is_number(self.sampled(name)) else values
 
     def sampled(self, name: str) -> Array:
         """A column in the rows of `sample`, followed by those of `test_sample`."""
         if name not in self._read:
-            self._read[name] = self.read(name, np.concatenate([self.sample, self.test_sample]))
+            rows = np.concatenate([self.sample, self.test_sample])
+            self._read[name] = unmarked(typed(self.columns[name](rows)))
         return self._read[name]
 
     def trained(self, name: str) -> Array:

@@ -13,6 +13,7 @@ from caulk.scan.columns import Array, as_codes, is_text, is_whole
 MOST_ROWS = 2400
 FOLDS = 4
 _MOST_FEATURES = 40
+_MOST_LOOKED_UP = 400
 _MOST_CLASSES = 50
 _MOST_NUMBERED_CLASSES = 12
 _DEPTH = 16
@@ -84,19 +85,35 @@ class StandIn:
         rows = np.random.default_rng(0).permutation(len(self.y))[:most]
         return np.clip(1 - self.left_by_each(self.features, rows), 0, 0.3) + 0.02
 
+    def _used(self, without: Array | None = None) -> Array:
+        merits = self._merits if without is None else self._merits * ~without
+        return np.argsort(-merits, kind="stable")[: min(_MOST_FEATURES, int((merits > 0).sum()))]
+
+    @functools.cached_property
+    def look_alikes(self) -> tuple[Array, Array]:
+        """Some rows, and the nearest to each: by all the features, and then by each alone."""
+        order = np.random.default_rng(0).permutation(len(self.y))
+        ranks = np.stack([as_codes(self.features[order, at]) for at in self._used()])
+        places = ((ranks.T - ranks.mean(axis=1)) / (ranks.std(axis=1) + 1e-9)).astype(np.float32)
+        some = np.arange(min(len(order), _MOST_LOOKED_UP))
+        distances = places[some] @ (-2 * places.T) + (places**2).sum(axis=1)
+        distances[some, some] = np.inf
+        by_each = np.argsort(ranks, axis=1, kind="stable")
+        following = np.empty_like(by_each)
+        np.put_along_axis(following, by_each, np.roll(by_each, -1, axis=1), axis=1)
+        return order[some], order[np.vstack([distances.argmin(axis=1), following[:, some]])]
+
     def predict(self, rows: Array, folds: Array, without: Array | None = None) -> Array:
         """For each of `rows`, what the two models predict from the other folds.
 
         Fold -1 is only trained on. `without` marks the features to leave out.
         """
-        merits = self._merits if without is None else self._merits * ~without
-        used = np.argsort(-merits, kind="stable")[: min(_MOST_FEATURES, int((merits > 0).sum()))]
-        targets = self.targets[rows]
+        used, targets = self._used(without), self.targets[rows]
         if not len(used):
             return np.broadcast_to(targets.mean(axis=0), (2, *targets.shape))
         ranks = np.column_stack([as_codes(self.features[rows, at]) for at in used]).astype(float)
         self._work.append(len(rows))
-        odds = merits[used] / merits[used].sum()
+        odds = self._merits[used] / self._merits[used].sum()
         by_forest = self._forest(rows, ranks, odds, folds)
         return np.stack([by_forest, _by_neighbours(ranks, odds, folds, targets)])
 
@@ -163,6 +180,17 @@ def certainty(better: Outcome, worse: Outcome, units: Array) -> float:
     count, mean = int(codes.max()) + 1, differences.mean()
     spread = (np.bincount(codes, differences - mean) ** 2).sum() * count / max(count - 1, 1)
     return float(differences.sum() / np.sqrt(spread + 1e-12)) if count > 1 else 0.0
+
+
+def figures(metric: str, with_leak: Outcome, without: Outcome, note: str) -> dict[str, object]:
+    """Both scores as a finding's evidence. `note` has a place for each."""
+    said = note.format(f"{with_leak.score:z.2f}", f"{without.score:z.2f}")
+    return {
+        "metric": metric,
+        "stand_in": round(with_leak.score, 3),
+        "stand_in_without_leak": round(without.score, 3),
+        "notes": [f"a stand-in model's {metric} is {said}"],
+    }
 
 
 def _auc(is_positive: Array, scores: Array) -> float:

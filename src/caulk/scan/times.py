@@ -11,7 +11,7 @@ import numpy as np
 from caulk.core.findings import Finding
 from caulk.scan.columns import Array, as_instants, as_numbers, count_levels, in_runs, is_number
 from caulk.scan.split import FEWEST_ROWS, Split
-from caulk.scan.standin import MOST_ROWS, Outcome, certainty, folds_of
+from caulk.scan.standin import MOST_ROWS, Outcome, certainty, figures, folds_of
 
 _FEWEST_DATES = 8
 _FEWEST_STEPS = 15
@@ -42,9 +42,13 @@ class Clock(NamedTuple):
         return bool(has_twin.mean() < 0.5 and gaps < 0.1 * steps + 2)
 
 
-def _counts_time(name: str, values: Array) -> bool:
+def is_named_for_time(name: str) -> bool:
+    return bool({word.lower() for word in _WORD.findall(name)} & set(_WORDS.split()))
+
+
+def _counts_time(name: str, values: Array, *, is_input: bool) -> bool:
     """Numbers alone cannot tell a day from a row number or an age, so the name must agree."""
-    if not is_number(values) or not {w.lower() for w in _WORD.findall(name)} & set(_WORDS.split()):
+    if not is_number(values) or not is_named_for_time(name):
         return False
     present = values[values == values]
     if len(present) < FEWEST_ROWS or count_levels(present) < _FEWEST_STEPS:
@@ -52,7 +56,9 @@ def _counts_time(name: str, values: Array) -> bool:
     low, high = present.min(), present.max()
     is_stamp = low > 3e8 or 19000101 <= low <= high <= 21001231
     steps = np.sign(np.diff(present))
-    return bool(is_stamp or (steps < 0).sum() <= 0.1 * len(steps) or (steps > 0).mean() <= 0.02)
+    is_sorted = (steps < 0).sum() <= 0.1 * len(steps) or (steps > 0).mean() <= 0.02
+    # A feature in no order, such as the year that a car was built, is a trait of its row.
+    return bool(is_stamp or is_sorted or (not is_input and name.lower() in _WORDS.split()))
 
 
 def clocks(split: Split, names: Sequence[str]) -> Iterator[Clock]:
@@ -60,7 +66,9 @@ def clocks(split: Split, names: Sequence[str]) -> Iterator[Clock]:
     dated = {name: as_instants(split.sampled(name)) for name in names}
     for name in sorted(names, key=lambda name: dated[name] is None):
         values = dated[name]
-        if values is None and _counts_time(name, split.trained(name)):
+        if values is None and _counts_time(
+            name, split.trained(name), is_input=name in split.inputs
+        ):
             values = split.sampled(name)
         if values is not None and count_levels(values) >= _FEWEST_DATES:
             trained, tested = np.split(as_numbers(values), [len(split.sample)])
@@ -111,7 +119,7 @@ def finding(split: Split, effect: Effect) -> Finding:
     trained, tested = effect.clock.trained, effect.clock.tested
     count = int((tested < np.nanmax(trained)).sum())
     sampled = "" if len(tested) == len(split.test) else "sampled "
-    before, after = effect.as_split.score, effect.held_out.score
+    note = "{} on the latest rows after a random split, and {} if trained on earlier rows only"
     return Finding(
         "train-on-future",
         "warning",
@@ -123,12 +131,6 @@ def finding(split: Split, effect: Effect) -> Finding:
             "column": name,
             "rows": count,
             "of": len(tested),
-            "metric": metric,
-            "stand_in": round(before, 3),
-            "stand_in_without_leak": round(after, 3),
-            "notes": [
-                f"on the latest rows, a stand-in model's {metric} is {before:z.2f} after a random "
-                f"split, and {after:z.2f} when it is trained on earlier rows only"
-            ],
+            **figures(metric, effect.as_split, effect.held_out, note),
         },
     )
