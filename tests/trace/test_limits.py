@@ -16,7 +16,7 @@ UNSEEN = {
         X_train, y_train = X_train[keep], y_train[keep]
         {FIT}
         """,
-    "gaps filled with values drawn from all rows": f"""
+    "values drawn from all rows, and stored by position": f"""
         X_train[:20, 0] = np.random.choice(X[:, 0], 20)
         {FIT}
         """,
@@ -34,7 +34,7 @@ def test_these_leaks_pass_as_clean(trace, leak):
         pytest.param(
             lambda i: f"{i * 0.37 % 1 + i % 2 / 2},{i // 2},{i % 2}", id="a part of the label"
         ),
-        pytest.param(lambda i: f"{i % 50 + i * 1e-9},{i % 50},{i % 2}", id="near-copies"),
+        pytest.param(lambda i: f"{i % 50 + i * 1e-9},{i % 50},{i % 2}", id="narrow near-copies"),
         pytest.param(
             lambda i: f"{i * 0.37 % 1},{i // 20},{int(i // 20 % 2 or i % 3 == 0)}", id="five groups"
         ),
@@ -55,11 +55,11 @@ def test_out_of_fold_figures_are_accepted_though_the_folds_have_seen_each_other(
     trace(DATA, encode, FRAME_SCORE).assert_honest()
 
 
-def test_what_came_before_an_aggregation_outside_pandas_is_unseen(trace):
+def test_what_came_before_an_aggregation_in_sql_is_unseen(trace):
     grouping = """
-    import polars as pl
-    rows = pl.from_pandas(df).with_columns(pl.col("a") - pl.col("a").mean(), pair=np.arange(200) // 2)
-    df = rows.group_by("pair", maintain_order=True).first().to_pandas()
+    import duckdb
+    df = df.assign(a=df.a - df.a.mean(), pair=np.arange(200) // 2)
+    df = duckdb.sql("select max(a) a, max(label) as label from df group by pair").df()
     """
     trace(DATA, grouping, FRAME_SPLIT, FRAME_SCORE).assert_honest()
 

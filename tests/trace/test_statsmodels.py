@@ -183,13 +183,14 @@ def test_columns_that_are_kept_for_their_p_values_have_learned(trace):
     trace(IMPORTS, TABLE, SPLIT, "seen = train", script).assert_honest()
 
 
-def test_a_branch_on_an_information_criterion_is_not_seen(trace):
+def test_a_branch_on_an_information_criterion_is_a_choice(trace):
     script = """
     best, lowest = None, np.inf
     for lags in (1, 2, 3):
-        criterion = sm.tsa.AutoReg(df["y"], lags).fit().aic
-        if criterion < lowest:
+        criterion = sm.tsa.AutoReg(seen["y"], lags).fit().aic
+        if criterion < lowest:  # leak
             best, lowest = lags, criterion
     print(rmse(test["y"], sm.tsa.AutoReg(train["y"], best).fit().forecast(30)))
     """
-    trace(IMPORTS, TABLE, SPLIT, script).assert_honest()
+    trace(IMPORTS, TABLE, SPLIT, "seen = df", script).assert_leaks("tuned-on-test")
+    trace(IMPORTS, TABLE, SPLIT, "seen = train", script).assert_honest()

@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from caulk.core.lazy import np
 from caulk.flow import meetings, thresholds
 from caulk.flow.kinds import is_a, is_data, number_of, shape_of
 from caulk.flow.session import RUN
@@ -89,6 +90,21 @@ def statistic(lineage: Lineage, site: Site, what: str, *, joint: bool = False) -
     return Lineage(
         Ancestry(learned, column=ancestry.column, predictor=Predictor(clock())), over=rows
     )
+
+
+def as_drawn(new: Lineage | None, target: Lineage | None, key: Any, site: Site) -> Lineage | None:
+    """Cells that were drawn at random to fill a mask's gaps are a statistic of their own rows."""
+    if new is None or target is None or not (new.many_rows and new.rows and target.rows):
+        return new
+    is_mask = getattr(getattr(key, "dtype", None), "kind", "") == "b"
+    if not is_mask or shape_of(key) != (len(target.rows),) or target.axis or new.ancestry.role:
+        return new
+    is_cell = new.columns is None and new.ancestry.column in target.ancestry.origin
+    # Neighbours that fill a gap, and the gaps' own rows, come in order.
+    if not is_cell or (np.diff(new.rows.ids) < 0).mean() < 0.2:
+        return new
+    is_own = new.rows.set & target.rows.take(np.asarray(key)).set
+    return new if is_own else statistic(new, site, "a random draw")
 
 
 def part_of(lineage: Lineage, truth: Lineage | None = None) -> Part:

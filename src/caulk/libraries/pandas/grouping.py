@@ -106,11 +106,22 @@ def _keys(own: Lineage) -> Ancestry:
     return own.detail.keys if type(own.detail) is Grouping else PLAIN
 
 
+def _columns_named(op: Op) -> list[Any]:
+    """Those that `agg({"a": "sum"})` or `agg(total=("a", "sum"))` reads."""
+    if op.args:
+        return list(op.args[0]) if type(op.args[0]) is dict else []
+    specs = op.kwargs.values()
+    return [each[0] if type(each) is tuple else getattr(each, "column", None) for each in specs]
+
+
 def _aggregated(op: Op) -> Lineage | None:
     own = op.own
     if own is None:
         return None
     keys = _keys(own)
+    if op.name in ("agg", "aggregate") and (names := _columns_named(op)):
+        if all(name in ancestries_by_label(own) for name in names):
+            own = with_names(own, names)
     if op.name in ("size", "count", "nunique"):
         met = algebra.combine(
             "eq", [(None, own.bare()), (None, own.bare(ancestry=keys))], None, op.site

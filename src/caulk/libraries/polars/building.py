@@ -250,7 +250,11 @@ def _aggregated(op: Op) -> Lineage | None:
         return lineage
     # The groups may be looked up in, or be the examples themselves.
     rows = RUN.ledger.new_source(f"the groups made at {op.site}", len(op.result), op.site).rows
-    return lineage.but(rows=rows, over=None).mapped(lambda each: new_column(Ancestry(each.learned)))
+    return lineage.but(rows=rows, over=None).mapped(
+        lambda each: new_column(
+            Ancestry(sources.carried_over(Lineage(each, over=own.rows), rows.set))
+        )
+    )
 
 
 def _rows_of_groups(op: Op) -> Lineage | None:

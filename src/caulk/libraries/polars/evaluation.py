@@ -152,7 +152,10 @@ class Evaluation:
             return algebra.reduced(Lineage(rows=first.rows), node.site, name, None)
         if name in _AGGREGATES or (name in ("first", "last") and self.grouped):
             whole = _combined("eq" if len(values) > 1 else name, node, values)
-            return algebra.reduced(whole.but(detail=None), node.site, name, None)
+            made = algebra.reduced(whole.but(detail=None), node.site, name, None)
+            for influence in made.learned:
+                influence.by_group |= self.grouped and influence not in whole.learned
+            return made
         if name in _REORDERS:
             return first.but(detail=SCATTERED) if first.rows is not None else first
         if name in _PICKS:

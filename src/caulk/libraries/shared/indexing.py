@@ -300,6 +300,8 @@ def assign(
     """`target[keys] = value` is about to happen."""
     own = None if is_empty(own) else own
     [(_, new)] = gathered(op, [(value, new)])
+    if keys and len(shape_of(value)) == 1:
+        new = algebra.as_drawn(new, own, keys[0].value, op.site)
     masks = [k.lineage for k in keys if k.lineage is not None and k.lineage.rows is not None]
     picks = choices.by_key((key.lineage for key in keys), op.site, columns=True)
     if not keys or (new is None and not masks):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -93,6 +94,10 @@ def _note_folds(op: Op, cv: Any, replace: Callable[[Any], None]) -> None:
     elif hasattr(cv, "__dict__") and callable(split := getattr(type(cv), "split", None)):
         vars(cv)["split"] = functools.wraps(split)(lambda *a, **k: noted(split(cv, *a, **k)))
         undo = functools.partial(vars(cv).pop, "split")
+    elif hasattr(cv, "split") and hasattr(cv, "get_n_splits"):
+        listener = types.SimpleNamespace(get_n_splits=cv.get_n_splits)
+        listener.split = lambda *a, **k: noted(cv.split(*a, **k))
+        replace(listener)
     else:
         return
     op.cleanup, op.finish = undo, functools.partial(_with_folds, cv, dealt, op.finish)

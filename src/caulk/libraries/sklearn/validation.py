@@ -15,6 +15,7 @@ from caulk.libraries.sklearn import stopping, structure
 from caulk.libraries.sklearn.estimators import fit_events, weights_among
 
 _MOST_FOLDS = 100
+_FEWER_FOLDS = 10
 DEALT: dict[int, list[Any]] = {}
 """The folds that a splitter of the user's has dealt in the call that is running."""
 
@@ -48,7 +49,15 @@ def deal_folds(
         if not exact:
             splitter.random_state = 0
         if splitter.get_n_splits(data, labels, groups) > _MOST_FOLDS:
-            return [], False
+            if type(splitter).__name__ in ("LeaveOneOut", "LeavePOut"):
+                splitter = selection.KFold(_FEWER_FOLDS, shuffle=True, random_state=0)
+            elif "n_repeats" in state:
+                splitter.n_repeats = 1
+            elif "train_size" in state:
+                splitter.n_splits = _FEWER_FOLDS
+            else:
+                return [], False
+            exact = False
         return list(splitter.split(data, labels, groups)), exact
 
 

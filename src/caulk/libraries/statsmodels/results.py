@@ -41,6 +41,10 @@ _TRAINING_SCORES = (
     "mse",
     "mae",
     "sse",
+    "aic",
+    "aicc",
+    "bic",
+    "hqic",
 )
 
 _wrappers: weakref.WeakKeyDictionary[Any, weakref.ref[Any]] = weakref.WeakKeyDictionary()
