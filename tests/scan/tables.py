@@ -10,14 +10,31 @@ def plain(rows=600, seed=0):
     return table.assign(label=(table.a + rng.normal(size=rows) > 0).astype(int))
 
 
-def patients(leaks, count=80, visits=8):
+def patients(leaks, count=80, visits=8, noise=0.25):
     rng = np.random.default_rng(1)
     patient = np.repeat(np.arange(count), visits)
     table = plain(len(patient)).assign(patient=[f"p{each:03}" for each in patient])
     if leaks:
-        table[list("abcde")] = table[list("abcde")] / 4 + rng.normal(size=(count, 5))[patient]
+        table[list("abcde")] = table[list("abcde")] * noise + rng.normal(size=(count, 5))[patient]
         table["label"] = rng.integers(0, 2, count)[patient]
     return table
+
+
+def speakers(leaks):
+    """Each says every word, so a speaker's labels are no more alike than any."""
+    rng, speaker, word = np.random.default_rng(0), np.arange(900) // 60, np.arange(900) % 4
+    sounds = rng.normal(size=(900, 8)) + rng.normal(size=(4, 8))[word]
+    sounds += 1.5 * rng.normal(size=(15, 4, 8))[speaker, word] * leaks
+    return pd.DataFrame(sounds.round(4)).add_prefix("x").assign(speaker=speaker, label=word)
+
+
+def augmented(leaks):
+    """Rows get two noisy copies, before or after the last 150 are set aside."""
+    rng, table = np.random.default_rng(0), plain(400)
+    part = table if leaks else table[:-150]
+    noisy = pd.concat([part] * 3).sample(frac=1, random_state=0)
+    noisy[list("abcde")] += rng.normal(0, 0.01, (len(noisy), 5))
+    return (noisy if leaks else pd.concat([noisy, table[-150:]])).round(4)
 
 
 def days(leaks):

@@ -41,7 +41,7 @@ def found(report):
 
 
 def assert_silent(report):
-    assert (found(report), report["code"], len(report["checked"])) == ([], 0, 5), report["stderr"]
+    assert (found(report), report["code"], len(report["checked"])) == ([], 0, 6), report["stderr"]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,8 @@ def assert_silent(report):
     [
         (tables.patients, ("shared-group", "patient")),
         (lambda leaks: tables.patients(leaks, 12, 50), ("shared-group", "patient")),
-        (lambda leaks: tables.patients(leaks, 400, 2), ("shared-group", "patient")),
+        (lambda leaks: tables.patients(leaks, 400, 2, 0.1), ("shared-group", "patient")),
+        (tables.speakers, ("shared-group", "speaker")),
         (tables.days, ("train-on-future", "date")),
         (tables.refunds, ("label-in-features", "refund")),
         *(
@@ -84,6 +85,16 @@ def test_plain_label_means_are_found_without_their_key(scan):
 def test_oversampling_is_an_error_only_if_it_came_before_the_split(scan):
     assert found(scan(tables.balanced(True), test=300)) == [("error", "test-in-train", None)]
     assert_silent(scan(tables.balanced(False), test=150))
+
+
+def test_near_copies_are_a_warning_only_if_they_lie_on_both_sides(scan):
+    assert found(scan(tables.augmented(True), test=150)) == [("warning", "duplicate-rows", None)]
+    assert_silent(scan(tables.augmented(False), test=150))
+
+
+def test_a_few_tight_clusters_are_no_near_copies(scan):
+    features, cluster = datasets.make_blobs(600, 4, centers=30, cluster_std=0.05, random_state=0)
+    assert_silent(scan(pd.DataFrame(features).add_prefix("x").assign(label=cluster % 3)))
 
 
 @pytest.mark.parametrize("over", [600, 450])
@@ -129,6 +140,34 @@ def test_a_category_that_matters_is_no_group(scan, levels):
     assert_silent(scan(table.assign(label=table.a + rng.normal(size=levels)[job] * 2)))
 
 
+def test_a_few_values_are_groups_only_if_the_rows_were_collected_by_them(scan):
+    table = tables.patients(True, 16, 100)
+    number = table.patient.str[1:].astype(int)
+    uneven = table[table.index % 100 < 100 / (1 + number / 2)]
+    assert found(scan(uneven)) == [("warning", "shared-group", "patient")]
+    assert "shared-group" not in str(found(scan(uneven.sample(frac=1, random_state=0))))
+
+
+@pytest.mark.parametrize("mark", ["", "?"])
+def test_a_measurement_that_repeats_is_no_group(scan, mark):
+    table = tables.patients(True)
+    power = np.random.default_rng(0).lognormal(5, 0.8, 80).astype(int).repeat(8).astype(str)
+    power[::50] = mark
+    assert "shared-group" not in str(found(scan(table.drop(columns="patient").assign(hp=power))))
+
+
+def test_a_count_of_days_in_no_order_is_time_only_if_it_is_no_feature(scan):
+    table = tables.days(True).drop(columns="date").assign(day=np.arange(600))
+    table = table.sample(frac=1, random_state=0)
+    assert found(scan(table, "--drop", "day")) == [("warning", "train-on-future", "day")]
+    assert "train-on-future" not in str(found(scan(table)))
+
+
+def test_a_month_is_no_group_beside_its_dates(scan):
+    table = tables.days(True).assign(month=np.arange(600) // 30)
+    assert found(scan(table, "--drop", "month")) == [("warning", "train-on-future", "date")]
+
+
 def test_yesterdays_value_and_rows_along_a_curve_are_no_leak(scan):
     walk = pd.Series(np.random.default_rng(0).normal(size=601).cumsum())
     assert_silent(scan(tables.plain().assign(before=walk[:600], label=walk.shift(-1)), test=150))
@@ -156,6 +195,12 @@ def test_a_test_file_without_labels_is_scanned_as_far_as_it_can_be(scan, tmp_pat
         (tables.plain().rename(columns={"label": "labels"}), [], 2, "did you mean 'labels'"),
         (tables.plain(), ["--drop", "label"], 2, "is the label"),
         (tables.plain(), ["--drop", "z"], 2, "'z' is not in"),
+        (
+            tables.plain().assign(a=lambda t: "(" + t.a.abs().astype(str) + ")"),
+            [],
+            2,
+            "not a number",
+        ),
         (tables.plain(40), [], 3, "60 training rows"),
         (tables.plain().assign(label=1), [], 3, "only one value"),
         (tables.plain()[["label"]], [], 3, "no column holds"),

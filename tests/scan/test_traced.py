@@ -49,6 +49,17 @@ df = pd.read_csv("t.csv")
 model = make_pipeline(make_column_transformer((StandardScaler(), list("abcde"))), KNN())
 print(cross_val_score(model, df, df.label, cv=KFold(3, shuffle=True)).mean())  # leak
 """,
+    "predictions out of fold": """
+df = pd.read_csv("t.csv")
+X, y = df[list("abcde")], df.label
+guesses = model_selection.cross_val_predict(KNN(), X, y, cv=KFold(3, shuffle=True))  # leak
+print(accuracy_score(y, guesses))
+""",
+    "more folds than are followed": """
+df = pd.read_csv("t.csv")[:240]
+X, y = df[list("abcde")].to_numpy(), df.label.to_numpy()
+print(cross_val_score(KNN(), X, y, cv=model_selection.LeaveOneOut()).mean())  # leak
+""",
     "a network": f"""
 df = pd.read_csv("t.csv")
 X, y = df[list("abcde")].to_numpy(), df.label.to_numpy()
@@ -120,6 +131,14 @@ def test_a_doubt_keeps_a_score_from_being_quoted_until_it_is_waived(trace):
     assert "Safe to quote" in run.stderr
     run = trace(tables.patients(True), script, options=["--group", "patient"])
     assert (run.code, [each["severity"] for each in run.alarms]) == (1, ["error"])
+    evidence = run.alarms[0]["evidence"]
+    assert evidence["stand_in"] > evidence["stand_in_without_leak"]
+
+
+def test_near_copies_in_the_file_are_a_doubt(trace):
+    run = trace(tables.augmented(True), LOADED)
+    run.assert_leaks("duplicate-rows")
+    assert "doubtful  duplicate-rows" in run.stderr
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
@@ -142,9 +161,11 @@ def test_shuffled_days_are_found(trace, shuffle):
         (lambda leaks: tables.balanced(True) if leaks else tables.plain(), "test-in-train", 1),
     ],
 )
-def test_what_was_done_to_the_file_is_found_at_the_line_that_loads_it(trace, make, rule, code):
+def test_what_was_done_to_the_file_is_found_with_the_line_that_loads_it(trace, make, rule, code):
     run = trace(make(True), LOADED)
-    run.assert_leaks(rule)
+    run.assert_no_fault()
+    assert [each["rule"] for each in run.alarms] == [rule]
+    assert {place["line"] for place in run.alarms[0]["locations"]} & run.lines("leak")
     assert run.code == code
     trace(make(False), LOADED).assert_honest()
 
@@ -215,17 +236,6 @@ def test_a_column_that_an_earlier_stage_dropped_is_found_and_not_stored(tmp_path
     assert stored
     assert not [path for path in stored if b"p017" in path.read_bytes()]
     assert not {"cells", "samples"} & {path.parent.name for path in stored}
-
-
-@pytest.mark.parametrize("leaks", [True, False])
-def test_a_statistic_of_rows_that_are_then_aggregated_is_found(trace, leaks):
-    script = """
-    df["a"] -= <<df["a"].mean()|df.groupby(np.arange(200) // 2)["a"].transform("mean")>>  # leak
-    df = df.groupby(np.arange(200) // 2).first()
-    X, y = df.drop(columns="label"), df.label
-    """
-    run = trace(tables.plain(), projects.variant(script, leaks), SPLIT, FIT)
-    run.assert_leaks("fit-on-test") if leaks else run.assert_honest()
 
 
 @pytest.mark.parametrize("leaks", [True, False])

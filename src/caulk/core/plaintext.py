@@ -32,6 +32,7 @@ _ROLE_NOTES = {
     "windows": "the windows are cut at",
     "fit": "the model was trained at",
     "training": "the training rows come from",
+    "source": "the data is loaded at",
 }
 _CODE_WIDTH = 110
 

@@ -90,4 +90,8 @@ def wording(audit: Audit, score: Score) -> Wording:
             evidence["column"] = audit.column
         case _:
             assert_never(audit)
+    for sign in signs_of(score):
+        if (sign.rule, sign.evidence.get("column", "")) == (rule, evidence.get("column")):
+            # The scan has measured what the column that the user named is worth.
+            evidence = sign.evidence | evidence
     return Wording(rule, severity, message, advice, evidence)

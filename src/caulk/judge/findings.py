@@ -176,10 +176,17 @@ def _follows_from_the_overlap(hit: Hit, score: Score) -> bool:
 def _shown_by_data(judged: Judged, sign: schema.Sign, record: Record | None) -> Occurrence:
     score, fit = judged.score, _main_fit(judged.score)
     sources = record.sources_of(score.rows) if record else []
-    cause = score.split or (fit.place if fit else score.place)
+    is_cut = score.split is not None and all(score.split.key != s.place.key for s in sources)
+    cause = score.split if score.split and is_cut else fit.place if fit else score.place
     if sources and sign.rule not in _OF_SPLITS:
         cause = sources[0].place
     found = _locations(dataclasses.replace(cause, callers=()), score, fit)
+    selected = next(each.selected for each in score.audits if isinstance(each, schema.Scanned))
+    if sign.rule == "label-in-features" and selected:
+        if selected.key not in (cause.key, score.place.key, fit and fit.place.key):
+            # A line that does nothing but pick the features is the one to change.
+            kept = [each for each in found[1:] if each.role != "fit"]
+            found = [selected.location("cause"), cause.location("source"), *kept]
     finding = Finding(sign.rule, sign.severity, sign.message, sign.help, 1, found, sign.evidence)
     return Occurrence(finding, None, judged)
 

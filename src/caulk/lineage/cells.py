@@ -6,6 +6,7 @@ It stays in memory, or in the temporary folder of a run of several processes; ne
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -92,8 +93,7 @@ class Cells:
         self.left_out = 0
         """How many columns did not fit, though they may have been a group or a time."""
         self.count = count = len(tables[0]) if tables else 0
-        shapes = [getattr(table, "shape", (count,)) for table in tables]
-        self.size = count * sum(shape[1] if len(shape) == 2 else 1 for shape in shapes)
+        self.size = sum(math.prod(getattr(table, "shape", (count,))) for table in tables)
         if self.size <= room:
             self.tables = [list(each) if type(each) is tuple else _copy(each) for each in tables]
             return

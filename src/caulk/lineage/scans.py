@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from caulk.core.lazy import np
 from caulk.lineage import cells
 from caulk.lineage.blocks import DataSource
-from caulk.lineage.influences import Column
+from caulk.lineage.influences import SELECTION, Column
 from caulk.lineage.ledger import Ledger
 from caulk.lineage.rows import Rows
 from caulk.lineage.values import Evaluation
@@ -169,12 +169,15 @@ class Scanner:
         self._left = _ROWS_IN_ALL
 
     def scan(self, evaluation: Evaluation, train: RowSet) -> list[schema.Audit]:
+        if not train and (fold := evaluation.fits[-1].rows):
+            # Out-of-fold predictions were put together, so each row was also trained on.
+            train, evaluation = fold, evaluation._replace(rows=evaluation.rows - fold)
         part = evaluation.part
         number = next((fit.sample for fit in reversed(evaluation.fits) if fit.sample), 0)
         label = part.truth.ancestry.column if part.truth else None
         data = number or (frozenset(part.predictor.features if part.predictor else ()), label)
         # The folds that one line deals are of one kind, and the first stands for them all.
-        keys = [(data, train, evaluation.rows)]
+        keys: list[object] = [(data, train, evaluation.rows)]
         if (line := part.rows and (part.rows.split or part.rows.picked)) is not None:
             keys += [(data, line, train.size // 8)]
         scans = self._ledger.scans
@@ -203,6 +206,9 @@ class Scanner:
         if split is None or isinstance(found := scan(split), str):
             return []
         self._left -= _LEAST_COST + sum(split.work) + split.features.size // _CELLS_FOR_A_ROW
+        site = (
+            predictor.features.get(SELECTION) if (predictor := evaluation.part.predictor) else None
+        )
         signs = (
             schema.Sign(each.rule, each.severity, each.message, each.help, dict(each.evidence))
             for each in found
@@ -212,4 +218,4 @@ class Scanner:
             for each in ledger.sources_of(rows)
             if each.cells and (count := each.cells.left_out)
         )
-        return [schema.Scanned(tuple(signs)), *gaps]
+        return [schema.Scanned(tuple(signs), site.recorded() if site else None), *gaps]

@@ -207,6 +207,8 @@ class Sign:
 @dataclass(frozen=True)
 class Scanned:
     signs: tuple[Sign, ...]
+    selected: Place | None = None
+    """Where the features were picked."""
 
 
 @dataclass(frozen=True)

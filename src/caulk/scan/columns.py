@@ -43,7 +43,7 @@ def typed(values: Array) -> Array:
     if kind in "mM":
         return values if kind == "M" else as_numbers(values)
     cells = values.tolist()
-    if all(type(cell) is str for cell in cells):
+    if set(map(type, cells)) <= {str}:
         return values.astype(object, copy=False)
     # Only types that are known to print themselves: `str` of any other would run the user's code.
     texts = [str(cell) if _is_plain(cell) else "" for cell in cells]
@@ -64,12 +64,14 @@ def parsed(texts: Array) -> Array:
 
 
 def unmarked(values: Array) -> Array:
-    """Numbers, if the column is text only because a mark such as `?` stands for missing ones."""
+    """Numbers, if the texts are such, with at most one mark such as `?` for the missing ones."""
     if not is_text(values) or sum(map(numbers.is_number, values[:20])) < 10:
         return values
     distinct = set(values.tolist()) - {""}
     marks = {text for text in distinct if not numbers.is_number(text)}
-    return parsed(values) if len(marks) == 1 and len(distinct) > 10 else values
+    # Digits alone may be ids, in which 007 is not 7.
+    is_measured = len(marks) == 1 or (not marks and any("." in text for text in distinct))
+    return parsed(values) if is_measured and len(distinct) > 10 else values
 
 
 def _is_plain(cell: object) -> bool:

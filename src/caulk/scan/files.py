@@ -17,7 +17,8 @@ from caulk.scan.split import Split, as_features, is_name, sample_size
 from caulk.tables import Table
 from caulk.tables.cells import is_missing_word
 
-_RULES = ("shared-group", "train-on-future", "label-in-features", "fit-on-test", "test-in-train")
+_WITH_TEST_LABELS = ("fit-on-test", "test-in-train")
+_RULES = ("shared-group", "train-on-future", "label-in-features", "near-copies", *_WITH_TEST_LABELS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,7 +97,7 @@ def scan_tables(
         )
     unchecked = dict.fromkeys(_RULES, found) if isinstance(found, str) else {}
     if test is not None and not test.get(label) and not unchecked:
-        unchecked = dict.fromkeys(_RULES[3:], f"{test.name} has no column {label!r}")
+        unchecked = dict.fromkeys(_WITH_TEST_LABELS, f"{test.name} has no column {label!r}")
     return ScanReport(
         findings=[]
         if isinstance(found, str)

@@ -63,10 +63,12 @@ def _alone(split: Split, table: Array, rows: Array) -> tuple[list[int], float]:
 
 def _formula(inputs: Mapping[str, Array], labels: Array) -> tuple[str, str, str] | None:
     """Two columns and the operator that makes the label of them, up to a constant factor."""
-    rows = np.flatnonzero(np.isfinite(labels) & (labels != 0)) if is_number(labels) else []
+    if not is_number(labels):
+        return None
+    rows = np.flatnonzero(np.isfinite(labels) & (labels != 0))
     if len(rows) < FEWEST_ROWS / 2 or len(np.unique(labels)) <= 10:
         return None
-    rows = at_random(np.asarray(rows), 400)
+    rows = at_random(rows, 400)
     names = [name for name, values in inputs.items() if is_number(values)]
     if len(names) < 2:
         return None

@@ -21,7 +21,8 @@ _LEAST_RECOGNISED = 0.05
 _MOSTLY_RECOGNISED = 0.4
 _LEAST_DROP = 0.05
 _LEAST_CERTAINTY = 3
-_MOST_TRIED = 4
+_NEARLY = 0.7
+_MOST_TRIED = 3
 _MOST_PARTS = 8
 _MOST_DEALS = 4
 _SEPARATOR = re.compile(r"[/\\_.-]")
@@ -99,27 +100,19 @@ def _likeness(stand_in: StandIn, codes: Array, rows: Array) -> float:
     return float(1 - gaps.mean() - gaps.std() / np.sqrt(len(gaps)))
 
 
-def _recognised(stand_in: StandIn, codes: Array) -> Array:
-    """How much more often than by chance each of a row's `look_alikes` is of its own group."""
-    rows, nearest = stand_in.look_alikes
-    company = np.bincount(codes)[codes[rows]] - 1
-    hits = (codes[nearest] == codes[rows]).sum(axis=1) - company.sum() / len(codes)
-    shares: Array = hits / max((company > 0).sum(), 1)
-    return shares
-
-
 def _promise(split: Split, grouping: Grouping, rows: Array) -> float:
     """A quick guess at how much the groups matter. They cannot, unless the features show them."""
-    stand_in = split.stand_in
-    recognised = _recognised(stand_in, grouping.codes)
-    if recognised.max() < _LEAST_RECOGNISED:
+    codes, look_alikes = grouping.codes, split.stand_in.look_alikes
+    by_each, by_all = look_alikes.by_each(codes), look_alikes.by_all(codes)
+    if max(by_all, by_each.max()) < _LEAST_RECOGNISED:
         return 0.0
-    likeness = _likeness(stand_in, grouping.codes, rows) * _share_of_ties(split, grouping)
+    likeness = _likeness(split.stand_in, codes, rows) * _share_of_ties(split, grouping)
+    if likeness >= _LEAST_LIKENESS or by_all < _MOSTLY_RECOGNISED:
+        return likeness
     # Each speaker says every word, so the labels of a group need not be alike.
-    is_evident = recognised[0] >= _MOSTLY_RECOGNISED and (
-        grouping.column not in split.inputs or np.sort(recognised[1:])[:-1].sum() > 0.2
-    )
-    return max(likeness, _LEAST_LIKENESS * is_evident)
+    if grouping.column in split.inputs:
+        by_all = look_alikes.by_all(codes, without=by_each > _MOSTLY_RECOGNISED)
+    return _LEAST_LIKENESS * (by_all >= _MOSTLY_RECOGNISED)
 
 
 def _share_of_ties(split: Split, grouping: Grouping) -> float:
@@ -203,6 +196,8 @@ def _whole_groups(codes: Array, rows: Array) -> Array:
 
 class Effect(NamedTuple):
     grouping: Grouping
+    skill: float
+    """The share of the label's variance that the stand-in explains on a random split."""
     drop: float
     as_split: Outcome
     held_out: Outcome
@@ -229,10 +224,10 @@ def effect_of(
     least = max(least, 1.2 / np.sqrt(len(rows)))
     mixed, apart = [], []
     # A close result may be the luck of the folds, so it is averaged over several deals.
-    for seed in range(_MOST_DEALS if 2 * len(rows) < MOST_ROWS else 2):
+    for seed in range(min(3 * MOST_ROWS // (2 * len(rows)), _MOST_DEALS)):
         mixed.append(stand_in.validate(rows, rows if units is None else units[rows], without, seed))
         as_split = mean_of(mixed)
-        if 1 - as_split.losses.mean() / spread < least:
+        if (skill := float(1 - as_split.losses.mean() / spread)) < least:
             return None
         apart.append(stand_in.validate(rows, codes[rows], without, seed))
         held_out = mean_of(apart)
@@ -241,7 +236,7 @@ def effect_of(
         if drop < least / 2 or (drop >= least and sureness > 2 * _LEAST_CERTAINTY):
             break
     is_clear = drop >= least and sureness >= _LEAST_CERTAINTY
-    return Effect(grouping, drop, as_split, held_out) if is_clear else None
+    return Effect(grouping, skill, drop, as_split, held_out) if is_clear else None
 
 
 def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | None:
@@ -261,9 +256,14 @@ def strongest(split: Split, found: Sequence[Grouping], rows: Array) -> Effect | 
         )
         if likeness >= _LEAST_LIKENESS and is_new and len(tried) < _MOST_TRIED:
             tried.append(each)
-    effects = [effect for each in tried if (effect := effect_of(split, each, rows, units))]
+    effects: list[Effect] = []
+    for each in tried:
+        effects += filter(None, [effect_of(split, each, rows, units)])
+        if any(effect.drop >= _NEARLY * effect.skill for effect in effects):
+            # No other grouping could cost much more.
+            break
     most = max((effect.drop for effect in effects), default=0)
-    return next((effect for effect in effects if effect.drop >= 0.7 * most), None)
+    return next((effect for effect in effects if effect.drop >= _NEARLY * most), None)
 
 
 def finding(split: Split, effect: Effect) -> Finding:

@@ -25,12 +25,12 @@ Reader = Callable[[Array], Array]
 """Gives a column's values in some rows."""
 
 FEWEST_ROWS = 60
-_MOST_TEST_ROWS = 6000
+_MOST_TEST_ROWS = 3000
 
 
 def sample_size(width: int) -> int:
     """How many training rows to look at, in a table of so many columns."""
-    return min(max(2_000_000 // max(width, 1), 200), 20_000)
+    return min(max(2_000_000 // max(width, 1), 200), 10_000)
 
 
 def as_features(columns: Sequence[Array]) -> Array:

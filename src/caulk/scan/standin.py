@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from caulk.scan.columns import Array, as_codes, is_text, is_whole
+from caulk.scan.look_alikes import LookAlikes
 
-MOST_ROWS = 2400
+MOST_ROWS = 2000
 FOLDS = 4
 _MOST_FEATURES = 40
-_MOST_LOOKED_UP = 400
 _MOST_CLASSES = 50
 _MOST_NUMBERED_CLASSES = 12
 _DEPTH = 16
@@ -87,21 +87,12 @@ class StandIn:
 
     def _used(self, without: Array | None = None) -> Array:
         merits = self._merits if without is None else self._merits * ~without
-        return np.argsort(-merits, kind="stable")[: min(_MOST_FEATURES, int((merits > 0).sum()))]
+        best: Array = np.argsort(-merits, kind="stable")
+        return best[: min(_MOST_FEATURES, int((merits > 0).sum()))]
 
     @functools.cached_property
-    def look_alikes(self) -> tuple[Array, Array]:
-        """Some rows, and the nearest to each: by all the features, and then by each alone."""
-        order = np.random.default_rng(0).permutation(len(self.y))
-        ranks = np.stack([as_codes(self.features[order, at]) for at in self._used()])
-        places = ((ranks.T - ranks.mean(axis=1)) / (ranks.std(axis=1) + 1e-9)).astype(np.float32)
-        some = np.arange(min(len(order), _MOST_LOOKED_UP))
-        distances = places[some] @ (-2 * places.T) + (places**2).sum(axis=1)
-        distances[some, some] = np.inf
-        by_each = np.argsort(ranks, axis=1, kind="stable")
-        following = np.empty_like(by_each)
-        np.put_along_axis(following, by_each, np.roll(by_each, -1, axis=1), axis=1)
-        return order[some], order[np.vstack([distances.argmin(axis=1), following[:, some]])]
+    def look_alikes(self) -> LookAlikes:
+        return LookAlikes(self.features[:, self._used()])
 
     def predict(self, rows: Array, folds: Array, without: Array | None = None) -> Array:
         """For each of `rows`, what the two models predict from the other folds.
@@ -119,7 +110,7 @@ class StandIn:
 
     def _forest(self, rows: Array, ranks: Array, odds: Array, folds: Array) -> Array:
         rng, held = np.random.default_rng(0), np.unique(folds[folds >= 0])
-        trees = int(np.clip(20_000 // (len(rows) * FOLDS), 5, 12))
+        trees = int(np.clip(16_000 // (len(rows) * FOLDS), 4, 12))
         is_train = folds != np.repeat(held, trees)[:, None]
         y = self.y[rows]
         # Each tree tells the classes apart along a direction of its own.
@@ -202,6 +193,7 @@ def _auc(is_positive: Array, scores: Array) -> float:
 
 def _by_neighbours(ranks: Array, odds: Array, folds: Array, targets: Array) -> Array:
     places = (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) + 1e-9) * np.sqrt(odds)
+    places = places.astype(np.float32)
     # Among equally near rows the first wins, and the order of a file must not decide.
     order, predicted = np.random.default_rng(0).permutation(len(ranks)), np.zeros(targets.shape)
     for fold in np.unique(folds[folds >= 0]):
