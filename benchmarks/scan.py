@@ -80,7 +80,8 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     repeats = parser.parse_args().repeats
     print(
-        "| Rows | Features | Splits | Label set by | Warned | Without the scan | With it | Added | Ratio |"
+        "| Rows | Features | Splits | Label set by | Warned "
+        "| Without the scan | With it | Added | Ratio |"
     )
     print("|---" * 9 + "|")
     for (count, width, splits), is_by_patient in itertools.product(SHAPES, (True, False)):

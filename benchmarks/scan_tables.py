@@ -29,7 +29,8 @@ def by_caulk(path, label, dropped):
 def by_targetleak(program, path, label, unused):
     """It is given a random split too. Repeated rows are another check's business in caulk."""
     table = pd.read_csv(path).drop(columns=unused)
-    table["is_test"] = np.random.default_rng(0).permutation(len(table)) < len(table) // 4
+    is_test = np.random.default_rng(0).permutation(len(table)) < len(table) // 4
+    table = table.copy().assign(is_test=is_test)
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(given := Path(folder, "table.csv"), index=False)
         command = [program, given, "--target", label, "--split", "is_test", "--json"]

@@ -55,8 +55,9 @@ def assert_silent(report):
         (tables.refunds, ("label-in-features", "refund")),
         *(
             (lambda leaks, f=formula: tables.totals(leaks, f), ("label-in-features", "a", "b"))
-            for formula in ("a + b", "b - a", "a * b", "100 * a / b")
+            for formula in ("a + b", "b - a", "a * b", "100 * a / b", "a - b - 6")
         ),
+        (lambda leaks: tables.totals(leaks, "a + b - c"), ("label-in-features", *"abc")),
     ],
 )
 def test_a_doubt_is_a_warning_with_its_column_and_both_figures(scan, make, finding):
@@ -163,6 +164,14 @@ def test_a_count_of_days_in_no_order_is_time_only_if_it_is_no_feature(scan):
     assert "train-on-future" not in str(found(scan(table)))
 
 
+def test_a_group_that_few_rows_have_does_not_hide_time(scan):
+    table = tables.days(True)
+    firm = np.where(table.index % 40 < 12, table.index // 40, np.nan)
+    table = table.assign(firm=firm, label=table.label + np.nan_to_num(firm % 2 * 8 - 4))
+    rules = [each[1] for each in found(scan(table))]
+    assert "train-on-future" in rules
+
+
 def test_a_month_is_no_group_beside_its_dates(scan):
     table = tables.days(True).assign(month=np.arange(600) // 30)
     assert found(scan(table, "--drop", "month")) == [("warning", "train-on-future", "date")]
@@ -173,6 +182,13 @@ def test_yesterdays_value_and_rows_along_a_curve_are_no_leak(scan):
     assert_silent(scan(tables.plain().assign(before=walk[:600], label=walk.shift(-1)), test=150))
     line = pd.DataFrame(np.random.default_rng(0).random((600, 1)) * [1, 2, 3, 4, 5])
     assert_silent(scan(line.add_prefix("x").assign(label=tables.plain().label)))
+
+
+def test_a_function_of_a_label_with_outliers_is_found_in_a_small_table(scan):
+    table = tables.plain(90).assign(label=lambda t: np.exp(t.a + t.b).round(3))
+    report = scan(table.assign(rank=-np.log(table.label)))
+    assert found(report) == [("warning", "label-in-features", "rank")]
+    assert_silent(scan(table))
 
 
 def test_a_dropped_column_gives_nothing_away(scan):

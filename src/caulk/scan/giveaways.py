@@ -1,15 +1,16 @@
-"""Columns that give the label away: one by itself, or two by exact arithmetic."""
+"""Columns that give the label away: one by itself, or several by exact arithmetic."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from caulk.core.findings import Finding
 from caulk.core.plaintext import listed
-from caulk.scan.columns import Array, as_codes, at_random, is_number, typed
-from caulk.scan.split import FEWEST_ROWS, Split, as_features, is_name
+from caulk.scan import formulas
+from caulk.scan.columns import Array, as_codes, at_random, typed
+from caulk.scan.split import Split, as_features, is_name
 from caulk.scan.standin import MOST_ROWS, Outcome, StandIn, figures
 
 _MOST_LEFT_OF_CLASSES = 0.12
@@ -18,13 +19,6 @@ _LEAST_LEFT_BY_OTHERS = 0.2
 _CONTRAST = 5
 _MOST_GIVEAWAYS = 3
 _FEWEST_OF_A_CLASS = 10
-_MOST_PAIRED = 100
-_FORMULAS: dict[str, Callable[[Array, Array], Array]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-}
 
 
 def _is_by_heart(stand_in: StandIn, values: Array, rows: Array) -> bool:
@@ -41,7 +35,8 @@ def _is_recoding(values: Array, labels: Array) -> bool:
     codes, classes = as_codes(values) + 1, as_codes(labels)
     pairs = len(np.unique(codes * (classes.max() + 1) + classes))
     is_one_to_one = pairs == len(np.unique(codes)) == classes.max() + 1
-    return bool(is_one_to_one and (2 * pairs < len(codes) or np.array_equal(codes - 1, classes)))
+    is_in_order = any(np.array_equal(each, classes) for each in (codes - 1, codes.max() - codes))
+    return bool(is_one_to_one and (2 * pairs < len(codes) or is_in_order))
 
 
 def _alone(split: Split, table: Array, rows: Array) -> tuple[list[int], float]:
@@ -56,46 +51,12 @@ def _alone(split: Split, table: Array, rows: Array) -> tuple[list[int], float]:
         most = min(most, max(by_neighbour / _CONTRAST, 1e-4))
     best = [int(at) for at in np.argsort(left, kind="stable")[: 2 * _MOST_GIVEAWAYS]]
     found = [
-        at for at in best if left[at] <= most and not _is_by_heart(stand_in, table[:, at], rows)
+        at
+        for at in best
+        if (left[at] <= most and not _is_by_heart(stand_in, table[:, at], rows))
+        or (not stand_in.classes and _is_recoding(table[:, at], split.labels))
     ]
     return found, float(left[found[0]]) if found else 1.0
-
-
-def _formula(inputs: Mapping[str, Array], labels: Array) -> tuple[str, str, str] | None:
-    """Two columns and the operator that makes the label of them, up to a constant factor."""
-    if not is_number(labels):
-        return None
-    rows = np.flatnonzero(np.isfinite(labels) & (labels != 0))
-    if len(rows) < FEWEST_ROWS / 2 or len(np.unique(labels)) <= 10:
-        return None
-    rows = at_random(rows, 400)
-    names = [name for name, values in inputs.items() if is_number(values)]
-    if len(names) < 2:
-        return None
-    y, table = labels[rows], np.column_stack([inputs[name][rows] for name in names])
-    filled = np.nan_to_num(table)
-    ties = np.abs((y - y.mean()) @ (filled - filled.mean(axis=0))) / (filled.std(axis=0) + 1e-12)
-    kept = np.argsort(-ties, kind="stable")[:_MOST_PAIRED]
-    table, few = table[:, kept], slice(None, None, len(y) // 15)
-
-    def fits(made: Array) -> bool:
-        is_known = np.isfinite(made) & (made != 0)
-        if is_known.mean() < 0.5:
-            return False
-        errors = np.abs(y - made * np.median((y / made)[is_known]))[~np.isnan(made)]
-        return bool(
-            (errors <= 0.005 * np.minimum(np.abs(y), y.std())[~np.isnan(made)]).mean() >= 0.9
-        )
-
-    for sign, formula in _FORMULAS.items():
-        factors = np.sort(y[few, None, None] / formula(table[few, :, None], table[few, None, :]), 0)
-        half = len(factors) // 2
-        is_steady = (np.abs(factors[half:][:half] / factors[:half] - 1) < 0.01).any(axis=0)
-        for a, b in np.argwhere(is_steady)[:200]:
-            one, other = table[:, a], table[:, b]
-            if a != b and fits(formula(one, other)) and not (fits(one) or fits(other)):
-                return names[kept[a]], sign, names[kept[b]]
-    return None
 
 
 def _finding(
@@ -124,11 +85,11 @@ def find(split: Split, rows: Array) -> Finding | None:
     found, left = _alone(split, table, rows)
     is_copy = bool(found) and _is_recoding(table[:, found[0]], split.labels)
     stands_out = 0 < len(found) <= _MOST_GIVEAWAYS and 2 * len(found) < len(names)
-    formula = _formula(inputs, split.labels)
+    formula = formulas.find(inputs, split.labels)
     if split.label_column and not formula:
-        formula = _formula(inputs, typed(split.label_column(split.sample)))
+        formula = formulas.find(inputs, typed(split.label_column(split.sample)))
     if formula:
-        found = [names.index(formula[0]), names.index(formula[2])]
+        found = [names.index(name) for name in formula.columns]
     elif is_copy and not stands_out:
         found = found[:1]
     elif not stands_out:
@@ -145,7 +106,7 @@ def find(split: Split, rows: Array) -> Finding | None:
             return None
     culprits = [names[at] for at in found]
     if formula:
-        message = f"the label is {' '.join(formula)}, or a fixed multiple of that,"
+        message = f"the label is {formula.text}"
     else:
         verb = "alone all but determines" if len(found) == 1 else "each all but determine"
         message = f"{listed(culprits)} {verb} the label"

@@ -41,6 +41,8 @@ class Grouping(NamedTuple):
     """The share of training rows that are not alone in their group."""
     shared: float
     """The share of test rows whose group has a training row."""
+    filled: float = 1
+    """The share of rows that have a value."""
 
     @property
     def is_kept_apart(self) -> bool:
@@ -86,7 +88,8 @@ def groupings(split: Split, names: Sequence[str]) -> Iterator[Grouping]:
             codes = np.where(is_blank, codes.max() + 1 + np.arange(len(codes)), codes)
             sizes = np.bincount(codes[:count], minlength=codes.max() + 1)
             repeated, shared = (sizes[codes[:count]] > 1).mean(), (sizes[codes[count:]] > 0).mean()
-            yield Grouping(name, title, cut, codes[:count], levels, float(repeated), float(shared))
+            shares = map(float, (repeated, shared, 1 - is_blank.mean()))
+            yield Grouping(name, title, cut, codes[:count], levels, *shares)
 
 
 def _likeness(stand_in: StandIn, codes: Array, rows: Array) -> float:
@@ -117,7 +120,7 @@ def _promise(split: Split, grouping: Grouping, rows: Array) -> float:
 
 def _share_of_ties(split: Split, grouping: Grouping) -> float:
     """A sample parts rows from their groups, so it cannot show how many have company."""
-    return grouping.repeated if len(split.sample) == len(split.train) else 1
+    return grouping.repeated if len(split.sample) == len(split.train) else grouping.filled
 
 
 def is_within(inner: Array, outer: Array) -> bool:
@@ -207,11 +210,12 @@ def effect_of(
     split: Split, grouping: Grouping, rows: Array, units: Array | None = None
 ) -> Effect | None:
     """What holding out whole groups costs, if that is clear. `units` are never parted."""
-    stand_in, codes = split.stand_in, grouping.codes
+    stand_in, codes, weight = split.stand_in, grouping.codes, 1.0
     if grouping.repeated < 0.5 and len(rows) > MOST_ROWS and len(split.sample) < len(split.train):
         # Sampling has parted most rows from their groups.
-        rows = rows[np.bincount(codes)[codes[rows]] > 1]
-    rows = _whole_groups(codes, rows)
+        rows, weight = rows[np.bincount(codes)[codes[rows]] > 1], grouping.filled
+    if len(rows := _whole_groups(codes, rows)) < FEWEST_ROWS / 2:
+        return None
     is_category = grouping.column in split.columns and _is_category(grouping)
     without = _encodings(split, grouping, rows) if is_category else None
     spread = stand_in.spread(rows) or 1
@@ -221,7 +225,7 @@ def effect_of(
     company = np.bincount(codes[rows])[codes[rows]] - 1
     least *= np.clip((1 - (1 / FOLDS) ** company).mean() / grouping.shared, 0.7, 1)
     # On few rows, the stand-in's own noise makes gaps of this size.
-    least = max(least, 1.2 / np.sqrt(len(rows)))
+    least = max(least / weight, 1.2 / np.sqrt(len(rows)))
     mixed, apart = [], []
     # A close result may be the luck of the folds, so it is averaged over several deals.
     for seed in range(min(3 * MOST_ROWS // (2 * len(rows)), _MOST_DEALS)):

@@ -78,11 +78,12 @@ def _ties(split: Split, names: Sequence[str], rows: Array) -> Iterator[Finding]:
     by_time = None if is_by_design else times.strongest(split, clocks, rows)
     if by_group and by_time:
         codes, instants = by_group.grouping.codes, by_time.clock.trained
-        earlier = codes[instants < instants[by_time.latest[0]]]
+        earlier, latest = codes[instants < instants[by_time.latest[0]]], codes[by_time.latest]
+        is_new = ~np.isin(latest, earlier) & (np.bincount(codes)[latest] > 1)
         if times.is_named_for_time(by_group.grouping.column):
             # A month ties rows together only because it is a stretch of time.
             by_group = None
-        elif np.isin(codes[by_time.latest], earlier).mean() < 0.3:
+        elif is_new.mean() > 0.6:
             # The latest rows are hard only because their groups are new.
             by_time = None
     if by_group:

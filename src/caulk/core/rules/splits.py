@@ -13,7 +13,8 @@ RULES = (
         "shared-group",
         "A group, such as a subject, session or site, has rows on both sides of the split.",
         "Split by group, so that all of a group's rows fall on one side.",
-        "Groups that were not named, missing ids, and one group under two ids.",
+        "Missing ids, and one group under two ids. A group that was not named is found only by "
+        "`caulk run` and `caulk scan`, and only if it clearly raises a score.",
     ),
     Rule(
         "window-overlap",
@@ -33,7 +34,9 @@ RULES = (
         "train-on-future",
         "The model trains on rows that are later than rows it is scored on.",
         "Cut in time: train on the earliest rows, validate on the next, and test on the last.",
-        "Features of an early row that were computed from later data (use `caulk lookahead`).",
+        "Features of an early row that were computed from later data (use `caulk lookahead`). "
+        "A time column that was not named is found only by `caulk run` and `caulk scan`, and only "
+        "if later rows are clearly harder to predict.",
     ),
     Rule(
         "constant-label",

@@ -8,23 +8,24 @@ RULES = (
         "Scored rows, or copies, resamples or overlapping windows of them, were trained on.",
         "Split first. Resample, augment and cut windows within each side, and fit a new model "
         "on the training rows only.",
-        "Copies made before the run, unless they are exact (see duplicate-rows), and rows that "
-        "a downloaded model was trained on.",
+        "Rows that were synthesised before the run, except between two others as SMOTE does (for "
+        "copies, see duplicate-rows), and rows that a downloaded model was trained on.",
     ),
     Rule(
         "duplicate-rows",
         "Distinct source rows with the same content sit on both sides, beyond what chance "
         "explains.",
         "Drop the copies before the split, or keep each row and its copies on one side.",
-        "Near-copies (use `caulk overlap`), and copies in tables so coarse that many rows are "
-        "equal by chance.",
+        "Near-copies of texts or images (use `caulk overlap`), and copies in tables so coarse "
+        "that many rows are equal by chance.",
     ),
     Rule(
         "label-in-features",
         "A row's own label reaches its features.",
         "Drop the label, and whatever was computed from it, from the features. Shift a rolling "
         "figure by one row, and learn target encodings from other rows.",
-        "A column of the source data that was derived from the label before the run.",
+        "A column of the source data that tells only a part of the label, or that stands out "
+        "little from the other columns.",
     ),
     Rule(
         "tuned-on-test",
@@ -39,7 +40,8 @@ RULES = (
         "A transformer or a statistic learned from the scored rows.",
         "Split first, then fit the transformer or compute the statistic on the training rows "
         "only. Under cross-validation, put it in a Pipeline.",
-        "Statistics that were applied to the data before the run, or typed in as constants.",
+        "Statistics that were typed in as constants, or applied before the run, other than the "
+        "label's means by category and standardising.",
     ),
     Rule(
         "no-held-out-score",
