@@ -170,6 +170,16 @@ def test_what_was_done_to_the_file_is_found_with_the_line_that_loads_it(trace, m
     trace(make(False), LOADED).assert_honest()
 
 
+def test_copies_hide_no_giveaway_and_pass_for_no_group(trace):
+    for table, rules in (
+        (tables.refunds(True), ["label-in-features"]),
+        (tables.patients(False), []),
+    ):
+        script = LOADED.replace('"label")', '["label", "patient"], errors="ignore")')
+        run = trace(pd.concat([table] * 3), script)
+        assert [each["rule"] for each in run.alarms] == ["duplicate-rows", *rules]
+
+
 def test_a_giveaway_that_the_script_drops_is_no_finding(trace):
     trace(tables.refunds(True), LOADED.replace('"label")', '["label", "refund"])')).assert_honest()
 

@@ -37,8 +37,17 @@ def failed_audits(score: Score) -> list[Audit]:
     return [audit for audit in score.audits if _severity(audit, score)]
 
 
-def signs_of(score: Score) -> list[schema.Sign]:
+def _signs_of(score: Score) -> list[schema.Sign]:
     return [sign for a in score.audits if isinstance(a, schema.Scanned) for sign in a.signs]
+
+
+def further_signs(score: Score) -> list[schema.Sign]:
+    """What the data shows, unless a failed audit explains it."""
+    failed = failed_audits(score)
+    if any(isinstance(a, schema.LabelInFeatures | schema.OverlappingWindows) for a in failed):
+        return []
+    rules = {wording(audit, score).rule for audit in failed}
+    return [sign for sign in _signs_of(score) if sign.rule not in rules]
 
 
 def of_scored(count: int, score: Score) -> str:
@@ -90,7 +99,7 @@ def wording(audit: Audit, score: Score) -> Wording:
             evidence["column"] = audit.column
         case _:
             assert_never(audit)
-    for sign in signs_of(score):
+    for sign in _signs_of(score):
         if (sign.rule, sign.evidence.get("column", "")) == (rule, evidence.get("column")):
             # The scan has measured what the column that the user named is worth.
             evidence = sign.evidence | evidence

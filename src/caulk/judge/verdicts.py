@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from caulk.judge.audits import failed_audits, signs_of
+from caulk.judge.audits import failed_audits, further_signs
 from caulk.record.rows import RowSet
 from caulk.record.schema import (
     Audit,
@@ -174,8 +174,8 @@ def _weigh(judged: Judged, latest_first: Sequence[Judged]) -> None:
         # Copies and labels among the training rows would pass for groups and giveaways.
         has_copies = any(isinstance(hit.influence, Resampling) for hit in judged.leaks)
         has_labels = any(isinstance(h.influence, Statistic) and h.used_labels for h in judged.leaks)
-        if not (judged.failed or judged.is_mixed or has_copies or has_labels):
-            judged.signs = signs_of(score)
+        if not (judged.is_mixed or has_copies or has_labels):
+            judged.signs = further_signs(score)
 
 
 def _tests_the_outcome(later: Score, score: Score) -> bool:
