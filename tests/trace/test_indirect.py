@@ -1,7 +1,11 @@
-"""Scored rows that reach a model by a detour: an aggregate, a random draw, the user's splitter."""
+"""Scored rows that reach a model by a detour: an aggregate, a draw, a splitter, a query."""
+
+import contextlib
+import sqlite3
 
 import pytest
 
+from tests.scan import tables
 from tests.trace.projects import variant
 from tests.trace.scripts import DATA, FIT, FRAME_SCORE, FRAME_SPLIT, SCORE, SPLIT
 
@@ -71,3 +75,18 @@ print(cross_val_score(KNN(), X, y, cv=Folds()).mean())  # leak
 """
     trace(DATA, variant(script, True)).assert_leaks("test-in-train")
     trace(DATA, variant(script, False)).assert_honest()
+
+
+def test_two_queries_of_another_database_that_select_the_same_rows_are_found(trace, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "data.db")) as connection:
+        tables.plain(300).to_sql("t", connection, index_label="id")
+    script = """
+import sqlite3, types
+def fetch(where):
+    server = types.SimpleNamespace(cursor=sqlite3.connect("data.db").cursor)
+    return pd.read_sql(f"select a, b, label from t where {where}", server)
+train, test = fetch("id < 200"), fetch("id >= <<150|200>>")
+"""
+    run = trace(DATA, variant(script, True), FRAME_SCORE)
+    assert [each["rule"] for each in run.alarms] == ["duplicate-rows"]
+    trace(DATA, variant(script, False), FRAME_SCORE).assert_honest()
