@@ -60,7 +60,7 @@ def _of_parts(names: Sequence[str], table: Array, y: Array) -> Formula | None:
     terms = np.flatnonzero(np.abs(weights) > 0.005)
     if (y - table @ weights).std() > 1e-3 or not 2 <= len(terms) <= _MOST_TERMS:
         return None
-    sizes, parts = np.abs(weights / scales)[terms], [names[at] for at in terms]
+    sizes, parts = np.abs(weights / scales)[terms], [names[at] for at in terms.tolist()]
     is_even = sizes.max() < 1.02 * sizes.min()
     return Formula(parts, f"a sum or difference of {listed(parts)}") if is_even else None
 

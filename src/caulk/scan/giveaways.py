@@ -8,6 +8,7 @@ import numpy as np
 
 from caulk.core.findings import Finding
 from caulk.core.plaintext import listed
+from caulk.data.fingerprints import row_fingerprints
 from caulk.scan import formulas
 from caulk.scan.columns import Array, as_codes, at_random, typed
 from caulk.scan.split import Split, as_features, is_name
@@ -96,12 +97,14 @@ def find(split: Split, rows: Array) -> Finding | None:
         return None
     rows, on_inputs = at_random(rows, MOST_ROWS), StandIn(table, split.labels, split.work)
     is_found, spread = np.isin(np.arange(len(names)), found), stand_in.spread(rows) or 1
-    without = on_inputs.validate(rows, rows, is_found)
+    # Copies of a row would let any columns seem to know its label.
+    copies = row_fingerprints(table[rows])
+    without = on_inputs.validate(rows, copies, is_found)
     needed = max(_CONTRAST * left, _LEAST_LEFT_BY_OTHERS)
     if not (formula or is_copy) and without.losses.mean() < needed * spread:
         return None
     # A column may reach the model in a form that gives nothing away, as a date does by its weekday.
-    if not is_copy and stand_in.validate(rows, rows).losses.mean() > 0.7 * without.losses.mean():
+    if not is_copy and stand_in.validate(rows, copies).losses.mean() > 0.7 * without.losses.mean():
         if not set(map(bytes, table[rows][:, found].T)) <= set(map(bytes, split.features[rows].T)):
             return None
     culprits = [names[at] for at in found]
@@ -110,5 +113,5 @@ def find(split: Split, rows: Array) -> Finding | None:
     else:
         verb = "alone all but determines" if len(found) == 1 else "each all but determine"
         message = f"{listed(culprits)} {verb} the label"
-    scores = on_inputs.validate(rows, rows, ~is_found), without
+    scores = on_inputs.validate(rows, copies, ~is_found), without
     return _finding(culprits, f"{message} in {len(rows):,} training rows", stand_in.metric, scores)

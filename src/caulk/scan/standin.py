@@ -83,7 +83,8 @@ class StandIn:
     def _merits(self) -> Array:
         most = min(4 * MOST_ROWS, max(600_000 // self.features.shape[1], 200))
         rows = np.random.default_rng(0).permutation(len(self.y))[:most]
-        return np.clip(1 - self.left_by_each(self.features, rows), 0, 0.3) + 0.02
+        merits: Array = np.clip(1 - self.left_by_each(self.features, rows), 0, 0.3) + 0.02
+        return merits
 
     def _used(self, without: Array | None = None) -> Array:
         merits = self._merits if without is None else self._merits * ~without
