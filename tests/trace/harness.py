@@ -80,11 +80,11 @@ class Run:
         assert self.alarms[0]["locations"][0]["line"] in self.lines("leak"), self.stderr
 
 
-def run_in(folder, *arguments, timeout=300):
+def run_in(folder, *arguments, timeout=300, command="run"):
     """`caulk run ARGUMENTS` in `folder`. Returns the exit code, both streams and the report."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([*_PRELOAD.split(), *_more, __name__])
-    command = ["run", "--debug", "--report", "report.json", *map(str, arguments)]
+    command = [command, "--debug", "--report", "report.json", *map(str, arguments)]
     process = context.Process(target=_child, args=(str(folder), command))
     process.start()
     process.join(timeout)

@@ -19,6 +19,7 @@ from caulk.core.errors import InputError
 COMMANDS = (
     "run",
     "exec",
+    "fix",
     "scan",
     "split",
     "clock",

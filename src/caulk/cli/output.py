@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from caulk.cli.streams import failure_of, say
 from caulk.core.errors import InputError
@@ -14,6 +14,8 @@ from caulk.core.errors import InputError
 if TYPE_CHECKING:
     from caulk.core.config import Config
     from caulk.core.report import FailOn, Report
+
+R = TypeVar("R", bound="Report")
 
 EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 3}
 
@@ -36,6 +38,8 @@ class Output:
         self.debug = debug
         self.folder = Path.cwd()
         self.inputs: list[str] = []
+        self.texts: dict[str, str] = {}
+        """Reports that were drawn ahead, by format."""
         names = list(reports)
         self.json_on_stdout = "-" in names
         files = [(OutputFile(name, REPORT), format_of(name)) for name in names if name != "-"]
@@ -48,14 +52,14 @@ class Output:
         for file, _ in self.files.values():
             file.protect(paths)
 
-    def settle(self, report: Report) -> Report:
+    def settle(self, report: R) -> R:
         """The report after waivers, configured severities and `--fail-on`."""
         from caulk.core.waivers import apply_waivers
 
         settled = self.config.apply(apply_waivers(self._placed(report)))
         return settled.replace(fail_on=self.fail_on)
 
-    def _placed(self, report: Report) -> Report:
+    def _placed(self, report: R) -> R:
         """Code scanning refuses a finding that is in no file, so it gets the first input."""
         import dataclasses
 
@@ -98,6 +102,12 @@ class Output:
                 f"note: standard output cannot be written ({reason}); the status is {report.status}"
             )
 
+    def drawn(self, report: Report) -> dict[str, str]:
+        """The text of the report in each format that was asked for."""
+        from caulk.render import render
+
+        return {format: render(report, format) for _, format in self.files.values()}
+
     def write(self, report: Report) -> None:
         """Write every report that can be written, then raise for the first that cannot."""
         from caulk.render import render
@@ -105,7 +115,7 @@ class Output:
         errors = []
         for file, format in self.files.values():
             try:
-                file.write_text(render(report, format))
+                file.write_text(self.texts.get(format) or render(report, format))
             except InputError as error:
                 errors.append(error)
         if self.json_on_stdout:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import re
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -11,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from caulk.cli.output import Output
-from caulk.cli.tracing import TracingCommand, settings_from
+from caulk.cli.tracing import TracingCommand, refuse_a_command, settings_from
 from caulk.cli.usage import long_flags, misplaced_note
-from caulk.core.errors import InputError
 
 if TYPE_CHECKING:
     from caulk.core.report import Report
@@ -42,16 +39,10 @@ def command(
 
     For a pipeline of several scripts, see caulk exec.
     """
-    from caulk.project.listing import line_that_traces
     from caulk.tracer.launch.runner import run_here
 
-    if re.fullmatch(r"python[\d.]*", script) and args and not (module or os.path.exists(script)):
-        raise InputError(
-            "caulk run takes the place of python", hint=f"write: caulk run {' '.join(args)}"
-        )
-    is_command = script.endswith(".sh") or not (os.path.exists(script) or "." in script)
-    if is_command and not module and (line := line_that_traces([script, *args])):
-        raise InputError(f"{script} is a command, and not a Python script", f"write: caulk {line}")
+    if not module:
+        refuse_a_command("run", "exec", script, args)
     note = misplaced_note(long_flags(command), args, [script], "script")
     output.protect([script])
 

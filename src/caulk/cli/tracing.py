@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from caulk.cli.common import CheckCommand
+from caulk.core.errors import InputError
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "strict": {"is_flag": True, "help": "Stop at the first leak that no later score could excuse."},
@@ -40,8 +43,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class TracingCommand(CheckCommand):
+    without: tuple[str, ...] = ()
+
     def __init__(self, *args: Any, params: list[click.Parameter], **kwargs: Any) -> None:
-        options = [click.Option([f"--{name}"], **each) for name, each in _OPTIONS.items()]
+        options = [
+            click.Option([f"--{k}"], **v) for k, v in _OPTIONS.items() if k not in self.without
+        ]
         super().__init__(*args, params=[*params, *options], **kwargs)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -56,3 +63,16 @@ def settings_from(*, plugin: tuple[str, ...], no_store: bool, **others: Any) -> 
 
     load_plugins(plugin, os.getcwd())
     return {"plugins": plugin, "store": not no_store, **others}
+
+
+def refuse_a_command(name: str, for_commands: str, script: str, args: Sequence[str]) -> None:
+    """`name` takes a script, and may have been given a command line."""
+    from caulk.project.listing import line_that_traces
+
+    if re.fullmatch(r"python[\d.]*", script) and args and not os.path.exists(script):
+        hint = f"write: caulk {name} {' '.join(args)}"
+        raise InputError(f"caulk {name} takes the place of python", hint)
+    is_command = script.endswith(".sh") or not (os.path.exists(script) or "." in script)
+    if is_command and (line := line_that_traces([script, *args])):
+        hint = f"write: caulk {line.replace('exec', for_commands, 1)}"
+        raise InputError(f"{script} is a command, and not a Python script", hint)

@@ -16,7 +16,7 @@ R = TypeVar("R", bound=Report)
 VERSION = 1
 COMMANDS = ("run", "exec", "scan", "split", "clock", "overlap", "lookahead")
 _SHARED = ("fail-on", "report", "color")
-_TABLES = ("rules", "check", *COMMANDS)
+_TABLES = ("rules", "check", "fix", *COMMANDS)
 _KEYS = ("version", "checks", *_SHARED, *_TABLES)
 
 

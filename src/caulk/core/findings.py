@@ -119,6 +119,8 @@ class Section:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     lines: Sequence[str] = ()
+    diff: Sequence[str] = ()
+    """The lines of a unified diff, which come before `lines`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -133,6 +133,12 @@ def _skipped(report: Results) -> Iterator[Line]:
         yield [("warning", "skipped"), ("", f" {skipped}")]
 
 
+def diff_style(line: str) -> str:
+    if line.startswith(("--- ", "+++ ", "@@")):
+        return "quiet"
+    return {"+": "pass", "-": "fail"}.get(line[:1], "")
+
+
 def _section(section: Section) -> Iterator[Line]:
     from rich.cells import cell_len
 
@@ -149,5 +155,7 @@ def _section(section: Section) -> Iterator[Line]:
                 style = "quiet" if is_header else CELL_STYLES.get(cell, "")
                 line += [("", "  "), (style, cell), ("", " " * padding)]
         yield line
+    for text in section.diff:
+        yield [(diff_style(text), f"  {text.expandtabs(4)}")]
     for text in section.lines:
         yield [("", f"  {text}" if section.title else text)]

@@ -27,6 +27,8 @@ class Settings(NamedTuple):
     store: bool = False
     debug: bool = False
     quick: bool = False
+    fix: str = ""
+    """Under `caulk fix`, the folder with this run's instructions."""
 
     @classmethod
     def of_new_run(cls, **options: Any) -> Settings:

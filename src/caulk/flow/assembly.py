@@ -12,7 +12,7 @@ from caulk.lineage.influences import MISSING, Learned, merged, restricted, sprea
 from caulk.lineage.rows import Copies, Joined, Rows, Window
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, PLAIN, Ancestry, Lineage, blend, new_column
-from caulk.record.rows import RowSet
+from caulk.record.rows import NO_ROWS, RowSet
 
 _FEWEST_WINDOWS = 8
 
@@ -25,7 +25,8 @@ def with_copies(rows: Rows, site: Site) -> Rows:
     apart = rows.copies.rows if rows.copies else rows
     if apart.set.size < len(rows) and (rows.ids >= 0).all():
         new = RUN.ledger.new_rows(len(rows))
-        rows = Rows(rows.ids, rows.picked, rows.windows, Copies(site, new, new.set))
+        first = new.take(np.unique(rows.ids, return_index=True)[1]).set if RUN.fix else NO_ROWS
+        rows = Rows(rows.ids, rows.picked, rows.windows, Copies(site, new, new.set, first))
     return rows
 
 

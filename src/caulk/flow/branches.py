@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from caulk.flow import algebra, containers, folders, sources
-from caulk.flow.kinds import CONTAINERS, is_a, is_number, is_scalar, shape_of
+from caulk.core.lazy import np
+from caulk.flow import algebra, containers, folders, outcomes, sources
+from caulk.flow.kinds import CONTAINERS, is_a, is_number, is_scalar, number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.flow.table import put
 from caulk.lineage.decisions import Decision, decided, decisions_in
@@ -135,10 +136,12 @@ def _decision(branch: Site, lineage: Lineage) -> Decision:
     return decision
 
 
-def _count(branch: Site, row: Lineage) -> None:
+def _count(branch: Site, row: Lineage, value: Any) -> None:
     """`if pred == label: correct += 1` scores the row, whichever arm is taken."""
     score = Score(RUN.place(branch.owner or branch), HAND_WRITTEN, [algebra.part_of(row)])
     score.loose = True
+    if (is_taken := number_of(value)) is not None:
+        outcomes.keep(score, is_taken, cells=np.array([is_taken]))
     for frame, name in branch.counters:
         identity, lineage = frame.current.get(name) or (None, None)
         earlier = lineage.ancestry.scores if lineage else ()
@@ -170,7 +173,7 @@ def test(branch: Site, value: Any, lineage: Lineage) -> None:
             row = condition(branch)
             both = algebra.combine("and_", [(None, lineage), (None, row)], None, branch)
             if both is not None and both.ancestry.role == ERROR:
-                _count(branch, both)
+                _count(branch, both, value)
     elif decisions := decisions_in(lineage.learned):
         # The arm that is not taken decides too: the default may win a search.
         taint(branch.targets, decisions)

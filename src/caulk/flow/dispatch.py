@@ -14,6 +14,7 @@ from caulk.flow import (
     handwritten,
     meetings,
     operators,
+    outcomes,
     sources,
     unknown,
     unread,
@@ -195,6 +196,8 @@ def finish(op: Op, result: Any) -> Held:
         and (is_number(result) or (kind and kind.is_data and not shape_of(result)))
     ):
         lineage = meetings.as_score(lineage, op.site, number_of(result))
+    if lineage.rows is None and (op.name in outcomes.TOTALS or RUN.fix) and lineage.ancestry.scores:
+        outcomes.of_call(op, lineage)
     if op.fresh and is_new:
         put(result, lineage)
         return result, None

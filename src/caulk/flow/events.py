@@ -126,6 +126,8 @@ class CrossValidation(NamedTuple):
     """Fitted models inside `model`, which no fold fits again."""
     using: Sequence[Any] = ()
     """Other arguments that shape each fold's model."""
+    rivals_by_fold: Sequence[Sequence[float]] = ()
+    """For each of the `rivals`, its score in each fold."""
 
 
 class Resample(NamedTuple):

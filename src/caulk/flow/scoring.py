@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, events, meetings, models, output, samples, thresholds
-from caulk.flow.kinds import is_data, kind_of, number_of, shape_of
+from caulk.flow import (
+    algebra,
+    assembly,
+    events,
+    meetings,
+    models,
+    outcomes,
+    output,
+    samples,
+    thresholds,
+)
+from caulk.flow.kinds import is_data, number_of, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.sources import examine, unknown_step
@@ -18,11 +26,9 @@ from caulk.flow.table import entry_for, lookup, put
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import Decision, decided, decisions_in
 from caulk.lineage.influences import Influence, merge_all, merged, spread, upstream
-from caulk.lineage.scores import settle
+from caulk.lineage.outcomes import Outcomes, of_folds
 from caulk.lineage.values import PREDICTION, Ancestry, Lineage, Part, Predictor, Score
 from caulk.record.rows import NO_ROWS
-
-_MOST_ROWS_TO_RESCORE = 1_000_000
 
 
 def _is_truth_first(truth: Lineage | None, predicted: Lineage | None) -> bool:
@@ -52,8 +58,12 @@ def score(op: Op, event: events.Score) -> Lineage:
     result = Score(op.place, event.metric, [part])
     result.value = number_of(event.into)
     result.candidates, result.loose = event.candidates, event.loose
-    if event.again and result.value is not None and event.model is None:
-        result.untouched_value = _on_untouched_rows(event, part, result)
+    if event.again and event.model is None:
+        name = getattr(event.again, "__name__", event.metric)
+        if type(event.into) is str:
+            with contextlib.suppress(Exception):
+                result.value = number_of(event.again(event.truth, event.predicted))
+        outcomes.of_metric(result, name, event.again, event.truth, event.predicted)
     lineage = algebra.scored(result)
     if event.chosen and (model := lookup(event.model)):
         lineage = decided(lineage, decisions_in(model.learned)) or lineage
@@ -62,33 +72,14 @@ def score(op: Op, event: events.Score) -> Lineage:
     return lineage
 
 
-def _on_untouched_rows(event: events.Score, part: Part, score: Score) -> float | None:
-    """The metric on the scored rows that were not trained on, where some were."""
-    tally = settle(score)
-    rows = part.rows
-    if not (tally.trained and tally.untouched) or rows is None or event.again is None:
-        return None
-    keep = rows.positions(tally.untouched - tally.trained)
-    if not 1 < len(keep) <= _MOST_ROWS_TO_RESCORE:
-        return None
-
-    def some(value: Any) -> Any:
-        kind = kind_of(value)
-        return kind.take(value, keep) if kind else [value[at] for at in keep]
-
-    if shape_of(event.truth)[:1] != (len(rows),) or shape_of(event.predicted)[:1] != (len(rows),):
-        return None
-    # A metric that warns, as on a single class, has no figure to trust.
-    with contextlib.suppress(Exception), warnings.catch_warnings(action="error"):
-        value = number_of(event.again(some(event.truth), some(event.predicted)))
-        return value if value is not None and math.isfinite(value) else None
-    return None
-
-
 def _mean(values: Any) -> float | None:
     if is_data(values) and len(shape_of(values)) == 1 and len(values):
         return number_of(np.asarray(values).sum() / len(values))
     return number_of(values)
+
+
+def _by_fold(parts: Sequence[Part], values: Any) -> tuple[float | None, Outcomes]:
+    return _mean(values), of_folds((part.rows for part in parts), values)
 
 
 def cross_validation(op: Op, event: events.CrossValidation) -> list[tuple[Any, Lineage]]:
@@ -104,13 +95,14 @@ def cross_validation(op: Op, event: events.CrossValidation) -> list[tuple[Any, L
         new = Score(op.place, event.metric, parts)
         new.cross_validated, new.candidates = True, event.candidates
         new.rivals, new.folds_are_held_out = event.rivals, parts is not training
-        new.value = None if event.candidates else _mean(values)
+        new.value, new.outcome = (None, None) if event.candidates else _by_fold(parts, values)
         return new
 
     parts = [algebra.part_of(each, truth) for each, truth in held_out]
     tags = [(values, algebra.scored(made(parts, values))) for values in event.scores[:1]]
     for values in event.scores[1:]:
-        again = tags[0][1].ancestry.scores[0].but(value=None if event.candidates else _mean(values))
+        value, outcome = (None, None) if event.candidates else _by_fold(parts, values)
+        again = tags[0][1].ancestry.scores[0].but(value=value, outcome=outcome)
         tags.append((values, Lineage(Ancestry(scores=(again,)))))
     for values in event.training_scores:
         tags.append((values, Lineage(Ancestry(scores=(made(training, values),)))))
@@ -122,6 +114,10 @@ def cross_validation(op: Op, event: events.CrossValidation) -> list[tuple[Any, L
         best.candidates, best.value = None, number_of(event.best_score)
         decision = Decision(op.place, event.candidates or "", best.rows)
         decision.among(event.rivals)
+        decision.outcomes[event.metric] = {
+            at: of_folds((part.rows for part in parts), values)
+            for at, values in enumerate(event.rivals_by_fold)
+        }
         # A history that is cut at its first round has lost the rounds that it beat.
         is_cut = event.candidates == "stopping point"
         decision.certain, decision.best = is_cut or len(event.rivals) > 1, best.value

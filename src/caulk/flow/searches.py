@@ -67,6 +67,7 @@ class Search:
         for score in lineage.ancestry.scores:
             self.decision.places.add(score.place)
             self.decision.widen(score.rows)
+            self.decision.remember(score, len(self.values))
             if not score.rows:
                 self.doubt("the rows that the objective scored")
         if not lineage.ancestry.scores:

@@ -129,6 +129,10 @@ class Run:
         """Another process writes the report."""
         self.is_quick = False
         """Training loops are cut short."""
+        self.fix = ""
+        """Under `caulk fix`, the folder with this run's instructions."""
+        self.on_call: Callable[[Any], None] | None = None
+        """Sees each call before it runs, and may change it."""
         self.only_tasks = False
         """A worker that is traced only while it works for the user's own code."""
         self.texts: dict[str, tuple[Snapshot, Learned]] = {}
@@ -159,7 +163,7 @@ class Run:
         )
         self.exchange = Exchange(self.ledger, settings)
         self.folder, self.started = settings.folder, settings.started
-        self.is_quick = settings.quick
+        self.is_quick, self.fix = settings.quick, settings.fix
 
     def touch(self) -> None:
         self.touches += 1

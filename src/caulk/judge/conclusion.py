@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from caulk.core.findings import Skipped
-from caulk.judge import findings
+from caulk.judge import findings, prices
 from caulk.judge.report import Doubt, RunReport, ScoreLine, columns_of
 from caulk.judge.verdicts import Judged, judge
 from caulk.record.rows import RowSet
@@ -70,6 +70,20 @@ def _reason(record: Record, judged: Judged, rules: Iterable[str]) -> str:
     return ""
 
 
+def by_line(scores: Sequence[Judged]) -> list[list[Judged]]:
+    """The scores behind each line of the report."""
+    lines: dict[object, list[Judged]] = {}
+    for judged in scores:
+        place = judged.score.place
+        key = (place.key, place.caller and place.caller.key, judged.score.metric, judged.verdict)
+        lines.setdefault(key, []).append(judged)
+    return sorted(lines.values(), key=lambda line: line[-1].score.time)
+
+
+def last_of(line: Sequence[Judged]) -> Judged:
+    return max(line, key=lambda j: (j.score.time, j.score.pooled, j.score.value is not None))
+
+
 def _score_lines(
     record: Record, scores: Sequence[Judged], leaks: Sequence[findings.Occurrence]
 ) -> list[ScoreLine]:
@@ -77,14 +91,9 @@ def _score_lines(
     for leak in leaks:
         if leak.cause or leak.finding.severity != "note":
             rules.setdefault(leak.judged, []).append(leak.finding.rule)
-    lines: dict[object, list[Judged]] = {}
-    for judged in scores:
-        place = judged.score.place
-        key = (place.key, place.caller and place.caller.key, judged.score.metric, judged.verdict)
-        lines.setdefault(key, []).append(judged)
     found = []
-    for group in sorted(lines.values(), key=lambda group: group[-1].score.time):
-        last = max(group, key=lambda j: (j.score.time, j.score.pooled, j.score.value is not None))
+    for group in by_line(scores):
+        last = last_of(group)
         score, split = last.score, last.score.split or last.score.picked
         counts = {each.score.time: each.score.count for each in group}
         signs = [sign for each in group if each.verdict == "clean" for sign in each.signs]
@@ -103,6 +112,7 @@ def _score_lines(
                 [source.place.location("source") for source in record.sources_of(score.rows)[:4]],
                 split.location("split") if split else None,
                 list(dict.fromkeys(doubts)),
+                prices.without_rerun(last),
             )
         )
     return found

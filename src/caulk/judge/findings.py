@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from caulk.core.findings import SEVERITIES, Finding, Location, Severity
-from caulk.core.plaintext import plural
 from caulk.core.rules.learning import RULE_OF, severity_of
 from caulk.core.rules.trace import RULES
 from caulk.judge.audits import of_scored, wording
@@ -80,12 +79,8 @@ def _trained_on(judged: Judged) -> Occurrence:
         cause = score.split if score.split and score.is_only_part else cause
     elif fit.picked is not None:
         cause = fit.picked
-    if score.value_on_untouched is not None and score.value is not None:
-        untouched = plural((score.untouched - score.trained).size, "untouched row")
-        note = f"the score is {score.value:.4g}; on the {untouched} alone it is "
-        evidence["value"] = score.value
-        evidence["value_on_untouched_rows"] = score.value_on_untouched
-        evidence["notes"] = [f"{note}{score.value_on_untouched:.4g}"]
+    if (rest := score.estimates.untouched) and rest.rows > 1:
+        evidence |= {"value": score.value, "value_on_untouched_rows": rest.value}
     severity: Severity = "warning" if fit.approximate else "error"
     found = _locations(cause, score, fit)
     if fit.picked and fit.picked.key != cause.key and judged.stands_for_test:
@@ -274,15 +269,18 @@ def _rank(finding: Finding) -> tuple[int, int, bool]:
     return SEVERITIES.index(finding.severity), rule, not finding.evidence.get("used_labels")
 
 
+def line_of(finding: Finding) -> tuple[object, ...]:
+    """Equal for the findings that become one."""
+    cause, columns = finding.locations[0], columns_of(finding)
+    is_audit = columns or finding.rule in ("duplicate-rows", *_OF_SPLITS)
+    return cause.file, cause.cell, cause.line, (finding.rule, columns) if is_audit else None
+
+
 def grouped(found: Iterable[Occurrence]) -> list[Finding]:
     """One finding for each line. Where a line breaks several rules, the gravest stands for all."""
     lines: dict[object, list[Occurrence]] = {}
     for each in found:
-        cause = each.finding.locations[0]
-        rule, columns = each.finding.rule, columns_of(each.finding)
-        is_audit = columns or rule in ("duplicate-rows", *_OF_SPLITS)
-        key = (cause.file, cause.cell, cause.line, (rule, columns) if is_audit else None)
-        lines.setdefault(key, []).append(each)
+        lines.setdefault(line_of(each.finding), []).append(each)
     findings = []
     for group in lines.values():
         first = min(reversed(group), key=lambda each: _rank(each.finding)).finding

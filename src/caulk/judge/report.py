@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from caulk.core.plaintext import listed
 from caulk.core.report import Finding, Location, Report, Section
+from caulk.judge.prices import HOW, RERUN, Honest
 from caulk.judge.verdicts import Verdict
-from caulk.record.schema import Sign, Stage
+from caulk.record.schema import Record, Sign, Stage
 
 _MOST_LINES = 30
 MEANINGLESS = "under --quick the scores are meaningless; only the verdicts hold"
@@ -50,6 +51,12 @@ class ScoreLine:
     split: Location | None = None
     doubts: Sequence[Doubt] = ()
     """While any stands, the score is not to be quoted. `verdict` and `reason` hold without them."""
+    honest: Honest | str = ""
+    """What it would be without its leaks, or why that is not known."""
+
+    @property
+    def is_leaked(self) -> bool:
+        return self.verdict == "leaked" or bool(self.doubts)
 
     @property
     def why(self) -> str:
@@ -77,6 +84,8 @@ class ScoreLine:
             "sources": [source.to_dict() for source in self.sources],
             "split": self.split and self.split.to_dict(),
             "doubts": [{"rule": each.rule, "columns": each.columns} for each in self.doubts],
+            "honest": None if isinstance(self.honest, str) else self.honest.to_dict(),
+            "honest_reason": self.honest if isinstance(self.honest, str) else None,
         }
 
 
@@ -94,6 +103,8 @@ class RunReport(Report):
     """What the script's own marks and guards recorded, if it has any."""
     is_quick: bool = False
     """The training was cut short, so the scores have verdicts and no values."""
+    record: Record | None = field(default=None, compare=False, repr=False)
+    """What it was judged from, where `caulk fix` will need that."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -125,6 +136,20 @@ class RunReport(Report):
             ],
             "holdout": self.holdout and self.holdout.figures(),
         }
+
+    def _prices(self) -> list[Section]:
+        wanted = (s for s in self.scores if s.is_leaked or isinstance(s.honest, Honest))
+        leaked = [score for score in wanted if score.value is not None][-_MOST_LINES:]
+        rows = [
+            (s.where, s.metric, s.honest.beside(s.value or 0), HOW[s.honest.method])
+            if isinstance(s.honest, Honest)
+            else (s.where, s.metric, f"not priced: {s.honest}", "")
+            for s in leaked
+            if s.honest != RERUN
+        ]
+        more = "To measure what these leaks are worth, and to get a patch, use caulk fix."
+        lines = [more] if any(score.honest == RERUN for score in leaked) else []
+        return [Section("Honest scores" * bool(rows), rows=rows, lines=lines)] if leaked else []
 
     def sections(self) -> list[Section]:
         notes = [Section("", lines=[f"note: {note}" for note in self.notes])] if self.notes else []
@@ -160,4 +185,5 @@ class RunReport(Report):
         return [
             *notes,
             Section("Scores", ("line", "metric", "value", "rows", "verdict", ""), rows, lines),
+            *self._prices(),
         ]

@@ -206,6 +206,18 @@ def equal_rows(audit: Audit) -> Iterator[schema.EqualRows]:
         yield schema.EqualRows(count, total, expected, all(each[2] for each in found))
 
 
+def rows_with_copies(audit: Audit) -> RowSet:
+    """The scored rows that equal a training row."""
+    found = []
+    for evaluation, train in audit.folds:
+        trained = _values(audit.ledger, train, _keys)
+        for source in audit.ledger.sources_of(evaluation.rows):
+            if trained is not None and (keys := _keys(source)) is not None:
+                ids = (evaluation.rows & source.rows.set).ids()
+                found.append(RowSet.of(ids[np.isin(keys[ids - source.start], trained)]))
+    return RowSet.union(found)
+
+
 def _declared(ledger: Ledger, rows: RowSet, name: str) -> Any:
     values = _values(ledger, rows, lambda source: source.declared.get(name))
     if values is None or values.dtype.kind not in "OfMm":
@@ -247,6 +259,16 @@ def _instants(sides: Sequence[Any], columns: Sequence[Any]) -> Any:
     texts = [str(value) for side in sides for value in side]
     order = dates.date_order(texts, (list(map(str, column)) for column in columns))
     return np.split(dates.read_instants(texts, order)[0], [len(sides[0])])
+
+
+def in_order_of(ledger: Ledger, ids: Any, name: str, *, is_time: bool) -> Any:
+    """For each of these rows, the rank of its value in the column `name`, if all have one."""
+    rows = RowSet.of(ids)
+    values = _values(ledger, rows, lambda source: source.declared.get(name))
+    if values is None or len(values) != rows.size or ids.min() < 0:
+        return None
+    values = _instants([values, values[:0]], [values])[0] if is_time else values.astype(str)
+    return np.unique(values, return_inverse=True)[1][np.searchsorted(rows.ids(), ids)]
 
 
 def _earlier(ledger: Ledger, train: RowSet, test: RowSet, name: str) -> int | None:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from caulk.lineage.influences import Influence, Learned, only
+from caulk.lineage.outcomes import Outcomes
+from caulk.lineage.scores import HAND_WRITTEN
 from caulk.lineage.sites import Place
 from caulk.lineage.values import Ancestry, Lineage, Score
 from caulk.record.rows import NO_ROWS, RowSet
 
 STOPPING_POINT, LEARNING_RATE, CALIBRATION = "stopping point", "learning rate", "calibration"
 _MOST_RIVALS = 100_000
+_MOST_OUTCOMES = 5000
 CHOICE_WATCHERS: list[Callable[[Decision, Sequence[Score]], None]] = []
 """Each is told of the rivals that a decision looks at."""
 
@@ -34,6 +37,8 @@ class Decision(Influence):
         self.models: Sequence[Any] = ()
         """The models behind the latest rival."""
         self.places: set[Place] = set()
+        self.outcomes: dict[object, dict[object, Outcomes]] = {}
+        """For each metric, what the score of each rival was computed from."""
 
     @property
     def counts(self) -> bool:
@@ -53,6 +58,12 @@ class Decision(Influence):
                 self.among(score.rivals)
             elif len(self.values) < _MOST_RIVALS:
                 self.values.setdefault(score.version, None if score.loose else score.value)
+                self.remember(score, score.version)
+
+    def remember(self, score: Score, rival: object) -> None:
+        if score.outcome and len(self.values) <= _MOST_OUTCOMES:
+            metric = score.place if score.metric == HAND_WRITTEN else score.metric
+            self.outcomes.setdefault(metric, {}).setdefault(rival, score.outcome)
 
     def widen(self, rows: RowSet) -> None:
         self._rows = self.rows | rows

@@ -13,6 +13,7 @@ from typing import Any
 
 from caulk.core.lazy import np
 from caulk.core.run_settings import Settings
+from caulk.lineage import estimates
 from caulk.lineage.blocks import Block, DataSource
 from caulk.lineage.cells import Cells
 from caulk.lineage.clock import catch_up, clock, moment_of
@@ -35,6 +36,7 @@ class Exchange:
     def __init__(self, ledger: Ledger, settings: Settings) -> None:
         folder, self._started = settings.folder, settings.started
         self._ledger = ledger
+        self._is_for_fix = bool(settings.fix)
         project = store.project_of(folder)
         self._parcels = Parcels(ledger, folder, project)
         self.shared = Store(settings.shared)
@@ -185,6 +187,9 @@ class Exchange:
     def hand_in(self, *, is_last: bool = False) -> None:
         """Give the process that writes the report all that this one has shown or missed."""
         page = self._ledger.take()
+        for shown in estimates.last_of_lines(page.shown) if self._is_for_fix else ():
+            found = estimates.of(shown.score, self._ledger.withheld(), is_thorough=True)
+            shown.score = shown.score.but(estimates=found)
         stages = [*self._ledger.stages.values(), *filter(None, [self.stage])] if is_last else []
         if any(page) or stages:
             names = [plain(name) for name in self._ledger.column_names]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from caulk.lineage.blocks import Blocks
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import Decision
 from caulk.lineage.influences import NOTHING, Learned, Unknown
+from caulk.lineage.outcomes import Kept
 from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
 from caulk.lineage.values import Score, Snapshot
@@ -80,6 +81,9 @@ class Ledger(Blocks):
         """What networks were given in some rows, by whether it is the label and by its shape."""
         self.scans: dict[object, list[Audit]] = {}
         self.computed: dict[Place, collections.deque[Score]] = {}
+        self.outcomes: dict[Site, Kept] = collections.defaultdict(Kept)
+        self.withheld: Callable[[], RowSet] = lambda: NO_ROWS
+        """The rows that a replay keeps from the steps that had learned from them."""
         self.thresholds: set[int] = set()
         """The times of the scores that turned out to be thresholds or scales."""
         self._shown: dict[Place, dict[object, Shown]] = {}

@@ -164,7 +164,7 @@ class Parcels:
             case Score():
                 fields = {**vars(value), "settled": peek(value)}
                 fields["rivals"] = [float(each) for each in value.rivals]
-                return "Score", fields | dict.fromkeys(("pending", "passes", "models"))
+                return "Score", fields | dict.fromkeys(("pending", "passes", "models", "outcome"))
             case Shown():
                 return "Shown", {name: getattr(value, name) for name in Shown.__slots__}
             case Stage():
@@ -206,7 +206,7 @@ class Parcels:
         known: Influence | None = self._own(fields["id"])
         if known is None:
             known = self._known[fields["id"]] = object.__new__(cls)
-            vars(known).update(fields, _rows=rows, latest=None, models=())
+            vars(known).update(fields, _rows=rows, latest=None, models=(), outcomes={})
         elif isinstance(known, Decision) and len(fields["values"]) > len(known.values):
             # Its loop has gone on since we last heard of it.
             vars(known).update(fields, _rows=rows)

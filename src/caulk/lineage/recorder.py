@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from caulk.lineage import audits
+from caulk.lineage import audits, estimates
 from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.decisions import CALIBRATION, LEARNING_RATE, STOPPING_POINT, Decision
@@ -16,8 +17,9 @@ from caulk.lineage.ledger import Ledger, Shown
 from caulk.lineage.scans import Scanner
 from caulk.lineage.scores import settle
 from caulk.lineage.sites import Place, Site
+from caulk.lineage.values import Score, Tally
 from caulk.record import schema
-from caulk.record.rows import RowSet
+from caulk.record.rows import NO_ROWS, RowSet
 
 _SUBJECTS = {
     STOPPING_POINT: schema.Subject.TRAINING,
@@ -41,6 +43,14 @@ def _source(source: DataSource) -> schema.DataSource:
     return schema.DataSource(_digest(content), source.name, place, rows)
 
 
+def _folds(tally: Tally) -> tuple[RowSet, ...]:
+    folds: dict[object, RowSet] = {}
+    for each in tally.evaluations:
+        key = frozenset(fit.rows for fit in each.fits)
+        folds[key] = each.rows | folds.get(key, each.rows)
+    return tuple(folds.values()) if len(folds) > 1 else ()
+
+
 class Recorder:
     def __init__(
         self,
@@ -57,6 +67,7 @@ class Recorder:
         self._groups = [name for name in groups if not self._missing["shared-group", name]]
         self._time = time if time and not self._missing["train-on-future", time] else None
         self._measured: dict[Any, Any] = {}
+        self._live: dict[int, Score] = {}
         self._place = functools.cache(self._new_place)
         self._influence = functools.cache(self._new_influence)
 
@@ -141,7 +152,8 @@ class Recorder:
             cross_validated=score.cross_validated,
             folds_are_held_out=score.folds_are_held_out,
             by_group=score.by_group,
-            value_on_untouched=score.untouched_value,
+            estimates=score.estimates or schema.Estimates(),
+            folds=_folds(tally),
             picked=_at(tally.picked),
             split=_at(tally.split),
             copied=_at(tally.copied),
@@ -157,6 +169,7 @@ class Recorder:
         # The scanner's work is limited, and the latest scores are those that get quoted.
         recorded = {s: self._score(s) for s in sorted(shown, key=lambda s: -s.score.time)}
         scores = tuple(recorded[each] for each in shown)
+        self._live = {id(recorded[each]): each.score for each in shown}
         used = RowSet.union(
             {score.rows for score in scores} | {f.influence.rows for s in scores for f in s.fits}
         )
@@ -171,3 +184,18 @@ class Recorder:
             notes=tuple(ledger.notes),
             stages=tuple(sorted(ledger.stages.values(), key=lambda stage: stage.time)),
         )
+
+    def estimated(
+        self, record: schema.Record, wanted: Iterable[tuple[schema.Score, bool]], thorough: bool
+    ) -> schema.Record:
+        """`record` with estimates for some scores, each with whether it has copies in training."""
+        changed = {}
+        for score, has_copies in wanted:
+            live = self._live[id(score)]
+            audit = audits.Audit(self._ledger, live.place.site, settle(live), self._measured)
+            copied = audits.rows_with_copies(audit) if has_copies else NO_ROWS
+            if live.estimates is None or copied:
+                found = estimates.of(live, self._ledger.withheld(), copied, is_thorough=thorough)
+                changed[id(score)] = dataclasses.replace(score, estimates=found)
+        scores = tuple(changed.get(id(score), score) for score in record.scores)
+        return dataclasses.replace(record, scores=scores)

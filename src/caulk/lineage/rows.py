@@ -33,6 +33,8 @@ class Copies(NamedTuple):
     site: Site
     rows: Rows
     block: RowSet
+    first: RowSet = NO_ROWS
+    """Under `caulk fix`, those in `block` that are the first of their row."""
 
 
 class Joined(NamedTuple):
@@ -213,5 +215,9 @@ class Rows:
         rows.split, rows._siblings = parts[0].split, parts[0]._siblings
         if copied := [part.copies for part in parts if part.copies]:
             apart = Rows.concatenate([p.copies.rows if p.copies else p for p in parts])
-            rows.copies = Copies(copied[0].site, apart, RowSet.union({c.block for c in copied}))
+            block, first = (
+                RowSet.union({c.block for c in copied}),
+                RowSet.union({c.first for c in copied}),
+            )
+            rows.copies = Copies(copied[0].site, apart, block, first)
         return rows

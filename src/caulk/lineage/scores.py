@@ -13,6 +13,7 @@ from caulk.record.schema import Reason
 
 HAND_WRITTEN = "hand-written"
 _MOST_PENDING = 64
+_MOST_ADDED = 20_000
 
 
 class Meeting(Influence):
@@ -200,7 +201,9 @@ def added(one: Score, other: Score) -> Score:
     if other.version != one.last_version:
         total.version, total.last_version = hash((one.version, other.version)), other.version
     total.weight = one.weight + other.weight
-    total.value = total.untouched_value = None
+    is_kept = one.outcome and other.outcome and total.weight <= _MOST_ADDED
+    total.value, total.outcome = None, (one.outcome, other.outcome) if is_kept else None
+    total.estimates = None
     if one.value is not None and other.value is not None:
         total.value = (one.value * one.weight + other.value * other.weight) / total.weight
     total.models = other.models

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from caulk.lineage.clock import clock
 from caulk.lineage.influences import NOTHING, Column, Influence, Learned, Unknown, merge_all, merged
+from caulk.lineage.outcomes import Outcomes
 from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Place, Site
 from caulk.record.rows import NO_ROWS, RowSet
+from caulk.record.schema import Estimates
 
 DATA, PREDICTION, ERROR = range(3)
 ONE_ROW = -1
@@ -374,7 +376,9 @@ class Score:
     """It has a figure for each group of its rows, and we do not know the groups."""
     chosen_by: tuple[Influence, ...] = ()
     chosen_at = 0
-    untouched_value: float | None = None
+    outcome: Outcomes = None
+    estimates: Estimates | None = None
+    """Those that another process made, since outcomes stay where they are."""
 
     def __init__(self, place: Place, metric: str, parts: Sequence[Part]) -> None:
         self.place = place

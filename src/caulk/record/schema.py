@@ -232,6 +232,32 @@ Audit = (
 """What was measured on a score's split."""
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """A score's value, with a 95% interval for the sampling of its `rows` where one is known."""
+
+    value: float
+    low: float | None
+    high: float | None
+    rows: int
+    is_skewed: bool = False
+    """The classes of these rows are in other proportions than those of all the scored rows."""
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A score, computed again from what was kept of its rows."""
+
+    untouched: Estimate | None = None
+    """On the scored rows that nothing has learned from."""
+    corrected: Estimate | None = None
+    """Without what it gained by being the best of several."""
+    rows: RowSet = NO_ROWS
+    """Those of `untouched`. In a replay they are the withheld ones, whatever has reached them."""
+    originals: RowSet = NO_ROWS
+    """The scored rows that stand there themselves, and not only as a copy."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Score:
     """A figure that reached the user."""
@@ -272,7 +298,9 @@ class Score:
     """A library dealt the folds, and offers this as the figure on the held-out ones."""
     by_group: bool = False
     """It has a figure for each group of its rows, and the groups are not known."""
-    value_on_untouched: float | None = None
+    estimates: Estimates = Estimates()
+    folds: tuple[RowSet, ...] = ()
+    """The held-out rows of each of its models, if it has several."""
     picked: Place | None = None
     split: Place | None = None
     """Where the rows were held out. `picked` may be only the loader that served them."""

@@ -36,14 +36,18 @@ def render(report: Report, title: str | None = None) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def _fenced(code: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
 def _finding(finding: Finding) -> Iterator[str]:
     yield f"### {finding.severity}: {text(finding.rule)}"
     yield text(finding.message)
     for first in finding.locations[:1]:
         yield f"At {text(str(first))}"
         if code := code_at(first, _CODE_WIDTH):
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-            yield f"{fence}python\n{code}\n{fence}"
+            yield _fenced(code, "python")
     items = [f"- {text(note)}" for note in notes_of(finding)]
     if finding.help:
         items.append(f"- **Help:** {text(finding.help)}")
@@ -74,4 +78,6 @@ def _section(section: Section) -> Iterator[str]:
             _row([*map(text, row), *[""] * (width - len(row))]) for row in (section.header, *rows)
         )
         yield "\n".join([header, _row(["---"] * width), *body])
+    if section.diff:
+        yield _fenced("\n".join(printable(line.expandtabs(4)) for line in section.diff), "diff")
     yield from map(text, section.lines)

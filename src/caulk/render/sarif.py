@@ -31,6 +31,8 @@ def render(report: Report) -> str:
     results = []
     for finding in report.findings:
         result = _result(finding, root)
+        if finding.evidence.get("patched"):
+            result["fixes"] = [_fix(report.figures()["patch"], root)]
         uri = [it["physicalLocation"]["artifactLocation"] for it in result.get("locations", ())]
         known = {**identity(finding), "file": uri}
         digest = hashlib.sha256(json.dumps(known, sort_keys=True).encode()).hexdigest()[:32]
@@ -118,6 +120,32 @@ def _result(finding: Finding, root: Path) -> dict[str, Any]:
             for number, place in enumerate(others, 1)
         ]
     return result
+
+
+def _fix(patch: dict[str, Any], root: Path) -> dict[str, Any]:
+    """The whole patch, since only the whole of it has been run."""
+    changes = [
+        {
+            "artifactLocation": _location(Location("", name), root)["physicalLocation"][
+                "artifactLocation"
+            ],
+            "replacements": [
+                {
+                    "deletedRegion": {
+                        "startLine": each["line"],
+                        "startColumn": 1,
+                        "endLine": each["line"] + each["lines"],
+                        "endColumn": 1,
+                    },
+                    "insertedContent": {"text": each["text"]},
+                }
+                for each in patch["replacements"]
+                if each["file"] == name
+            ],
+        }
+        for name in patch["files"]
+    ]
+    return {"description": _message(*patch["steps"]), "artifactChanges": changes}
 
 
 def _location(place: Location, root: Path) -> dict[str, Any]:

@@ -8,14 +8,14 @@ from signal import Signals
 from caulk.core.run_settings import Settings
 from caulk.flow.session import RUN
 from caulk.judge import findings
-from caulk.judge.conclusion import report_on
+from caulk.judge.conclusion import by_line, last_of, report_on
 from caulk.judge.report import RunReport
 from caulk.judge.verdicts import judge
 from caulk.lineage.ledger import Shown
 from caulk.lineage.recorder import Recorder
 from caulk.lineage.scans import Scanner
 from caulk.lineage.values import Score
-from caulk.record.schema import Record
+from caulk.record.schema import EqualRows, Record
 from caulk.tracer import guarded
 from caulk.tracer.quick.report import quick_report_on
 
@@ -25,12 +25,26 @@ def record(shown: Sequence[Shown] | None = None) -> Record:
         with RUN.looking():
             RUN.exchange.gather()
     scanner = Scanner(RUN.ledger, RUN.exchange.fetch_cells if RUN.exchange else None)
-    return Recorder(RUN.ledger, RUN.group, RUN.time, scanner).record(shown)
+    recorder = Recorder(RUN.ledger, RUN.group, RUN.time, scanner)
+    made = recorder.record(shown)
+    if shown is None and not RUN.is_quick:
+        # Estimates take time, so they are made only where they will be used.
+        lines = [last_of(line) for line in by_line(judge(made))]
+        wanted = (
+            (each.score, any(isinstance(audit, EqualRows) for audit in each.failed))
+            for each in lines
+            if each.verdict == "leaked" or (RUN.fix and each.verdict != "training")
+        )
+        with RUN.looking():
+            made = recorder.estimated(made, wanted, bool(RUN.fix))
+    return made
 
 
 def conclude(script: str, exit_code: int | None = None, incomplete: str | None = None) -> RunReport:
     """The report on all that the trace has seen so far."""
-    report = (quick_report_on if RUN.is_quick else report_on)(record())
+    made = record()
+    report = (quick_report_on if RUN.is_quick else report_on)(made)
+    report = report.replace(record=made) if RUN.fix else report
     incomplete = incomplete or report.incomplete
     return guarded.fold_in(
         report.replace(script=script, exit_code=exit_code, incomplete=incomplete)

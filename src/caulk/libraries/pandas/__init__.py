@@ -1,5 +1,5 @@
 """pandas."""
 
-from caulk.libraries.pandas import building, computing, frames, grouping, methods
+from caulk.libraries.pandas import building, computing, frames, grouping, methods, replays
 
-__all__ = ["building", "computing", "frames", "grouping", "methods"]
+__all__ = ["building", "computing", "frames", "grouping", "methods", "replays"]

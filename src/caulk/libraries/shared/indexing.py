@@ -276,7 +276,7 @@ def _rows_written(target: Any, own: Lineage | None, key: Any, new: Lineage) -> L
     if size > 1 and (one := as_one_row(new)).axis == ONE_ROW and one.rows is not None:
         # The nodes or the words of one sample, in a batch that is packed by hand.
         new = one.bare(rows=one.rows.take(np.zeros(size, int)), axis=0)
-        assert new.rows is not None
+    assert new.rows is not None
     if own is not None and own.rows is not None:
         present = own.rows.take(key)
         if len(present) != len(new.rows) or present.same(new.rows):

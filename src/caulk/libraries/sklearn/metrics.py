@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import functools
+import sys
+import threading
 from collections.abc import Iterator
+from typing import Any
 
+from caulk.flow import outcomes
+from caulk.flow.operation import Handler, Op, before
 from caulk.libraries import Call, Event, Score, Show, Statistic, Transform, summary
+from caulk.lineage.values import Lineage
 
 _CURVES = ("roc_curve", "precision_recall_curve", "det_curve", "confusion_matrix_at_thresholds")
 _METRICS = [
@@ -26,8 +32,12 @@ _DISPLAYS = [
 
 @summary(*_METRICS, "sklearn.calibration_curve")
 def metric(call: Call) -> Iterator[Event]:
-    plain = call.argument("sample_weight") is None and len(call.args) == 2
-    again = functools.partial(call.function, **call.kwargs) if plain else None
+    plain = call.argument("sample_weight") is None and len(call.args) <= 2
+    options = {name: value for name, value in call.kwargs.items() if not name.startswith("y_")}
+    again = functools.partial(call.function, **options) if plain else None
+    if type(call.result) is str and plain:
+        # Of all the figures in a printed report, its accuracy stands for it.
+        again = sys.modules["sklearn.metrics"].accuracy_score
     yield Score(call.result, call.name, call.argument(0), call.argument(1), again=again)
 
 
@@ -83,3 +93,31 @@ def plot(call: Call) -> Iterator[Event]:
 @summary("sklearn.permutation_importance")
 def permutation_importance(call: Call) -> Iterator[Event]:
     yield Statistic(call.result, [call.argument("X"), call.argument("y")], call.name)
+
+
+@before("sklearn.BaseEstimator.score")
+def _hear_the_metric(op: Op) -> None:
+    """`model.score` keeps its predictions to itself, and to predict again could take long."""
+    metrics = sys.modules.get("sklearn.metrics")
+    if metrics is None or threading.current_thread() is not threading.main_thread():
+        return
+    originals = {name: getattr(metrics, name) for name in ("accuracy_score", "r2_score")}
+    heard: list[tuple[Any, ...]] = []
+
+    def listener(function: Any) -> Any:
+        @functools.wraps(function)
+        def listen(*args: Any, **kwargs: Any) -> Any:
+            is_plain = len(args) == 2 and all(each is None for each in kwargs.values())
+            heard[:] = [(function.__name__, function, *args)] if is_plain else []
+            return function(*args, **kwargs)
+
+        return listen
+
+    def finish(op: Op, described: Handler = op.finish) -> Lineage | None:
+        lineage = described(op)
+        for score in lineage.ancestry.scores if lineage and heard else ():
+            outcomes.of_metric(score, *heard[0])
+        return lineage
+
+    vars(metrics).update({name: listener(function) for name, function in originals.items()})
+    op.cleanup, op.finish = functools.partial(vars(metrics).update, originals), finish

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import re
 import sys
 import warnings
 from collections.abc import Generator, Iterator, Sequence
@@ -137,9 +138,12 @@ def search(call: Call) -> Iterator[Event]:
     for model in () if best is None else (best, *structure.members(best)):
         yield Fit(model, data, labels, structure.learner(model), using=[found], columns=columns)
     results = state["cv_results_"]
-    means = next(value for key, value in results.items() if key.startswith("mean_test_"))
-    if isinstance(state.get("refit"), str):
-        means = results.get(f"mean_test_{state['refit']}", means)
+    names = [key.removeprefix("mean_") for key in results if key.startswith("mean_test_")]
+    name = next((each for each in names if each == f"test_{state.get('refit')}"), names[0])
+    means = results[f"mean_{name}"]
+    folds = [
+        value for key, value in results.items() if re.fullmatch(rf"split\d+_{re.escape(name)}", key)
+    ]
     figures = {key: value for key, value in results.items() if not key.startswith("param")}
     groups = call.argument("groups")
     yield CrossValidation(
@@ -154,6 +158,7 @@ def search(call: Call) -> Iterator[Event]:
         keeps=structure.prefitted(found),
         candidates="hyper-parameter",
         rivals=list(means),
+        rivals_by_fold=list(zip(*folds, strict=True)),
         best_score=state.get("best_score_"),
         chosen=[best, *structure.members(best), state.get("best_params_")],
     )

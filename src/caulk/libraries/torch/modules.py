@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, graphs, models, operators, reach, samples, twins, unread
+from caulk.flow import algebra, graphs, models, operators, reach, replays, samples, twins, unread
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, shape_of
 from caulk.flow.operation import OVERRIDDEN, Held, Op, before, handler
@@ -42,6 +42,7 @@ from caulk.lineage.values import (
     Score,
     learning,
 )
+from caulk.record.rows import RowSet
 from caulk.record.schema import Reason
 
 _latest: dict[str, Any] = {}
@@ -223,3 +224,22 @@ def compile_plain(op: Op) -> None:
         for module in value.modules() if is_instance(value, "torch.Module") else ():
             for member in vars(type(module)).values():
                 twins.make_plain(member)
+
+
+@replays.WITHOUT_ROWS.register("torch.Module.__call__", "torch.Module.forward")
+def _in_evaluation_mode(op: Op, withheld: RowSet) -> None:
+    """Batch normalisation is the only way in which a mere call of a network learns."""
+    inputs, _ = _inputs(op)
+    if not any(each.rows and each.rows.set & withheld for each in inputs):
+        return
+    layers = [each for each in op.receiver.modules() if each.training]
+
+    def run() -> Held:
+        op.receiver.eval()
+        try:
+            return replays.call(op, replays.Arguments(op.receiver, op.args, op.kwargs))
+        finally:
+            for each in layers:
+                each.training = True
+
+    replays.instead(op, run)

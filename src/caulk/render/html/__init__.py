@@ -10,7 +10,7 @@ from typing import Any
 
 from caulk import __version__
 from caulk.core.errors import require
-from caulk.core.plaintext import code_at, notes_of, plural, printable
+from caulk.core.plaintext import code_at, diff_style, notes_of, plural, printable
 from caulk.core.report import Report
 from caulk.core.rules import all_rules
 from caulk.render.html.page import CELL_TONES, view
@@ -36,6 +36,7 @@ def _environment() -> Any:
         plural=plural,
         rules=all_rules(),
         code_at=code_at,
+        diff_style=diff_style,
         notes_of=notes_of,
         tones=CELL_TONES,
         version=__version__,

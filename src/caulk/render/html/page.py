@@ -11,11 +11,12 @@ from caulk.core.plaintext import CELL_STYLES, headline
 from caulk.core.report import Report, Section
 from caulk.core.strict_json import to_json
 from caulk.project.report import ProjectReport
-from caulk.render.html import matches, pipeline, reach, scores, source, timeline
+from caulk.render.html import matches, pipeline, prices, reach, scores, source, timeline
+from caulk.render.html.prices import Scale
 
 CELL_TONES = {**CELL_STYLES, "read": "note", "untouched": "quiet"}
 
-_TRACED = ("run", "exec")
+_TRACED = ("run", "exec", "fix")
 _OF_SCORES = ("The scored rows influenced the model", "No leak was found in the judged scores")
 # What an error means, and what a clean result does.
 _VERDICTS = {
@@ -40,6 +41,7 @@ class Page:
     quotable: Sequence[scores.Figure] = ()
     unquotable: Sequence[scores.Figure] = ()
     picture: pipeline.Picture | None = None
+    prices: Sequence[Scale] = ()
     paths: Sequence[Sequence[scores.Step]] = ()
     sources: Sequence[source.Listing] = ()
     chart: timeline.Chart | None = None
@@ -91,6 +93,7 @@ def view(report: Report, name: str | None = None) -> Page:
         unquotable=[figure for figure in shown if figure.verdict != "clean"],
         is_quick=bool(figures.get("quick")),
         picture=pipeline.picture(report, figures),
+        prices=prices.scales(judged),
         paths=scores.paths(report, judged, scripts),
         sources=source.listings(report, judged, scripts),
         chart=timeline.chart(figures.get("timeline")),

@@ -173,6 +173,8 @@ class Hooks:
                 SITES[index].frame.current.pop(index, None)
                 return thunk
             dispatch.prepared(op)
+            if RUN.on_call:
+                RUN.on_call(op)
             return push(op, partial(op.run) if op.run else thunk, stack)
         except Exception as error:
             RUN.fault(error, SITES[index])

@@ -36,8 +36,7 @@ def _name(first: str, folder: str) -> str:
 
 
 def begin(settings: Settings, first: str, wake: Callable[[], None]) -> None:
-    tracing.begin(settings, wake)
-    RUN.is_child = True
+    tracing.begin(settings, wake, is_child=True)
     assert RUN.exchange
     if _is_worker():
         mirror.make_room()

@@ -8,6 +8,7 @@ import types
 
 from caulk.core.scripts import display_path
 from caulk.flow.session import RUN
+from caulk.libraries.shared.seeds import SEEDERS
 from caulk.tracer.instrument.compiler import compile_traced
 from caulk.tracer.instrument.hooks import HOOKS
 from caulk.tracer.instrument.rewriter import HOOK
@@ -41,3 +42,5 @@ def instrument(start_folder: str, spec: importlib.machinery.ModuleSpec, is_own: 
         loader.start_folder = start_folder
     elif spec.name == "dill":
         after_import(spec, _patch_dill)
+    elif RUN.fix and spec.name in SEEDERS:
+        after_import(spec, SEEDERS[spec.name])

@@ -48,16 +48,18 @@ def _offer_hooks() -> None:
     vars(builtins).update({HOOK: HOOKS, SPARE: HOOKS})
 
 
-def begin(settings: Settings, wake: Callable[[], None]) -> None:
+def begin(settings: Settings, wake: Callable[[], None], *, is_child: bool = False) -> None:
     """Start to trace this process, as one of a run. `wake` does the same for its workers."""
     for module in _ALWAYS:
         importlib.import_module(module)
     table.clear()
     RUN.join(settings, _stop_at_certain_leak if settings.strict else None)
-    HOOKED[:] = [True] * len(HOOKED)
+    RUN.is_child, HOOKED[:] = is_child, [True] * len(HOOKED)
     _offer_hooks()
     if settings.quick:
         importlib.import_module("caulk.tracer.quick.hooks").install()
+    if settings.fix:
+        importlib.import_module("caulk.tracer.replay").install()
     declared.attach()
     shipping.patch()
     dynamic.patch(settings.folder)

@@ -29,7 +29,6 @@ def _in_doubt(score: Score, cuts: list[Unknown]) -> Score:
     return replace(
         score,
         value=None,
-        value_on_untouched=None,
         hits=tuple(map(_without_figures, score.hits)),
         lost=(*score.lost, *(cut for cut in cuts if _touches(cut, score))),
     )

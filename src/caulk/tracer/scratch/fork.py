@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import select
 import shutil
+import signal
 import sys
 import tempfile
 import traceback
@@ -87,12 +89,30 @@ def _remove(folder: str) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def in_scratch_copy(work: Callable[[Callable[[T], None]], object]) -> T | None:
+def _watch(child: int, goes_on: Callable[[], bool]) -> None:
+    """Wait for `child` while `goes_on`, then end it with all that it has started."""
+    ended = os.pidfd_open(child)
+    try:
+        while not select.select([ended], [], [], 0.1)[0] and goes_on():
+            pass
+    finally:
+        os.close(ended)
+        for kill in (os.kill, os.killpg):
+            with contextlib.suppress(ProcessLookupError):
+                kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
+def in_scratch_copy(
+    work: Callable[[Callable[[T], None]], object], goes_on: Callable[[], bool] | None = None
+) -> T | None:
     """Call `work(answer)` in a fork, and return what it gave `answer`: `None` if it died first.
 
     Every path means there what it means here, but all that the fork and its children write is
     thrown away. Files that are open already, such as standard output, stay the real ones. Raises
     `NoScratchCopyError`, before `work` starts, where that cannot be ensured.
+
+    With `goes_on`, the fork is apart from the terminal, and is ended once that gives false.
     """
     if sys.platform != "linux":
         raise NoScratchCopyError("no scratch copy can be made on this system", "that needs Linux")
@@ -101,9 +121,14 @@ def in_scratch_copy(work: Callable[[Callable[[T], None]], object]) -> T | None:
         with tempfile.TemporaryFile() as post:
             flush()
             if not (child := os.fork()):
+                if goes_on:
+                    os.setsid()
                 _child(work, folder, post)
-            with passing_signals(lambda number: os.kill(child, number)):
-                os.waitpid(child, 0)
+            if goes_on:
+                _watch(child, goes_on)
+            else:
+                with passing_signals(lambda number: os.kill(child, number)):
+                    os.waitpid(child, 0)
             post.seek(0)
             try:
                 result: T = pickle.load(post)
