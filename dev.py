@@ -1,6 +1,6 @@
 """Set up a virtual environment beside this file, then run an example, the tests or the checks.
 
-python dev.py example          `caulk run` on a bundled script
+python dev.py example          `caulk fix` on a bundled script
 python dev.py test [ARGS]      the tests; ARGS go to pytest
 python dev.py heavy [ARGS]     the second tier: cluster, browser, models, other Pythons
 python dev.py lint             ruff, mypy and the layering check
@@ -50,7 +50,10 @@ def install(needs: list[str]) -> None:
 def main(task: str = "", *arguments: str) -> int:
     if task == "example":
         install(EXAMPLE_NEEDS)
-        code = tool("caulk", "run", "examples/breast_cancer.py")
+        code = tool("caulk", "fix", "examples/gene_selection.py")
+        if code == 2:
+            # This system has no scratch copy to rerun it in.
+            code = tool("caulk", "run", "examples/gene_selection.py")
         # The example leaks on purpose, so a finding (exit code 1) is the success.
         return 0 if code == 1 else code or 1
     if task == "test":

@@ -218,3 +218,9 @@ def test_a_notebook_changes_only_in_the_sources_of_its_cells(tmp_path, indent):
     for at in (2, 4):
         after["cells"][at]["source"] = cells[at]["source"]
     assert after == book
+
+
+@pytest.mark.parametrize("name", ["breast_cancer.py", "gene_selection.py"])
+def test_the_examples_are_repaired(tmp_path, name):
+    shutil.copy(Path(__file__).parents[2] / "examples" / name, tmp_path / "train.py")
+    assert_repaired(tmp_path, patched(tmp_path))

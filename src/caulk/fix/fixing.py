@@ -83,7 +83,8 @@ def _priced(finding: Finding, worth: Mapping[Key, tuple[Judged, float]]) -> tupl
     if not finding.locations or (found := worth.get(line_of(finding))) is None:
         return -math.inf if finding.severity == "note" else -1, finding
     score, share = found[0].score, found[1]
-    note = f"by itself it moves the score at {score.place} by {'+' * (share >= 0)}{number(share)}"
+    amount = f"{share:+.3f}" if abs(score.value or 0) < 1.5 else f"{share:+.4g}"
+    note = f"by itself it moves the score at {score.place} by {amount}"
     evidence = {
         **finding.evidence,
         "share": share,

@@ -13,7 +13,7 @@ from caulk.judge import prices
 from caulk.judge.prices import Honest
 from caulk.judge.verdicts import Judged
 from caulk.record import replay, schema
-from caulk.record.replay import Changes, Plan
+from caulk.record.replay import Changes, Plan, spot_of
 from caulk.record.rows import NO_ROWS, RowSet
 from caulk.record.schema import Estimate, Record, Score
 
@@ -57,12 +57,12 @@ def _parts(score: Score, leaks: Sequence[Leak], changes: Changes) -> list[RowSet
 
 def same_score(score: Score, run: Run) -> Judged | None:
     """The latest score of `run` that stands for `score`. Both runs are of the same files."""
-    line = [
-        each
-        for each in run.lines
-        if (each.score.place, each.score.metric) == (score.place, score.metric)
-        and each.verdict != "training"
-    ]
+
+    def known_by(each: Score) -> object:
+        return spot_of(each.place), each.place.caller and each.place.caller.key, each.metric
+
+    held_out = (each for each in run.lines if each.verdict != "training")
+    line = [each for each in held_out if known_by(each.score) == known_by(score)]
     alike = [each for each in line if bool(each.score.chosen_by) == bool(score.chosen_by)]
     return max(alike or line, key=lambda each: each.score.time, default=None)
 

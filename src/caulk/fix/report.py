@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from caulk.core.findings import Section
+from caulk.core.plaintext import plural
 from caulk.fix.files import Change, as_patch
 from caulk.judge.report import RunReport
 
@@ -41,7 +42,7 @@ class FixReport(RunReport):
         if self.changes:
             count = sum(bool(each.evidence.get("patched")) for each in self.findings)
             lines.append(
-                f"caulk has run this patch. It repairs {count} of {len(self.findings)} findings."
+                f"caulk has run this patch. It repairs {count} of {plural(len(self.findings), 'finding')}."
             )
             hint = "Use --apply to change the files, or --patch FILE to keep it for git apply."
             lines.append(f"Applied to {', '.join(self.changes)}." if self.is_applied else hint)

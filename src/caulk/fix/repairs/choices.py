@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import libcst as cst
 
 from caulk.fix import syntax
@@ -150,25 +148,33 @@ def _score_the_winner(case: Case, search: Statement, choice: schema.Choice, mode
     edit, branch = case.edit, case.source.statement(choice.place)
     if not isinstance(branch, cst.If) or not isinstance(branch.body, cst.IndentedBlock):
         raise NoPatchError
-    compared = syntax.names(branch.test)
-    pairs: Sequence[tuple[Expression, Expression]] = [
-        pair
+    kept = {
+        text(value): text(target)
         for line in branch.body.body
         if (found := syntax.assignment(line))
-        for pair in zip(found[0], syntax.members(found[1]), strict=False)
-        if {text(pair[0]), text(pair[1])} <= compared
-    ]
-    if not pairs:
+        for target, value in zip(found[0], syntax.members(found[1]), strict=False)
+    }
+    compared = syntax.names(branch.test)
+    latest = next((name for name, best in kept.items() if {name, best} <= compared), None)
+    if latest is None:
         raise NoPatchError
-    (best, latest), winner = pairs[0], edit.new_name("best_model")
-    kept = (
-        model if model in syntax.bound(search) else f"{edit.imported('copy', '')}.deepcopy({model})"
-    )
-    edit.behind[branch.body.body[-1]].append(f"{winner} = {kept}")
-    final = cst.parse_expression(_spelled_out(case, latest, branch, syntax.bound(search) - {model}))
-    edit.behind[search].append(
-        f"{text(best)} = {text(final, syntax.renaming(final, {model: winner}))}"
-    )
+    best = kept.pop(latest)
+    if model:
+        is_new = model in syntax.bound(search)
+        copied = model if is_new else f"{edit.imported('copy', '')}.deepcopy({model})"
+        kept[model] = edit.new_name("best_model")
+        edit.behind[branch.body.body[-1]].append(f"{kept[model]} = {copied}")
+    inner = syntax.bound(search) - kept.keys()
+    final = cst.parse_expression(_spelled_out(case, cst.Name(latest), branch, inner))
+    edit.behind[search].append(f"{best} = {text(final, syntax.renaming(final, kept))}")
+
+
+def _model_of(case: Case, fit: cst.Call) -> str:
+    """Its name, if it has one."""
+    if isinstance(owner := syntax.receiver(fit), cst.Name):
+        return owner.value
+    targets, value = syntax.assignment(next(case.source.around(fit))) or ((), None)
+    return text(targets[0]) if value is fit else ""
 
 
 def choose_on_validation_rows(case: Case) -> str:
@@ -177,16 +183,15 @@ def choose_on_validation_rows(case: Case) -> str:
         raise NoPatchError
     search, line = _search(case, choice)
     if fits := syntax.calls(search, "fit"):
-        new, model = _arrays(case, search, line, fits[-1]), syntax.base(fits[-1])
-        holder = syntax.assignment(next(case.source.around(fits[-1])))
-        model = text(holder[0][0]) if holder and model not in syntax.bound(search) else model
+        new, model = _arrays(case, search, line, fits[-1]), _model_of(case, fits[-1])
     else:
         new = _loaders(case, search, line)
-        model = next((syntax.base(c) for c in syntax.calls(case.source.module, "parameters")), None)
+        owners = (syntax.base(each) for each in syntax.calls(case.source.module, "parameters"))
+        model = next(filter(None, owners), "")
     case.edit.instead |= syntax.occurrences(search, new)
     if any(
         choice in leak.judged.score.chosen_by and leak.judged.score.place in choice.among
         for leak in case.leaks
     ):
-        _score_the_winner(case, search, choice, model or "")
+        _score_the_winner(case, search, choice, model)
     return "Choose on validation rows, then score the winner on the test rows"
