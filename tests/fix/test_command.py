@@ -140,3 +140,9 @@ def test_a_leak_in_an_earlier_stage_is_priced(tmp_path):
 def test_a_command_without_exec_is_told_the_way(tmp_path):
     done = fix(tmp_path, name="make")
     assert (done.code, "caulk fix --exec make" in done.stderr) == (2, True)
+
+
+def test_the_tracing_options_of_run_hold_for_fix_too(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.caulk.run]\ngroup = ["ward"]\nquick = true\n')
+    done = fix(tmp_path, OPENING, "print(KNN().fit(X[:300], y[:300]).score(X[300:], y[300:]))")
+    assert (done.code, "'ward'" in done.report["incomplete"]) == (3, True)

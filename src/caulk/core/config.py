@@ -16,6 +16,7 @@ R = TypeVar("R", bound=Report)
 VERSION = 1
 COMMANDS = ("run", "exec", "scan", "split", "clock", "overlap", "lookahead")
 _SHARED = ("fail-on", "report", "color")
+_OF_TRACING = ("group", "time", "plugin", "no-store")
 _TABLES = ("rules", "check", "fix", *COMMANDS)
 _KEYS = ("version", "checks", *_SHARED, *_TABLES)
 
@@ -35,6 +36,9 @@ class Config:
         if command == "run":
             # Version 1 had this key, for what is now always so.
             own.pop("keep-parallel", None)
+        if command == "fix":
+            traced = self.defaults("run").items()
+            shared |= {key: value for key, value in traced if key in _OF_TRACING}
         return {**shared, **own}
 
     def apply(self, report: R) -> R:

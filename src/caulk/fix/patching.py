@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import libcst as cst
-
 from caulk.core.findings import Finding
 from caulk.fix.editing import Line, Source
 from caulk.fix.files import Change, is_newer
@@ -173,7 +171,11 @@ class Patcher:
             content = self._content(name)
             case = Case(leaks, Source(name, content), patch.run.record, patch.run.calls)
             done, after = repair(case), case.edit.content()
-        except (NoPatchError, cst.ParserSyntaxError, cst.CSTValidationError):
+        except NoPatchError:
+            return False
+        except Exception as error:
+            # The prices must not be lost to a shape of code that a repair did not expect.
+            patch.failures.append(f"caulk failed to write one ({type(error).__name__})")
             return False
         if (
             attempt := (repair, name, case.edit.summary())

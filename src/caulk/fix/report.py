@@ -41,9 +41,8 @@ class FixReport(RunReport):
         lines = [f"{step}." for step in self.steps]
         if self.changes:
             count = sum(bool(each.evidence.get("patched")) for each in self.findings)
-            lines.append(
-                f"caulk has run this patch. It repairs {count} of {plural(len(self.findings), 'finding')}."
-            )
+            total = plural(len(self.findings), "finding")
+            lines.append(f"caulk has run this patch. It repairs {count} of {total}.")
             hint = "Use --apply to change the files, or --patch FILE to keep it for git apply."
             lines.append(f"Applied to {', '.join(self.changes)}." if self.is_applied else hint)
         if self.patch_reason:

@@ -173,8 +173,8 @@ def _model_of(case: Case, fit: cst.Call) -> str:
     """Its name, if it has one."""
     if isinstance(owner := syntax.receiver(fit), cst.Name):
         return owner.value
-    targets, value = syntax.assignment(next(case.source.around(fit))) or ((), None)
-    return text(targets[0]) if value is fit else ""
+    found = syntax.assignment(next(case.source.around(fit)))
+    return text(found[0][0]) if found and found[1] is fit else ""
 
 
 def choose_on_validation_rows(case: Case) -> str:
