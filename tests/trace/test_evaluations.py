@@ -148,6 +148,56 @@ _, nearest = index.search(X[80:], 1)
 print((nearest[:, 0] % 5 == y[80:]).mean())  # score
 """,
     ),
+    "the best epoch by the mean over the folds": (
+        "tuned-on-test",
+        """
+table = []
+for first in (0, 40, 80):
+    net, rest, line = nn.Linear(4, 5), [*range(first), *range(first + 40, 120)], []
+    for epoch in range(4):
+        step(net, X[rest], y[rest])
+        line.append((net(X[first : first + 40]).argmax(1) == y[first : first + 40]).float().mean())
+    table.append(torch.stack(line))
+means = torch.stack(table).mean(0)
+print(means)
+print(means[<<means.argmax().item()|-1>>].item())  # leak
+""",
+    ),
+    "a matrix from each sample's graph": (
+        "test-in-train",
+        """
+import networkx
+graphs = [networkx.gnp_random_graph(4, 0.5, seed=at) for at in range(120)]
+def degrees(some):
+    return torch.tensor(np.array([networkx.to_numpy_array(each).sum(0) for each in some])).float()
+train, test = graphs[:<<100|80>>], graphs[80:]  # leak
+everything = degrees(train), degrees(test)
+step(net, everything[0], y[:<<100|80>>])  # leak
+print((net(everything[1]).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
+    "a table in a cell of MATLAB's": (
+        "test-in-train",
+        """
+cells = np.empty((2, 1), object)
+cells[0, 0], cells[1, 0] = rng.normal(size=(120, 4)), rng.normal(size=(120, 3))
+X = torch.tensor(cells[0].item()).float()
+"""
+        + TRAINED
+        + """
+print((net(X[80:]).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
+    "masks that a graph yields": (
+        "test-in-train",
+        """
+from torch_geometric.data import Data
+data = Data(x=X, y=y, train_mask=torch.arange(120) < <<100|80>>, test_mask=torch.arange(120) >= 80)
+step(net, data.x[data.train_mask], data.y[data.train_mask])  # leak
+for _, mask in data("test_mask"):
+    print((net(data.x[mask]).argmax(1) == data.y[mask]).float().mean().item())  # score
+""",
+    ),
     "a hit for each user": (
         "test-in-train",
         """

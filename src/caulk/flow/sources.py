@@ -37,6 +37,10 @@ def _length(value: Any) -> int | None:
     if not (is_data(value) or type(value) in SEQUENCES or type(value) is range):
         return None
     shape = shape_of(value)
+    if shape and shape[0] < FEWEST_ROWS and type(value).__name__ == "ndarray":
+        if value.dtype.kind == "O" and value.size and len(shape_of(value.flat[0])) > 1:
+            # A cell array of MATLAB's, which holds whole tables.
+            return None
     return shape[is_edge_list(value)] if shape else None
 
 

@@ -149,7 +149,9 @@ def _is_minor(score: Score, influence: Influence, others: Sequence[Judged]) -> b
         return influence.subject is not Subject.TRAINING
     # The best of several splits, beside their mean, describes their spread.
     means = (o.score for o in others if o.score.pooled and not o.score.chosen_by)
-    return not influence.same_rows and any(mean.place in influence.among for mean in means)
+    # A winner that is itself a mean over the splits is the best epoch or setting.
+    is_one_split = not influence.same_rows and not (score.pooled and score.rows == influence.rows)
+    return is_one_split and any(mean.place in influence.among for mean in means)
 
 
 def _weigh(judged: Judged, latest_first: Sequence[Judged]) -> None:

@@ -153,3 +153,8 @@ def _utility(op: Op) -> Lineage | None:
 
 
 unknown.FALLBACKS.add(_utility)
+
+
+@handler("torch_geometric.BaseData.__call__", "torch_geometric.Data.__call__")
+def _by_names(op: Op) -> None:
+    """`data("train_mask", "test_mask")` yields the very tensors that the graph holds."""

@@ -195,6 +195,8 @@ def _corrected(score: Score, choices: Sequence[Decision], most_calls: int) -> Es
         if found is None or len(by_version) < len(choice.values):
             continue
         winner, sign, form = found
+        if not choice.same_rows and score.rows == choice.rows:
+            return None
         if not choice.same_rows:
             return _estimate(winner, form, value=float(np.mean([*map(_mean, rivals)])))
         if winner[0].cells is None and winner[0].metric and not winner[1:]:
