@@ -1,4 +1,8 @@
+import json
+
 import pytest
+
+from caulk.cli import invoke
 
 
 @pytest.fixture(params=["c", "python"])
@@ -15,3 +19,17 @@ def folder(tmp_path, monkeypatch):
     """An empty working folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def run(folder, capsys):
+    """Write files, run the command, and return its exit code, figures and text."""
+
+    def run(arguments, **files):
+        for name, content in files.items():
+            (folder / f"{name}.csv").write_text(content)
+        code = invoke(["overlap", *arguments.split(), "--report", "-"])
+        out, text = capsys.readouterr()
+        return code, out and json.loads(out)["figures"], text
+
+    return run

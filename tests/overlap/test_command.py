@@ -12,26 +12,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from caulk.cli import invoke
 from caulk.overlap import check_overlap, ids
 
 EXAMPLE = [
     str(Path(__file__).parents[2] / "examples/overlap" / it) for it in ("train.csv", "test.csv")
 ]
-
-
-@pytest.fixture
-def run(folder, capsys):
-    """Write files, run the command, and return its exit code, figures and text."""
-
-    def run(arguments, **files):
-        for name, content in files.items():
-            (folder / f"{name}.csv").write_text(content)
-        code = invoke(["overlap", *arguments.split(), "--report", "-"])
-        out, text = capsys.readouterr()
-        return code, out and json.loads(out)["figures"], text
-
-    return run
 
 
 def counts(figures):

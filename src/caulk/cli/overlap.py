@@ -92,6 +92,22 @@ _DEFAULT_MODEL = "default"
 )
 @click.option("--matches", metavar="FILE", help="Write every matching pair, as .csv or .jsonl.")
 @click.option(
+    "--write-clean",
+    metavar="DIR",
+    help="Write the training split to this folder, in its own format, without its matches.",
+)
+@click.option(
+    "--drop-from",
+    type=click.Choice(["train", "test"]),
+    help="The side that loses its rows in --write-clean.  [default: train]",
+)
+@click.option(
+    "--predictions",
+    metavar="COL",
+    help="With --label: give the accuracy on the test rows with a match, and on the others.",
+)
+@click.option("--score", metavar="COL", help="The same for the mean of a score of each test row.")
+@click.option(
     "--engine",
     type=click.Choice(["local", "spark"]),
     help="Where the matching runs.  [default: local]",

@@ -1,6 +1,25 @@
-"""Do these files share texts, near-copies or groups? See docs/overlap.md."""
+"""Do these files share texts, images, near-copies or groups? See docs/overlap.md."""
 
 from caulk.overlap.audit import check_overlap
-from caulk.overlap.report import Match, MatchedRow, OverlapReport, PairFigures, SplitFigures
+from caulk.overlap.report import (
+    CleanedFile,
+    Estimate,
+    Match,
+    MatchedRow,
+    Metric,
+    OverlapReport,
+    PairFigures,
+    SplitFigures,
+)
 
-__all__ = ["Match", "MatchedRow", "OverlapReport", "PairFigures", "SplitFigures", "check_overlap"]
+__all__ = [
+    "CleanedFile",
+    "Estimate",
+    "Match",
+    "MatchedRow",
+    "Metric",
+    "OverlapReport",
+    "PairFigures",
+    "SplitFigures",
+    "check_overlap",
+]

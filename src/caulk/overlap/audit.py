@@ -11,10 +11,12 @@ from typing import Any
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.report import Skipped
 from caulk.overlap import matchfile
+from caulk.overlap.cleaning import Cleaning
 from caulk.overlap.findings import Comparison
 from caulk.overlap.local import Job, run_locally, usable_cores
 from caulk.overlap.matchfile import Side, Write
-from caulk.overlap.plan import Split, splits_within
+from caulk.overlap.metrics import read_results
+from caulk.overlap.plan import Split, splits_within, without_absent
 from caulk.overlap.report import OverlapReport
 from caulk.overlap.sample import Chance
 from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD, Settings, Wanted
@@ -46,6 +48,10 @@ def check_overlap(
     semantic: bool | str | os.PathLike[str] = False,
     semantic_threshold: float = SEMANTIC_THRESHOLD,
     matches: str | os.PathLike[str] | None = None,
+    write_clean: str | os.PathLike[str] | None = None,
+    drop_from: str | None = None,
+    predictions: str | None = None,
+    score: str | None = None,
     table_options: TableOptions | None = None,
     engine: str | None = None,
     master: str | None = None,
@@ -74,6 +80,10 @@ def check_overlap(
         semantic_threshold=semantic_threshold,
     )
     _check_usage(splits, wanted, first_text, order, jobs)
+    if drop_from is not None and write_clean is None:
+        raise InputError("--drop-from says which split to clean", "add --write-clean DIR")
+    if predictions is not None and label is None:
+        raise InputError("--predictions are compared with the labels", "add --label COL")
     on_spark = _wants_spark(splits, engine, master)
     notes: dict[str, None] = {}
     skipped: list[Skipped] = []
@@ -90,29 +100,37 @@ def check_overlap(
         for source in sources:
             source.open(resources)
         if settings.whole_rows:
-            wanted = whole_row(sources, wanted, notes.setdefault, skipped)
+            wanted = whole_row(sources, wanted, (predictions, score), notes.setdefault, skipped)
         if split is None:
             planned = [Split(source.name, source, wanted) for source in sources]
         else:
             planned = splits_within(sources[0], wanted, order, skipped)
         if first_text:
-            first_wanted = dataclasses.replace(wanted, text=first_text)
-            planned[0] = dataclasses.replace(planned[0], wanted=first_wanted)
+            planned[0] = planned[0].reading(text=first_text)
+        planned = without_absent(planned, "id", planned)
+        if predictions is not None:
+            planned = without_absent(planned, "label", planned[-1:])
         for it in planned:
             for name, role in it.wanted.with_roles():
                 it.source.first.find(name, role=role)
+        cleaning = None
+        if write_clean is not None:
+            cleaning = Cleaning(write_clean, drop_from or "train", planned)
+        results = list(read_results(planned, predictions, score))
         chances: list[Chance] = []
         if settings.whole_rows:
-            wanted, settings, chances = settle(
+            compared, settings, chances = settle(
                 planned, settings, notes.setdefault, skipped, read_all=not on_spark
             )
-            planned = [dataclasses.replace(it, wanted=wanted) for it in planned]
+            wanted = dataclasses.replace(wanted, text=compared.text)
+            planned = [it.comparing(compared) for it in planned]
         sides = [Side(it.name, it.source.parts, bool(it.source.files)) for it in planned]
         targets = [_load(it, settings) for it in planned[1:]]
         format = None if matches is None else matchfile.format_of(matches)
         comparisons = []
+        lists_rows = cleaning is not None and cleaning.from_train
         for at, earlier in enumerate(planned[:-1]):
-            job = Job(sides[at], sides[at + 1 :], targets[at:], format)
+            job = Job(sides[at], sides[at + 1 :], targets[at:], format, lists_rows)
             advance = _reporter(progress, earlier.name)
             if at == 0 and on_spark:
                 from caulk.overlap.spark import run_on_spark
@@ -123,11 +141,16 @@ def check_overlap(
                 tallies = run_locally(job, batches, write, jobs or usable_cores(), advance)
             if not tallies[0].counts["rows"]:
                 raise earlier.source.no_rows()
+            chance = chances[at] if chances else None
             comparisons += [
-                Comparison(job.train, *later, wanted, chances[at] if chances else None)
-                for later in zip(job.tests, job.targets, tallies, strict=True)
+                Comparison(job.train, sides[to], targets[to - 1], tally, wanted, chance, (at, to))
+                for to, tally in enumerate(tallies, at + 1)
             ]
-    return build_report(comparisons, skipped, list(notes))
+        if cleaning:
+            cleaning.mark(comparisons)
+        cleaned = cleaning.write() if cleaning else []
+    metrics = [it.by_match(comparisons, skipped) for it in results]
+    return build_report(comparisons, skipped, list(notes)).replace(metrics=metrics, cleaned=cleaned)
 
 
 def _names(columns: Columns | None) -> tuple[str, ...]:

@@ -14,10 +14,12 @@ from caulk.core.plaintext import plural
 from caulk.core.report import Finding, Location, Severity
 from caulk.core.strict_json import EVIDENCE_CAP, capped
 from caulk.data.chance import UNIQUE_TEXT, explains, weigh
+from caulk.data.ids import trimmed
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import Match, MatchedRow, PairFigures
 from caulk.overlap.sample import Chance
 from caulk.overlap.settings import Wanted
+from caulk.overlap.sources import Rows
 from caulk.overlap.tally import BINS, Tally, Witness, witness
 from caulk.overlap.target import KINDS, NO_LABEL, Target, text_width
 
@@ -36,6 +38,8 @@ class Comparison:
     wanted: Wanted
     chance: Chance | None
     """Only the rows of a table can be equal by chance."""
+    positions: tuple[int, int]
+    """Those of the two splits among all."""
 
     @property
     def has_text(self) -> bool:
@@ -85,6 +89,26 @@ class Comparison:
             )
         }
         return {column: pairs for column, pairs in found.items() if pairs}
+
+    def in_shared_group(self, rows: Rows) -> Mask:
+        """Which of these rows, of either split, have a group that the other has in any spelling."""
+        found = np.zeros(len(rows), np.bool_)
+        for values, shared in zip(rows.groups, self._shared_values, strict=True):
+            found |= [trimmed(value) in shared for value in values]
+        return found
+
+    @functools.cached_property
+    def _shared_values(self) -> list[set[str]]:
+        return [
+            set(shared).union(*pairs) - {""}
+            for shared, pairs in zip(self.tally.groups, self.tally.look_alikes, strict=True)
+        ]
+
+    @functools.cached_property
+    def affected(self) -> Mask:
+        """The test rows that have a match of any kind, or share a group."""
+        in_group = np.concatenate([self.in_shared_group(it) for it in self.target.batches])
+        return np.logical_or.reduce([in_group, *self.rows.values()])  # type: ignore[no-any-return]
 
     @functools.cached_property
     def conflicts(self) -> dict[str, Mask] | None:

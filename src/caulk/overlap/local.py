@@ -26,11 +26,13 @@ class Job:
     targets: Sequence[Target]
     format: str | None
     """That of the file of matches, if one is written."""
+    lists_rows: bool = False
+    """Whether the earlier rows that match are to be remembered."""
 
     def start(self) -> list[Tally]:
         for target in self.targets:
             target.prepare()
-        return [Tally(target) for target in self.targets]
+        return [Tally(target, lists_rows=self.lists_rows) for target in self.targets]
 
     def lines(self, position: int, found: Found) -> Iterator[str]:
         if self.format and len(found.hits.rows):

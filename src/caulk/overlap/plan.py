@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.report import Skipped
@@ -25,6 +27,27 @@ class Split:
 
     def rows(self) -> Iterator[Rows]:
         return self.source.rows(self.wanted, self.only)
+
+    def reading(self, **columns: Any) -> Split:
+        return dataclasses.replace(self, wanted=dataclasses.replace(self.wanted, **columns))
+
+    def comparing(self, wanted: Wanted) -> Split:
+        """The same split, with the compared columns of `wanted` and its own for the rest."""
+        return self.reading(text=wanted.text, by_value=wanted.by_value, roundings=wanted.roundings)
+
+
+def without_absent(splits: Sequence[Split], role: str, needed_in: Sequence[Split]) -> list[Split]:
+    """Go without the id or the label where a split lacks it. One of `needed_in` must have it."""
+    column = getattr(splits[0].wanted, role)
+    if column is None:
+        return list(splits)
+    # A corpus in JSON Lines is not read through just to learn that it has no ids.
+    if not any(it.source.first.get(column) for it in reversed(needed_in)):
+        needed_in[0].source.first.find(column, role=role)
+    return [
+        it if it.source.first.get(column, read_on=False) else it.reading(**{role: None})
+        for it in splits
+    ]
 
 
 def splits_within(

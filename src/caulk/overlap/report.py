@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from caulk.core.plaintext import plural
 from caulk.core.report import Report, Section
 
 
@@ -72,6 +73,41 @@ class PairFigures:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """A mean over some rows, and its 95% interval. Too few rows give `None`."""
+
+    rows: int
+    value: float | None
+    low: float | None
+    high: float | None
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "no rows"
+        interval = "" if self.low is None else f" ({_figure(self.low)} to {_figure(self.high)})"
+        return f"{_figure(self.value)}{interval}, {plural(self.rows, 'row')}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """`metric` is the `accuracy` of the predictions in `column`, or the `mean` of its scores."""
+
+    test: str
+    metric: str
+    column: str
+    all: Estimate
+    matched: Estimate
+    unmatched: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class CleanedFile:
+    source: str
+    file: str
+    dropped: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class OverlapReport(Report):
     check: str = "overlap"
     pairs: Sequence[PairFigures] = ()
@@ -85,6 +121,8 @@ class OverlapReport(Report):
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
     """What was assumed or passed over in reading the files."""
+    metrics: Sequence[Metric] = ()
+    cleaned: Sequence[CleanedFile] = ()
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -96,6 +134,8 @@ class OverlapReport(Report):
             "kernel": self.kernel,
             "settings": self.settings,
             "notes": self.notes,
+            "metrics": self.metrics,
+            "cleaned": self.cleaned,
         }
 
     def sections(self) -> list[Section]:
@@ -118,8 +158,33 @@ class OverlapReport(Report):
                 ["train", "test", *(name.replace("_", " ") for name in shown)],
                 rows,
             ),
+            *map(_metric_section, self.metrics),
+            *([_cleaned_section(self.cleaned)] if self.cleaned else []),
             Section("", lines=[*(f"note: {note}" for note in self.notes), kernel]),
         ]
+
+
+def _metric_section(metric: Metric) -> Section:
+    return Section(
+        f"{metric.metric.capitalize()} of {metric.column!r} in {metric.test} (95% interval)",
+        lines=[
+            f"all rows:         {metric.all}",
+            f"with a match:     {metric.matched}",
+            f"without a match:  {metric.unmatched}",
+        ],
+    )
+
+
+def _cleaned_section(files: Sequence[CleanedFile]) -> Section:
+    lines = [f"{it.file} is {it.source} less {plural(it.dropped, 'row')}" for it in files[:10]]
+    if rest := files[10:]:
+        dropped = plural(sum(it.dropped for it in rest), "row")
+        lines.append(f"and {plural(len(rest), 'more file')}, less {dropped}")
+    return Section("Written without the matches", lines=lines)
+
+
+def _figure(value: float | None) -> str:
+    return f"{value:.3f}" if not value or 0.01 <= abs(value) < 1e6 else f"{value:.3g}"
 
 
 def _count(count: int | None) -> str:

@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
 from caulk.overlap.ids import IdCheck, listed
@@ -16,6 +19,7 @@ from caulk.overlap.settings import Wanted
 from caulk.tables import NoRows, Table, TableOptions, TableStream, find_files, open_table
 
 Note = Callable[[str], None]
+ROW_BITS = 40
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,16 @@ class Rows:
 
     def text(self, at: int) -> str:
         return " | ".join([column[at] for column in self.cells])
+
+    def places(self) -> NDArray[np.int64]:
+        """For each row, one number that orders it within its split."""
+        rows = self.numbers
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return np.asarray(numbers, np.int64) + (self.part << ROW_BITS)
+
+    def where(self, keep: NDArray[np.bool_]) -> Rows:
+        kept = np.flatnonzero(keep).tolist()
+        return self.take(lambda column: [column[at] for at in kept])
 
     def take(self, pick: Callable[[Any], Any]) -> Rows:
         """Some of these rows: `pick` is applied to every column."""
@@ -112,19 +126,19 @@ class SplitReader:
         self.expect = expect
         self.note = note
         self.progress = 0.0
-        self.files = self._files(given)
+        self.patterns = given if isinstance(given, list | tuple) else [given]
+        self.files = self._files()
         self.frame: Any = None if self.files else given
         self.parts = self.files or [role]
         """What messages call each part."""
         is_one = isinstance(given, str | os.PathLike)
         self.name = os.fspath(given) if is_one else role
 
-    def _files(self, given: Any) -> list[str]:
-        patterns = given if isinstance(given, list | tuple) else [given]
-        if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+    def _files(self) -> list[str]:
+        if not all(isinstance(pattern, str | os.PathLike) for pattern in self.patterns):
             return []
         files: list[str] = []
-        for pattern in patterns:
+        for pattern in self.patterns:
             found, others = find_files(pattern)
             files += found
             if others:
@@ -158,10 +172,11 @@ class SplitReader:
                 raise
             self.note(f"{self.parts[part]} has no rows")
 
+    def stream(self, part: int) -> contextlib.AbstractContextManager[TableStream]:
+        return contextlib.nullcontext(self.first) if part == self.first_part else self._open(part)
+
     def part_tables(self, part: int, wanted: Wanted, check_ids: bool) -> Iterator[Table]:
-        with self._passing_over_empty(part), contextlib.ExitStack() as resources:
-            is_open = part == self.first_part
-            stream = self.first if is_open else resources.enter_context(self._open(part))
+        with self._passing_over_empty(part), self.stream(part) as stream:
             for table in read_tables(stream, wanted, check_ids):
                 self.progress = (part + stream.progress) / len(self.parts)
                 yield table

@@ -115,13 +115,7 @@ class Best:
             labelled = hits.where(labels[hits.rows] != NO_LABEL)
             np.minimum.at(self.lowest_label, labelled.keys, labels[labelled.rows])
             np.maximum.at(self.highest_label, labelled.keys, labels[labelled.rows])
-        numbers = found.rows.numbers
-        rows = (
-            numbers.start + hits.rows.astype(np.int64)
-            if isinstance(numbers, range)
-            else np.asarray(numbers)[hits.rows]
-        )
-        places = rows + (found.rows.part << 40)
+        places = found.rows.places()[hits.rows]
         better = np.flatnonzero(self._improves(hits.keys, hits.similarities, places))
         ranked = better[np.lexsort((places[better], -hits.similarities[better]))]
         keys, firsts = np.unique(hits.keys[ranked], return_index=True)
@@ -153,7 +147,9 @@ class Best:
 class Tally:
     """Tallies of parts of a split can be merged in any order, with the same result."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, *, lists_rows: bool = False) -> None:
+        self.matched: set[int] | None = set() if lists_rows else None
+        """The places of the earlier rows that match."""
         self.counts: Counter[str] = Counter()
         """`rows`, and those that are `empty`, `discarded` or `labelled`, of the earlier split."""
         self.groups: list[Counter[str]] = [Counter() for _ in target.groups]
@@ -166,6 +162,8 @@ class Tally:
     def merge(self, other: Tally) -> None:
         self.counts.update(other.counts)
         self.kernels |= other.kernels
+        if other.matched is not None:
+            self.matched = (self.matched or set()) | other.matched
         for ours, theirs in zip(self.groups, other.groups, strict=True):
             ours.update(theirs)
         for pairs, more in zip(self.look_alikes, other.look_alikes, strict=True):
@@ -204,6 +202,8 @@ def compare(
                 if len(hits.rows):
                     with lock:
                         tally.best[hits.kind].add(found, labels)
+                        if tally.matched is not None:
+                            tally.matched.update(rows.places()[hits.rows].tolist())
                 yield position, found
 
 
@@ -212,8 +212,7 @@ def _candidates(rows: Rows, targets: Sequence[Target]) -> Rows:
     settings = targets[0].settings
     if settings.near or settings.contained or settings.model or settings.whole_rows:
         return rows
-    kept = np.flatnonzero(np.any([it.may_have_copy(rows) for it in targets], axis=0)).tolist()
-    return rows.take(lambda column: [column[at] for at in kept])
+    return rows.where(np.any([it.may_have_copy(rows) for it in targets], axis=0))
 
 
 def _pieces(batch: Rows, targets: Sequence[Target]) -> Iterator[Rows]:

@@ -82,7 +82,7 @@ class Target:
         ]
         self.spellings = [{plainest(it): it for it in values if it} for values in self.groups]
         labels = [label for batch in batches for label in batch.labels or ()]
-        distinct = {_label(label) for label in set(labels)} - {""}
+        distinct = {plain_label(label) for label in set(labels)} - {""}
         self.label_codes = {label: code for code, label in enumerate(sorted(distinct))}
         self.row_labels = self.code_labels(labels)
 
@@ -109,7 +109,7 @@ class Target:
     def code_labels(self, labels: list[str]) -> NDArray[np.int64]:
         """Labels that this split does not have all get one code of their own."""
         known = {"": NO_LABEL, **self.label_codes}
-        codes = {it: known.get(_label(it), len(known)) for it in set(labels)}
+        codes = {it: known.get(plain_label(it), len(known)) for it in set(labels)}
         return np.array([codes[label] for label in labels], dtype=np.int64)
 
     @functools.cached_property
@@ -285,7 +285,7 @@ def count_groups(values: Any) -> Counter[str]:
     return counts
 
 
-def _label(value: str) -> str:
+def plain_label(value: str) -> str:
     label = trimmed(value).casefold()
     return TRUTH_VALUES.get(label, label)
 

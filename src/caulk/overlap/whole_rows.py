@@ -23,14 +23,19 @@ _INDEX_COLUMNS = ("Unnamed: 0", "__index_level_0__")
 
 
 def whole_row(
-    sources: Sequence[SplitReader], wanted: Wanted, note: Note, skipped: list[Skipped]
+    sources: Sequence[SplitReader],
+    wanted: Wanted,
+    results: Sequence[str | None],
+    note: Note,
+    skipped: list[Skipped],
 ) -> Wanted:
-    """`wanted` with, as its text, each column that all sources have, less id, label and split."""
+    """`wanted` with, as its text, each column that all sources have and that has no other job."""
     columns = []
     for source in sources:
         table = source.first
         table.learn_columns()
-        aside = {table.get(it) for it in (wanted.id, wanted.label, wanted.split) if it is not None}
+        named = (wanted.id, wanted.label, wanted.split, *results)
+        aside = {table.get(it) for it in named if it is not None}
         if index := next((name for name in _INDEX_COLUMNS if name in table.columns), None):
             note(f"{source.name}: the unnamed index column is not compared")
         columns.append([name for name in table.columns if name not in aside and name != index])
@@ -62,7 +67,7 @@ def settle(
     wanted, sources = splits[0].wanted, list(dict.fromkeys(split.source for split in splits))
     heads = [it.head(Wanted(text=wanted.text)) for it in sources] if len(sources) > 1 else []
     wanted = dataclasses.replace(wanted, roundings=tuple(_stored_types(wanted.text, heads)))
-    samples = [Sample(dataclasses.replace(it, wanted=wanted), settings) for it in splits]
+    samples = [Sample(it.comparing(wanted), settings) for it in splits]
     changes = find_changes(samples, skipped, read_all)
     wanted = changes.of_wanted(wanted)
     for reason, names in _by_value(changes.left_out.items()):

@@ -30,9 +30,12 @@ class Columns:
         self.notes: list[str] = []
         """What was skipped or assumed. Complete once the last batch has been read."""
 
-    def get(self, column: str) -> str | None:
-        """The table's own spelling of `column`, or `None`. Case and separators are ignored."""
-        if found := self._named(column := str(column)) or self._nested(column):
+    def get(self, column: str, *, read_on: bool = True) -> str | None:
+        """The table's own spelling of `column`, or `None`. Case and separators are ignored.
+
+        A JSON file is read to its end for a column that its first rows lack, if `read_on`.
+        """
+        if (found := self._named(column := str(column)) or self._nested(column)) or not read_on:
             return found
         self.learn_columns()
         return self._named(column) or self._nested(column)

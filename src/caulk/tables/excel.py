@@ -20,7 +20,9 @@ class ExcelStream(TableStream):
 
     def __init__(self, file: RawFile, options: TableOptions, expect: Collection[str]) -> None:
         super().__init__(file.name, options)
-        grid = self._choose(self._sheets(file.unpacked()), expect)
+        sheets = self._sheets(file.unpacked())
+        self.sheet = self._choose(sheets, expect)
+        self.grid = grid = sheets[self.sheet]
         if (header := find_header(top := self._top(grid), options.header_row, expect)) is None:
             raise InputError(f"{self.name} has no header in that row", hint="check --header-row")
         start = self.take_header(top, header, expect)
@@ -63,7 +65,7 @@ class ExcelStream(TableStream):
             return found
         raise InputError(f"{self.name} has no sheet {wanted!r}", did_you_mean(wanted, names))
 
-    def _choose(self, sheets: dict[str, Grid], expect: Collection[str]) -> Grid:
+    def _choose(self, sheets: dict[str, Grid], expect: Collection[str]) -> str:
         if not sheets:
             raise self.no_rows()
         scores = {
@@ -79,7 +81,7 @@ class ExcelStream(TableStream):
             )
         if len(sheets) > 1:
             self.notes.append(f"{self.name}: only the sheet {best[0]!r} was read (see --sheet)")
-        return sheets[best[0]]
+        return best[0]
 
 
 def _has_data(row: list[Any]) -> bool:

@@ -20,13 +20,14 @@ _BATCH_BYTES = 1 << 22
 class ParquetStream(TableStream):
     def __init__(self, file: RawFile, options: TableOptions) -> None:
         super().__init__(file.name, options)
+        self.file = file
         self.arrow, self.path = require("pyarrow", "reading Parquet"), file.unpacked()
-        with self._opened() as parquet:
+        with self.opened() as parquet:
             self.spellings = parquet.schema_arrow.names
         self.columns, self.repeated = name_columns(self.spellings)
 
     @contextlib.contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def opened(self) -> Iterator[Any]:
         parquet = require("pyarrow.parquet", "reading Parquet")
         try:
             # Without a buffer of its own, the reader holds a whole row group at a time.
@@ -40,12 +41,9 @@ class ParquetStream(TableStream):
 
     def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
         stored = names and [self.spellings[self.columns.index(name)] for name in names]
-        with self._opened() as file:
+        with self.opened() as file:
             total, done = max(file.metadata.num_rows, 1), 0
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            row_bytes = sum(it.total_byte_size for it in groups) // total
-            size = min(BATCH_ROWS, _BATCH_BYTES // max(row_bytes, 1) + 1)
-            batches = file.iter_batches(size, columns=stored, use_threads=False)
+            batches = record_batches(file, stored)
             for table in (
                 [file.read(stored)]
                 if whole
@@ -55,6 +53,14 @@ class ParquetStream(TableStream):
                 series = (nw.from_native(array, series_only=True) for array in arrays)
                 rows = range(done + 1, (done := done + len(table)) + 1)
                 yield dict(zip(names or self.columns, series, strict=True)), rows, done / total
+
+
+def record_batches(file: Any, columns: list[str] | None = None) -> Iterator[Any]:
+    """The rows of an open Parquet file, a few megabytes at a time."""
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    row_bytes = sum(it.total_byte_size for it in groups) // max(file.metadata.num_rows, 1)
+    size = min(BATCH_ROWS, _BATCH_BYTES // max(row_bytes, 1) + 1)
+    yield from file.iter_batches(size, columns=columns, use_threads=False)
 
 
 class FrameStream(TableStream):

@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from caulk.core.errors import InputError
@@ -35,6 +35,10 @@ class JsonStream(TableStream):
         super().__init__(file.name, options)
         self.file, self.notes, self.seen_all = file, file.notes, False
         self._loaded: Records | None = None
+        self.document: Any = None
+        """The one value that holds every row, if there is one and it was loaded."""
+        self.holders: list[list[Any] | dict[str, Any]] = []
+        """The arrays and objects within `document` that have an item for each row."""
         with file.text() as text:
             start = text.read(_LARGE) if b"[" in file.head.partition(b"{")[0] else ""
             self.is_large_array = len(start) == _LARGE and start.lstrip().startswith("[")
@@ -49,9 +53,13 @@ class JsonStream(TableStream):
             collections.deque(self._read(None, whole=False), maxlen=0)
         self.seen_all = True
 
-    def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
+    def records(self) -> Iterable[Records]:
+        """The records as they are stored, and their rows, a batch at a time."""
         read = self._array if self.is_large_array else self._lines
-        for records, rows in [self._loaded] if self._loaded else read():
+        return [self._loaded] if self._loaded else read()
+
+    def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
+        for records, rows in self.records():
             if set(map(type, records)) - {dict}:
                 at = next(at for at, it in enumerate(records) if not isinstance(it, dict))
                 raise InputError(
@@ -100,9 +108,13 @@ class JsonStream(TableStream):
         # People who write an array by hand, or in a loop, leave a comma after the last record.
         values, lines = self._values(whole[:-80] + _LAST_COMMA.sub("]", whole[-80:]), 1)
         table = values[0] if len(values) == 1 else None
+        holders = [table]
         if isinstance(table, dict) and not is_lines:
-            table = self._unwrapped(table, expect)
-        return (table, range(1, len(table) + 1)) if isinstance(table, list) else (values, lines)
+            table, holders = self._unwrapped(table, expect)
+        if not isinstance(table, list):
+            return values, lines
+        self.document, self.holders = values[0], [it for it in holders if it]
+        return table, range(1, len(table) + 1)
 
     def _values(self, text: str, first_line: int) -> Records:
         """The values that follow one another in `text`, and the line on which each starts."""
@@ -124,31 +136,35 @@ class JsonStream(TableStream):
             lines.append(line)
         return values, lines
 
-    def _unwrapped(self, table: dict[str, Any], expect: Collection[str]) -> list[Any] | None:
-        """The records in an object of columns or around an array; `None` if it is one record."""
+    def _unwrapped(
+        self, table: dict[str, Any], expect: Collection[str]
+    ) -> tuple[list[Any] | None, list[Any]]:
+        """The records in an object, or `None` if it is one record; and what holds them."""
         values = list(table.values())
         if hits([key for key, it in table.items() if not isinstance(it, list | dict)], expect):
-            return None
+            return None, []
         header, body = table.get("columns"), table.get("data")
         arrays = [key for key, it in table.items() if it and _is_list_of(it, dict)]
         if isinstance(header, list) and _is_list_of(body, list):
-            return self._zipped(header, table["data"])
+            index = [table["index"]] if isinstance(table.get("index"), list) else []
+            return self._zipped(header, body), [body, *index]
         if len(arrays) > 1 and self.options.sheet not in arrays:
             raise InputError(
                 f"{self.name} holds several tables: {', '.join(map(repr, arrays))}",
                 hint="choose one with --sheet",
             )
         if arrays:
-            return list(table[str(self.options.sheet) if len(arrays) > 1 else arrays[0]])
+            chosen = table[str(self.options.sheet) if len(arrays) > 1 else arrays[0]]
+            return list(chosen), [chosen]
         if _is_list_of(values, list):
-            return self._zipped(list(table), zip(*values, strict=True))
+            return self._zipped(list(table), zip(*values, strict=True)), values
         if _is_list_of(values, dict):
             # pandas writes {column: {row: value}} by default; otherwise the keys name rows.
             inner = dict.fromkeys(itertools.chain(*values))
             if all(key.lstrip("-").isdigit() for key in inner):
-                return [{name: cells.get(key) for name, cells in table.items()} for key in inner]
-            return values
-        return [] if any(table.get(key) == [] for key in _WRAPPERS) else None
+                return [{name: it.get(key) for name, it in table.items()} for key in inner], values
+            return values, [table]
+        return [] if any(table.get(key) == [] for key in _WRAPPERS) else None, []
 
     def _zipped(self, header: list[Any], body: Any) -> list[Any]:
         try:

@@ -94,10 +94,10 @@ class RawFile:
         return found or "utf-8"
 
     @contextlib.contextmanager
-    def text(self) -> Iterator[IO[str]]:
+    def text(self, *, keep_ends: bool = False) -> Iterator[IO[str]]:
         encoding = self.encoding
         # Translating line ends is slow, and in a file of LF lines a CR may be text.
-        newline = "\n" if re.match(rb"[^\r\n]*\n", self.head) else None
+        newline = "\n" if re.match(rb"[^\r\n]*\n", self.head) else "" if keep_ends else None
         try:
             with self.bytes() as file, io.TextIOWrapper(file, encoding, newline=newline) as text:
                 yield text
