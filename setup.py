@@ -17,8 +17,8 @@ setup(
     ext_modules=[
         Extension(
             "caulk.overlap._kernel",
-            ["src/caulk/overlap/_kernel.c", "src/caulk/overlap/_index.c"],
-            depends=["src/caulk/overlap/_index.h"],
+            [f"src/caulk/overlap/{name}.c" for name in ("_kernel", "_index", "_windows")],
+            depends=["src/caulk/overlap/_search.h"],
             optional=True,
         ),
         Extension("caulk.tables._split", ["src/caulk/tables/_split.c"], optional=True),

@@ -21,7 +21,10 @@ RELEASES = sorted((Path(__file__).parent.parent / "stored" / "surface").glob("*.
 # Defaults that changed on purpose. CHANGELOG.md gives the upgrade step of each.
 # CHANGELOG.md gives the upgrade step for each of these.
 DROPPED = {"run --keep-parallel"}
-NEW_DEFAULTS = {"KEYWORD_ONLY contained=False": "KEYWORD_ONLY contained=True"}
+NEW_DEFAULTS = {
+    "KEYWORD_ONLY contained=False": "KEYWORD_ONLY contained=True",
+    "KEYWORD_ONLY discount_template=False": "KEYWORD_ONLY discount_template=True",
+}
 ROWS = {
     "floats": np.array([[0.1, -0.0, np.nan, np.inf]]),
     "float32": np.array([[0.1, 7]], np.float32),

@@ -16,8 +16,8 @@ def grams(text):
     return {text[at : at + 5] for at in range(max(len(text) - 4, 1))} if text else set()
 
 
-def near(train, test, threshold, ignored=frozenset()):
-    ours, theirs = ([grams(text) - ignored for text in side] for side in (train, test))
+def near(train, test, threshold):
+    ours, theirs = ([grams(text) for text in side] for side in (train, test))
     return {
         (row, key, len(one & other) / len(one | other))
         for row, one in enumerate(ours)
@@ -35,10 +35,27 @@ def contained(train, test):
     }
 
 
-def all_hits(search, texts, limit=7):
+def may_be_edited_inside(text, document, threshold):
+    """Whether a stretch of the document has enough of the text, though the whole is no copy."""
+    ours, width = grams(text), len(text) + 2 * int((1 - threshold) * len(text))
+    stretches = (document[at : at + width] for at in range(len(document)))
+    least = 2 * threshold / (1 + threshold)
+    is_there = any(len(ours & grams(it)) / len(ours) >= least for it in stretches)
+    return is_there and len(text) < len(document) and not near([text], [document], threshold)
+
+
+def without(text, windows):
+    starts = [at for at in range(len(text)) if text[at : at + 16] in windows]
+    covered = {at + offset for at in starts for offset in range(16)}
+    gaps = "".join("\x1d" if at in covered else char for at, char in enumerate(text)).split("\x1d")
+    rest = "\x1d".join(it.strip(" ") for it in gaps if it.strip(" "))
+    return text if not covered else rest if len(rest) >= 5 else ""
+
+
+def all_hits(searcher, texts, limit=7):
     hits, start = [], 0
     while start < len(texts):
-        packed, start = search(texts, start, limit)
+        packed, start = searcher.search(texts, start, limit)
         hits += struct.iter_unpack("=IId", packed)
     assert len(hits) == len(set(hits))
     return set(hits)
@@ -71,9 +88,10 @@ def check_kernel(kernel, seed):
     train, test = related_texts(seed)
     chance = random.Random(seed)
     threshold = chance.choice([0.01, 0.3, 0.5, 2 / 3, 0.7, 0.8, 0.9, 1.0])
-    ignored = {it for it in sorted(grams(test[0])) if len(it) == 5} if seed % 3 == 0 else set()
-    expected = near(train, test, threshold, ignored)
-    assert all_hits(kernel.Index(test, threshold, "".join(ignored)).near, train) == expected
-    assert all_hits(kernel.Index(test, 1.0, "").contained, train) == contained(train, test)
+    expected = near(train, test, threshold)
+    assert all_hits(kernel.NearCopies(test, threshold), train) == expected
+    assert all_hits(kernel.WholeInside(test), train) == contained(train, test)
+    windows = {text[at : at + 16] for text in test[:3] for at in range(0, len(text) - 16, 11)}
+    assert kernel.without(train, "".join(windows)) == [without(it, windows) for it in train]
     assert kernel.words(train) == list(map(normalised, train))
     return len(expected)

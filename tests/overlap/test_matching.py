@@ -1,7 +1,6 @@
 import csv
 import json
 import pickle
-import random
 
 import pandas as pd
 import polars as pl
@@ -10,7 +9,7 @@ import pytest
 
 from caulk import InputError
 from caulk.core.rules import all_rules
-from caulk.overlap import check_overlap, target
+from caulk.overlap import check_overlap
 from caulk.tables import stream
 from tests.overlap import brute
 
@@ -84,7 +83,8 @@ def test_texts_that_differ_in_a_symbol_are_told_apart_on_both_sides(kernel):
     sums = [f"{SENTENCE}, 12 {sign} 4" for sign in "+-*"]
     report = texts([sums[1], f"Minutes: {sums[2]}. Agreed, by all of those who were there."], sums)
     found = [(it.kind, it.test.row, it.train.row) for it in report.matches if it.kind != "near"]
-    assert found == [("exact", 1, 0), ("contained", 2, 1)]
+    assert found == [("exact", 1, 0), *(("contained", row, 1) for row in range(3))]
+    assert report.errors[1].evidence["edited"] == 2
     assert all(0.8 < it.similarity < 1 for it in report.matches if it.kind == "near")
 
 
@@ -167,11 +167,19 @@ def test_every_pair_is_written_in_the_same_order_on_any_number_of_threads(
     kernel, folder, monkeypatch, seed
 ):
     monkeypatch.setattr(stream, "BATCH_ROWS", 3)
-    monkeypatch.setattr(target, "_HITS_AT_ONCE", 2)
+    monkeypatch.setattr("caulk.overlap.texts._HITS_AT_ONCE", 2)
     train, test = brute.related_texts(seed)
     train, test = ([it.replace("😀", "c") for it in side] for side in (train, test))
     reports = [
-        texts(train, test, near=0.5, contained=False, jobs=it, matches=f"{it}.jsonl")
+        texts(
+            train,
+            test,
+            near=0.5,
+            contained=False,
+            discount_template=False,
+            jobs=it,
+            matches=f"{it}.jsonl",
+        )
         for it in (1, 4)
     ]
     assert reports[0].to_dict() == reports[1].to_dict()
@@ -190,37 +198,10 @@ def test_every_pair_is_written_in_the_same_order_on_any_number_of_threads(
 
 def test_the_report_stays_small_however_many_pairs_match():
     train = [f"{SENTENCE} {at}" for at in range(300)]
-    report = texts(train, [f"{SENTENCE} {at}" for at in range(300, 1300)])
+    report = texts(train, [f"{SENTENCE} {at}" for at in range(300, 1300)], discount_template=False)
     assert report.pairs[0].matching_pairs == {"exact": 0, "near": 300_000, "contained": 0}
     assert (len(report.matches), report.matches_total) == (200, 1000)
     assert report.to_dict()["figures"]["matches_capped"]
-
-
-def prompts(seed, count):
-    chance = random.Random(seed)
-    template = (
-        "You are a careful assistant. Read the following customer message, decide which of our "
-        "departments should deal with it, and answer with nothing but that department's name: "
-    )
-    return [template + "".join(chance.choices("abcdefghijklmnop", k=15)) for _ in range(count)]
-
-
-def test_a_template_is_named_and_can_be_discounted(kernel):
-    train, test = prompts(1, 30), prompts(2, 20)
-    test.append(train[0] + "x")
-    (finding,) = texts(train, test).findings
-    assert finding.count == 21
-    assert finding.evidence["template"]["wording"].startswith("you are a careful assistant")
-    assert "--discount-template" in finding.help
-    (left,) = texts(train, test, discount_template=True).matches
-    assert (left.train.row, left.test.row) == (0, 20)
-
-
-def test_a_shared_opening_is_not_blamed_for_true_copies():
-    chance = random.Random(0)
-    train = ["Question: " + "".join(chance.choices("abcdefgh ", k=80)) for _ in range(20)]
-    (finding,) = texts(train, [text + "x" for text in train]).findings
-    assert finding.evidence["template"] is None
 
 
 def test_a_text_inside_a_document_is_found_and_shown(kernel):
@@ -314,7 +295,6 @@ def test_formulas_stay_text_in_the_csv_of_matches(folder):
         ({"group": "txet"}, "group column 'txet' is not in train"),
         ({"matches": "m.xlsx"}, ".csv or .jsonl"),
         ({"master": "local"}, "--engine spark"),
-        ({"near": None, "discount_template": True}, "which is off"),
     ],
 )
 def test_bad_arguments_are_refused(options, message):
@@ -338,7 +318,7 @@ def test_public_data_sets_give_the_counts_of_a_brute_force(
 ):
     report = check_overlap(shared_data / "text" / train, shared_data / "text" / test, text=column)
     assert (report.pairs[0].exact, report.pairs[0].near) == counts
-    assert not any(finding.evidence.get("template") for finding in report.findings)
+    assert report.settings["template"] is None
 
 
 @pytest.mark.parametrize("normalize", ["unicode", "ascii", "none"])

@@ -59,9 +59,9 @@ _DEFAULT_MODEL = "default"
 )
 @click.option("--no-near", is_flag=True, help="Do not look for near-copies.")
 @click.option(
-    "--discount-template",
-    is_flag=True,
-    help="In near-copies, ignore wording that most test rows share.",
+    "--discount-template/--no-discount-template",
+    default=True,
+    help="In near-copies, ignore wording that most rows of a split share.  [default: on]",
 )
 @click.option(
     "--contained/--no-contained",

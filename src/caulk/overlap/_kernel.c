@@ -3,7 +3,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "_index.h"
+#include "_search.h"
 
 enum { UNKNOWN, OTHER, MARK, LETTER };
 
@@ -174,52 +174,58 @@ views_of(PyObject *sequence, PyObject **held)
     return texts;
 }
 
-typedef struct {
-    PyObject_HEAD
-    Index *index;
-} IndexObject;
-
 static PyObject *
-Index_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+without(PyObject *module, PyObject *args)
 {
-    static char *names[] = {"", "", "", NULL};
-    PyObject *sequence, *ignored, *held;
-    double threshold;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "OdU", names, &sequence, &threshold, &ignored))
+    PyObject *sequence, *windows;
+    Py_ssize_t longest;
+    if (!PyArg_ParseTuple(args, "OU", &sequence, &windows))
         return NULL;
-    if (!(threshold > 0 && threshold <= 1) || PyUnicode_GET_LENGTH(ignored) % 5) {
-        PyErr_SetString(PyExc_ValueError, "the threshold must be in (0, 1], and grams whole");
+    PyObject *held = hold_strings(sequence, &longest);
+    if (!held)
         return NULL;
+    Wide wide = {0};
+    Windows *set = widen(&wide, view(windows)) ? windows_new(wide.chars, wide.length) : NULL;
+    uint32_t *out = PyMem_New(uint32_t, longest + 1);
+    PyObject *result = set && out ? PyList_New(PyTuple_GET_SIZE(held)) : PyErr_NoMemory();
+    for (Py_ssize_t i = 0; result && i < PyTuple_GET_SIZE(held); i++) {
+        PyObject *text = PyTuple_GET_ITEM(held, i), *rest;
+        size_t length = PyUnicode_GET_LENGTH(text);
+        if (widen(&wide, view(text))) {
+            size_t left = without_windows(set, wide.chars, length, out);
+            rest = left == length ? Py_NewRef(text) : PyUnicode_FromKindAndData(4, out, left);
+        } else
+            rest = PyErr_NoMemory();
+        if (rest)
+            PyList_SET_ITEM(result, i, rest);
+        else
+            Py_CLEAR(result);
     }
-    Text *texts = views_of(sequence, &held), grams = view(ignored);
-    if (!texts)
-        return NULL;
-    size_t count = PyTuple_GET_SIZE(held);
-    Index *index;
-    Py_BEGIN_ALLOW_THREADS
-    index = index_new(texts, count, threshold, grams);
-    Py_END_ALLOW_THREADS
-    PyMem_Free(texts);
+    PyMem_Free(out);
+    free(set);
+    free(wide.chars);
     Py_DECREF(held);
-    IndexObject *self = (IndexObject *)(index ? type->tp_alloc(type, 0) : PyErr_NoMemory());
-    if (self)
-        self->index = index;
-    else
-        index_free(index);
-    return (PyObject *)self;
+    return result;
 }
 
+typedef struct {
+    PyObject_HEAD
+    void *index;
+    Search *search;
+    void (*release)(void *);
+} Searcher;
+
 static void
-Index_dealloc(PyObject *self)
+Searcher_dealloc(PyObject *self)
 {
-    index_free(((IndexObject *)self)->index);
+    ((Searcher *)self)->release(((Searcher *)self)->index);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyObject *
-search(PyObject *self, PyObject *args,
-       int (*find)(const Index *, const Text *, size_t, size_t *, size_t, Hits *))
+Searcher_search(PyObject *object, PyObject *args)
 {
+    Searcher *self = (Searcher *)object;
     PyObject *sequence, *held;
     Py_ssize_t start, limit;
     if (!PyArg_ParseTuple(args, "Onn", &sequence, &start, &limit))
@@ -235,7 +241,7 @@ search(PyObject *self, PyObject *args,
     Hits hits = {0};
     int ok;
     Py_BEGIN_ALLOW_THREADS
-    ok = find(((IndexObject *)self)->index, texts, count, &next, limit, &hits);
+    ok = self->search(self->index, texts, count, &next, limit, &hits);
     Py_END_ALLOW_THREADS
     PyObject *result = ok ? Py_BuildValue("y#n", hits.count ? (const char *)hits.items : "",
                                           (Py_ssize_t)(hits.count * sizeof(Hit)), (Py_ssize_t)next)
@@ -246,36 +252,73 @@ search(PyObject *self, PyObject *args,
     return result;
 }
 
-static PyObject *
-Index_near(PyObject *self, PyObject *args)
-{
-    return search(self, args, index_near);
-}
+static PyMethodDef searcher_methods[] = {{"search", Searcher_search, METH_VARARGS, NULL}, {NULL}};
 
-static PyObject *
-Index_contained(PyObject *self, PyObject *args)
-{
-    return search(self, args, index_contained);
-}
-
-static PyMethodDef index_methods[] = {
-    {"near", Index_near, METH_VARARGS, NULL},
-    {"contained", Index_contained, METH_VARARGS, NULL},
-    {NULL},
-};
-
-static PyTypeObject IndexType = {
+static PyTypeObject SearcherType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "caulk.overlap._kernel.Index",
-    .tp_basicsize = sizeof(IndexObject),
+    .tp_name = "caulk.overlap._kernel.Searcher",
+    .tp_basicsize = sizeof(Searcher),
     .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = Index_new,
-    .tp_dealloc = Index_dealloc,
-    .tp_methods = index_methods,
+    .tp_dealloc = Searcher_dealloc,
+    .tp_methods = searcher_methods,
 };
+
+static PyObject *
+searcher(PyObject *args, const char *format, Build *build, Search *search, void (*release)(void *))
+{
+    PyObject *sequence, *held;
+    double threshold = 0;
+    if (!PyArg_ParseTuple(args, format, &sequence, &threshold))
+        return NULL;
+    if (PyTuple_GET_SIZE(args) > 1 && !(threshold > 0 && threshold <= 1)) {
+        PyErr_SetString(PyExc_ValueError, "the threshold must be in (0, 1]");
+        return NULL;
+    }
+    Text *texts = views_of(sequence, &held);
+    if (!texts)
+        return NULL;
+    size_t count = PyTuple_GET_SIZE(held);
+    void *index;
+    Py_BEGIN_ALLOW_THREADS
+    index = build(texts, count, threshold);
+    Py_END_ALLOW_THREADS
+    PyMem_Free(texts);
+    Py_DECREF(held);
+    Searcher *self = index ? PyObject_New(Searcher, &SearcherType) : (void *)PyErr_NoMemory();
+    if (self)
+        self->index = index, self->search = search, self->release = release;
+    else
+        release(index);
+    return (PyObject *)self;
+}
+
+static PyObject *
+near_copies(PyObject *module, PyObject *args)
+{
+    return searcher(args, "Od", index_new, index_near, index_free);
+}
+
+static PyObject *
+whole_inside(PyObject *module, PyObject *args)
+{
+    return searcher(args, "O", finder_new, finder_inside, finder_free);
+}
+
+static PyObject *
+edited_inside(PyObject *module, PyObject *args)
+{
+    return searcher(args, "Od", finder_new, finder_inside, finder_free);
+}
 
 static PyMethodDef methods[] = {
-    {"words", words, METH_O, NULL}, {"letter_sums", letter_sums, METH_O, NULL}, {NULL}};
+    {"words", words, METH_O, NULL},
+    {"letter_sums", letter_sums, METH_O, NULL},
+    {"without", without, METH_VARARGS, NULL},
+    {"NearCopies", near_copies, METH_VARARGS, NULL},
+    {"WholeInside", whole_inside, METH_VARARGS, NULL},
+    {"EditedInside", edited_inside, METH_VARARGS, NULL},
+    {NULL},
+};
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "caulk.overlap._kernel", .m_size = -1, .m_methods = methods};
@@ -290,7 +333,7 @@ PyInit__kernel(void)
     }
     unicodedata = PyImport_ImportModule("unicodedata");
     PyObject *module = unicodedata ? PyModule_Create(&definition) : NULL;
-    if (module && (PyModule_AddType(module, &IndexType) < 0
+    if (module && (PyType_Ready(&SearcherType) < 0
                    || PyModule_AddStringConstant(module, "NAME", "c") < 0))
         Py_CLEAR(module);
     return module;

@@ -5,29 +5,27 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.report import Skipped
 from caulk.overlap import matchfile
 from caulk.overlap.cleaning import Cleaning
-from caulk.overlap.findings import Comparison
-from caulk.overlap.local import Job, run_locally, usable_cores
-from caulk.overlap.matchfile import Side, Write
+from caulk.overlap.comparing import Progress, Run, load_targets
+from caulk.overlap.local import usable_cores
+from caulk.overlap.matchfile import Write
 from caulk.overlap.metrics import read_results
 from caulk.overlap.plan import Split, splits_within, without_absent
 from caulk.overlap.report import OverlapReport
 from caulk.overlap.sample import Chance
 from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD, Settings, Wanted
-from caulk.overlap.sources import Note, Rows, SplitReader
-from caulk.overlap.target import Target
+from caulk.overlap.sources import Note, SplitReader
 from caulk.overlap.verdict import build_report
 from caulk.overlap.whole_rows import settle, whole_row
 from caulk.tables import TableOptions
 
 Columns = str | Sequence[str]
-Progress = Callable[[str, float], object]
 _ENGINES = ("local", "spark")
 
 
@@ -42,7 +40,7 @@ def check_overlap(
     train_text: Columns = (),
     normalize: str = "unicode",
     near: float | None = 0.8,
-    discount_template: bool = False,
+    discount_template: bool = True,
     contained: bool = True,
     min_contained: int = 20,
     semantic: bool | str | os.PathLike[str] = False,
@@ -124,31 +122,19 @@ def check_overlap(
             )
             wanted = dataclasses.replace(wanted, text=compared.text)
             planned = [it.comparing(compared) for it in planned]
-        sides = [Side(it.name, it.source.parts, bool(it.source.files)) for it in planned]
-        targets = [_load(it, settings) for it in planned[1:]]
-        format = None if matches is None else matchfile.format_of(matches)
-        comparisons = []
-        lists_rows = cleaning is not None and cleaning.from_train
-        for at, earlier in enumerate(planned[:-1]):
-            job = Job(sides[at], sides[at + 1 :], targets[at:], format, lists_rows)
-            advance = _reporter(progress, earlier.name)
-            if at == 0 and on_spark:
-                from caulk.overlap.spark import run_on_spark
-
-                tallies = run_on_spark(job, earlier, master, write, advance)
-            else:
-                batches = _with_shares(earlier, targets[at - 1] if at else None)
-                tallies = run_locally(job, batches, write, jobs or usable_cores(), advance)
-            if not tallies[0].counts["rows"]:
-                raise earlier.source.no_rows()
-            chance = chances[at] if chances else None
-            comparisons += [
-                Comparison(job.train, sides[to], targets[to - 1], tally, wanted, chance, (at, to))
-                for to, tally in enumerate(tallies, at + 1)
-            ]
-        if cleaning:
-            cleaning.mark(comparisons)
-        cleaned = cleaning.write() if cleaning else []
+        run = Run(
+            wanted=wanted,
+            chances=chances,
+            jobs=jobs or usable_cores(),
+            lists_rows=cleaning is not None and cleaning.from_train,
+            on_spark=on_spark,
+            master=master,
+            format=None if matches is None else matchfile.format_of(matches),
+            write=write,
+            progress=progress,
+        )
+        comparisons = run.compare(planned, load_targets(planned, settings))
+        cleaned = cleaning.clean(comparisons, run) if cleaning else []
     metrics = [it.by_match(comparisons, skipped) for it in results]
     return build_report(comparisons, skipped, list(notes)).replace(metrics=metrics, cleaned=cleaned)
 
@@ -210,21 +196,3 @@ def _source(
     from caulk.overlap.spark_frames import SparkReader
 
     return SparkReader(given, role, options, expect, note)
-
-
-def _load(split: Split, settings: Settings) -> Target:
-    batches = list(split.rows())
-    if not batches:
-        raise split.source.no_rows()
-    return Target(batches, settings)
-
-
-def _reporter(progress: Progress | None, name: str) -> Callable[[float], object]:
-    return lambda share: progress and progress(name, share)
-
-
-def _with_shares(split: Split, loaded: Target | None) -> Iterator[tuple[Rows, float]]:
-    """Each batch, and the share of the split that is done with it."""
-    if loaded is None:
-        return ((rows, split.source.progress) for rows in split.rows())
-    return zip(loaded.batches, (loaded.starts[1:] / len(loaded)).tolist(), strict=True)

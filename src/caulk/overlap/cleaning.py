@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.core.files import CLEANED, OutputFile
+from caulk.overlap.comparing import Run, load_targets
 from caulk.overlap.findings import Comparison
 from caulk.overlap.plan import Split
 from caulk.overlap.report import CleanedFile
@@ -48,8 +50,30 @@ class Cleaning:
         if not (os.path.isdir(above) and os.access(above, os.W_OK)):
             raise InputError(f"cannot write to {self.folder}: {above} is not a writable folder")
 
-    def mark(self, comparisons: Sequence[Comparison]) -> None:
-        """Of each pair of splits, one loses the rows that match or share a group."""
+    def clean(self, comparisons: Sequence[Comparison], run: Run) -> list[CleanedFile]:
+        """Write the files. None appears before all are complete."""
+        run = dataclasses.replace(run, on_spark=False, format=None, write=len)
+        while self._mark(comparisons):
+            # Without those rows, a second check could see another template, and so other copies.
+            settings = comparisons[0].target.settings
+            if not (settings.near and settings.discount_template):
+                break
+            rest = [
+                dataclasses.replace(split, dropped=frozenset(dropped))
+                for split, dropped in zip(self.splits, self.dropped, strict=True)
+            ]
+            if not all(any(split.rows()) for split in rest):
+                break
+            targets = load_targets(rest, dataclasses.replace(settings, template=None))
+            if targets[0].settings.template == settings.template:
+                break
+            comparisons = run.compare(rest, targets)
+        with contextlib.ExitStack() as pending:
+            return [file for source in self.paths for file in self._write(source, pending)]
+
+    def _mark(self, comparisons: Sequence[Comparison]) -> bool:
+        """Of each pair of splits, one loses the rows that match or share a group, if any do."""
+        before = sum(map(len, self.dropped))
         for it in comparisons:
             earlier, later = it.positions
             if not self.from_train:
@@ -60,11 +84,7 @@ class Cleaning:
             if any(it.shared.values()) or it.look_alikes:
                 for rows in self.splits[earlier].rows():
                     self.dropped[earlier].update(rows.places()[it.in_shared_group(rows)].tolist())
-
-    def write(self) -> list[CleanedFile]:
-        """No file appears before all are complete."""
-        with contextlib.ExitStack() as pending:
-            return [file for source in self.paths for file in self._write(source, pending)]
+        return sum(map(len, self.dropped)) > before
 
     def _write(self, source: SplitReader, pending: contextlib.ExitStack) -> Iterator[CleanedFile]:
         rows: defaultdict[int, set[int]] = defaultdict(set)

@@ -21,7 +21,8 @@ from caulk.overlap.sample import Chance
 from caulk.overlap.settings import Wanted
 from caulk.overlap.sources import Rows
 from caulk.overlap.tally import BINS, Tally, Witness, witness
-from caulk.overlap.target import KINDS, NO_LABEL, Target, text_width
+from caulk.overlap.target import KINDS, NO_LABEL, Target
+from caulk.overlap.texts import TextTarget, text_width
 
 SAMPLE = 200
 
@@ -43,7 +44,12 @@ class Comparison:
 
     @property
     def has_text(self) -> bool:
-        return bool(self.target.texts) and self.tally.counts["empty"] < self.tally.counts["rows"]
+        return bool(self.target.keys) and self.tally.counts["empty"] < self.tally.counts["rows"]
+
+    @property
+    def texts(self) -> TextTarget:
+        assert isinstance(self.target, TextTarget)
+        return self.target
 
     @functools.cached_property
     def searched(self) -> list[str]:
@@ -52,7 +58,7 @@ class Comparison:
         is_on = {
             "exact": True,
             "near": settings.near,
-            "contained": settings.contained and len(self.target.long_enough),
+            "contained": settings.contained and len(self.texts.long_enough),
             "semantic": settings.model,
         }
         return [kind for kind in KINDS if self.has_text and is_on[kind]]
@@ -273,15 +279,21 @@ class Comparison:
         )
 
     def _contained(self) -> Finding:
-        texts = (self.target.texts[key] for key in self.tally.best["contained"].witnesses)
+        best = self.tally.best["contained"]
+        texts = (self.texts.texts[key] for key in np.flatnonzero(best.is_whole))
         is_proven = any(text_width(text, UNIQUE_TEXT) >= UNIQUE_TEXT for text in texts)
+        edited = int(self.target.rows_with(best.matched & ~best.is_whole).sum())
         return self._of_kind(
             "contained",
             "contained-text",
             "error" if is_proven else "warning",
-            f"a copy inside a longer text in {self.train.name}",
+            f"a copy inside a longer text in {self.train.name}"
+            + f" ({edited:,} lightly edited)" * bool(edited),
             "remove those documents from the training data, or score without these rows",
-            notes=[] if is_proven else ["all of them are short, and may be common phrases"],
+            notes=[]
+            if is_proven or edited
+            else ["all of them are short, and may be common phrases"],
+            edited=edited,
         )
 
     def _near(self) -> Finding:
@@ -293,17 +305,17 @@ class Comparison:
             what += ", besides those with an exact copy"
         help = "read the pairs (--matches FILE), and keep true copies on one side"
         notes, explained = [], None
-        template = None if is_table else self.target.template
+        template = self.target.settings.template
         if template and not self.target.settings.discount_template:
             rows = _spread(self._ranked("near", self.rows["near"]), SAMPLE)
             witnesses = self.tally.best["near"].witnesses
             caused = sum(
-                template.explains(self.target.texts[key], witnesses[key].text, threshold)
+                template.explains(self.texts.texts[key], witnesses[key].text, threshold)
                 for key in self.target.row_keys[rows].tolist()
             )
             if 2 * caused >= len(rows):
                 explained = {"wording": template.wording[:300], "explains": caused, "of": len(rows)}
-                help = "compare without the template: --discount-template"
+                help = "compare without the template: leave out --no-discount-template"
                 notes.append(
                     f"a template shared by most rows ({_quoted(template.wording)}) causes "
                     f"{caused} of the {plural(len(rows), 'match', 'matches')} examined"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import decimal
+import functools
 import itertools
 import operator
 import re
@@ -52,6 +53,12 @@ class Normalised:
                 text and _BETWEEN_CELLS.join(row)
                 for text, row in zip(self.texts, rows, strict=True)
             ]
+
+    @functools.cached_property
+    def bodies(self) -> list[str]:
+        """The texts without the template."""
+        template = self._settings.discounted
+        return template.strip(self.texts) if template else self.texts
 
     def with_symbols(self, rows: Sequence[int]) -> Normalised:
         columns = [[cells[at] for at in rows] for cells in self.written]

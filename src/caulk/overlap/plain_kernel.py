@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 import struct
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
 NAME = "python"
 GRAM = 5
+WINDOW = 16
+BETWEEN = "\x1d"
+"""It stands where wording was cut out of a text."""
 
 _HIT = struct.Struct("=IId")
 _SLACK = 1e-6
@@ -53,48 +56,71 @@ def jaccard(one: Set[str], other: Set[str]) -> float:
     return common / (len(one) + len(other) - common) if common else 0.0
 
 
-class Index:
-    """`texts` must not be empty strings. `ignored` is grams, end to end, that count in no text.
+def without(texts: Sequence[str], windows: str, /) -> list[str]:
+    """Each text less all that these windows, given end to end, cover in it.
 
-    A search goes through its texts from `start` and stops after the one that brings the hits to
-    `limit`. It returns the hits, packed as (row, key, similarity), and where to start next.
+    What is left of it is `""` if that is shorter than a gram.
     """
+    known = {windows[at : at + WINDOW] for at in range(0, len(windows), WINDOW)}
 
-    def __init__(self, texts: Sequence[str], threshold: float, ignored: str, /) -> None:
-        self.texts = texts
+    def rest(text: str) -> str:
+        starts = [at for at in range(len(text) - WINDOW + 1) if text[at : at + WINDOW] in known]
+        edges = itertools.pairwise([-WINDOW, *starts, len(text)])
+        gaps = (text[start + WINDOW : end].strip(" ") for start, end in edges)
+        left = BETWEEN.join(filter(None, gaps))
+        return text if not starts else left if len(left) >= GRAM else ""
+
+    return list(map(rest, texts))
+
+
+def least_share(near: float) -> float:
+    """The share of its grams that a text has in common with a near-copy of its own size."""
+    return 2 * near / (1 + near)
+
+
+class _Searcher:
+    """Holds some texts, and looks for them in others. An empty text matches nothing."""
+
+    def search(self, texts: Sequence[str], start: int, limit: int, /) -> tuple[bytes, int]:
+        """Go through the texts from `start`, and stop after the one that brings hits to `limit`.
+
+        Returns the hits, packed as (row, key, similarity), and where to start next.
+        """
+        hits: list[bytes] = []
+        while start < len(texts) and len(hits) < limit:
+            if texts[start]:
+                hits += [_HIT.pack(start, *hit) for hit in self._matches(texts[start])]
+            start += 1
+        return b"".join(hits), start
+
+    def _matches(self, text: str) -> Iterator[tuple[int, float]]:
+        raise NotImplementedError
+
+
+class NearCopies(_Searcher):
+    """Finds the texts whose Jaccard similarity with another reaches the threshold."""
+
+    def __init__(self, texts: Sequence[str], threshold: float, /) -> None:
         self.threshold = threshold
-        self.ignored = {ignored[at : at + GRAM] for at in range(0, len(ignored), GRAM)}
-        frequency = Counter(gram for text in texts for gram in grams(text) - self.ignored)
+        frequency = Counter(gram for text in texts for gram in grams(text))
         self.rank = {
             gram: at for at, gram in enumerate(sorted(frequency, key=frequency.__getitem__))
         }
-
-    def near(self, texts: Sequence[str], start: int, limit: int, /) -> tuple[bytes, int]:
-        """Indexed texts whose Jaccard similarity with a text reaches the threshold."""
-        return _search(self._near, texts, start, limit)
-
-    def contained(self, texts: Sequence[str], start: int, limit: int, /) -> tuple[bytes, int]:
-        """Indexed texts inside a longer text, with the share of it that they make up."""
-        return _search(self._contained, texts, start, limit)
+        self.ranked = list(map(self._ranks, texts))
+        self.postings: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
+        for key, ranks in enumerate(self.ranked):
+            for position, rank in enumerate(self._prefix(ranks)):
+                self.postings[rank].append((key, len(ranks), len(ranks) - position))
 
     def _ranks(self, text: str) -> list[int]:
         """The text's grams, rarest first. Those that no indexed text has are all -1."""
-        return sorted([self.rank.get(gram, -1) for gram in grams(text) - self.ignored])
+        return sorted([self.rank.get(gram, -1) for gram in grams(text)])
 
     def _prefix(self, ranks: list[int]) -> list[int]:
         return ranks[: len(ranks) - math.ceil(self.threshold * len(ranks) - _SLACK) + 1]
 
-    @functools.cached_property
-    def _prefixes(self) -> tuple[list[list[int]], dict[int, list[tuple[int, int, int]]]]:
-        ranked = list(map(self._ranks, self.texts))
-        postings = defaultdict(list)
-        for key, ranks in enumerate(ranked):
-            for position, rank in enumerate(self._prefix(ranks)):
-                postings[rank].append((key, len(ranks), len(ranks) - position))
-        return ranked, dict(postings)
-
-    def _near(self, text: str) -> Iterator[tuple[int, float]]:
-        ranked, postings = self._prefixes
+    def _matches(self, text: str) -> Iterator[tuple[int, float]]:
+        ranked, postings = self.ranked, self.postings
         ranks = self._ranks(text)
         size, share = len(ranks), self.threshold / (1 + self.threshold)
         # At the first gram that two texts share, all that they share is still to come in both.
@@ -110,27 +136,69 @@ class Index:
             if (similarity := common / (size + len(ranked[key]) - common)) >= self.threshold:
                 yield key, similarity
 
-    @functools.cached_property
-    def _by_rarest(self) -> dict[str, list[int]]:
-        keys = defaultdict(list)
-        for key, text in enumerate(self.texts):
-            if len(text) >= GRAM and (kept := grams(text) - self.ignored):
-                keys[min(kept, key=self.rank.__getitem__)].append(key)
-        return dict(keys)
 
-    def _contained(self, text: str) -> Iterator[tuple[int, float]]:
-        for gram in self._by_rarest.keys() & grams(text):
-            for key in self._by_rarest[gram]:
-                if len(self.texts[key]) < len(text) and self.texts[key] in text:
-                    yield key, len(self.texts[key]) / len(text)
+class WholeInside(_Searcher):
+    """Finds the texts that stand inside a longer one, with the share of it that they make up.
+
+    A text is cut into pieces, and is looked up by those that the texts have least often.
+    """
+
+    def __init__(self, texts: Sequence[str], /) -> None:
+        self.texts = texts
+        self.window = min([WINDOW, *(len(text) for text in texts if len(text) >= GRAM)])
+        counts = Counter(piece for text in texts for piece, _ in self._pieces(text))
+        self.anchors: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+        for key, text in enumerate(texts):
+            starts = dict(reversed(self._pieces(text)))
+            for piece in sorted(starts, key=lambda it: (counts[it], starts[it]))[
+                : self._kept(text)
+            ]:
+                self.anchors[piece].append((key, starts[piece]))
+
+    def _pieces(self, text: str) -> list[tuple[str, int]]:
+        last = len(text) - self.window
+        starts = [min(at, last) for at in range(0, len(text), self.window) if last >= 0]
+        return [(text[at : at + self.window], at) for at in starts]
+
+    def _kept(self, text: str) -> int:
+        return 1
+
+    def _matches(self, text: str) -> Iterator[tuple[int, float]]:
+        starts = defaultdict(list)
+        for at in range(len(text) - self.window + 1):
+            for key, before in self.anchors.get(text[at : at + self.window], ()):
+                starts[key].append(at - before)
+        for key, places in starts.items():
+            if len(ours := self.texts[key]) < len(text) and self._stands(ours, text, places):
+                yield key, len(ours) / len(text)
+
+    def _stands(self, text: str, document: str, starts: list[int]) -> bool:
+        return any(start >= 0 and document.startswith(text, start) for start in starts)
 
 
-def _search(
-    find: Callable[[str], Iterator[tuple[int, float]]], texts: Sequence[str], start: int, limit: int
-) -> tuple[bytes, int]:
-    hits: list[bytes] = []
-    while start < len(texts) and len(hits) < limit:
-        if texts[start]:
-            hits += [_HIT.pack(start, *hit) for hit in find(texts[start])]
-        start += 1
-    return b"".join(hits), start
+class EditedInside(WholeInside):
+    """The same for texts that may have been edited, unless the two are near-copies as they are.
+
+    Where a piece puts the text, and a little to either side, the document must have the
+    `least_share` of its grams. Edits that lose no more than that leave enough pieces whole, since
+    one that breaks two pieces loses at least six grams.
+    """
+
+    def __init__(self, texts: Sequence[str], near: float, /) -> None:
+        self.near = near
+        super().__init__(texts)
+
+    def _needed(self, text: str) -> int:
+        return 1 + math.ceil(len(text) / self.window) // 8
+
+    def _kept(self, text: str) -> int:
+        return self._needed(text) + int((1 - least_share(self.near)) * len(text) / 3) + 1
+
+    def _stands(self, text: str, document: str, starts: list[int]) -> bool:
+        slack, tried, ours = int((1 - self.near) * len(text)), None, grams(text)
+        for start in starts[self._needed(text) - 1 :]:
+            if tried is None or 2 * abs(start - tried) > slack:
+                tried, stretch = start, document[max(start - slack, 0) : start + len(text) + slack]
+                if len(ours & grams(stretch)) / len(ours) >= least_share(self.near):
+                    return jaccard(ours, grams(document)) < self.near
+        return False

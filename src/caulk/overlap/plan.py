@@ -24,9 +24,15 @@ class Split:
     wanted: Wanted
     only: str | None = None
     """The value of the split column that selects its rows, if the source holds every split."""
+    dropped: frozenset[int] = frozenset()
+    """The places of rows that are to count as gone."""
 
     def rows(self) -> Iterator[Rows]:
-        return self.source.rows(self.wanted, self.only)
+        for rows in self.source.rows(self.wanted, self.only):
+            if self.dropped:
+                rows = rows.where([place not in self.dropped for place in rows.places().tolist()])
+            if rows:
+                yield rows
 
     def reading(self, **columns: Any) -> Split:
         return dataclasses.replace(self, wanted=dataclasses.replace(self.wanted, **columns))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from caulk.core.errors import InputError, did_you_mean
 from caulk.overlap.rounding import Rounding
+from caulk.overlap.template import Template
 
 NORMALIZATIONS = ("unicode", "ascii", "none")
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -56,6 +57,7 @@ class Settings:
     """Whole rows that are mostly numbers and categories, and are compared cell by cell."""
     spare_columns: tuple[int, ...] = ()
     """In a table, the columns in which a near-copy may differ."""
+    template: Template | None = None
 
     def __post_init__(self) -> None:
         if self.normalize not in NORMALIZATIONS:
@@ -80,8 +82,7 @@ class Settings:
             raise InputError(
                 f"a contained text must have at least 5 characters, not {self.min_contained!r}"
             )
-        if self.discount_template and self.near is None:
-            raise InputError(
-                "a template can only be discounted in the search for near-copies, which is off",
-                hint="drop --no-near or --discount-template",
-            )
+
+    @property
+    def discounted(self) -> Template | None:
+        return self.template if self.discount_template else None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
@@ -46,7 +46,7 @@ class Rows:
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
         return np.asarray(numbers, np.int64) + (self.part << ROW_BITS)
 
-    def where(self, keep: NDArray[np.bool_]) -> Rows:
+    def where(self, keep: ArrayLike) -> Rows:
         kept = np.flatnonzero(keep).tolist()
         return self.take(lambda column: [column[at] for at in kept])
 

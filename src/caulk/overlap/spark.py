@@ -48,7 +48,7 @@ def run_on_spark(
             hint="give files or a Spark DataFrame, or leave out the engine",
         )
     for target in job.targets:
-        if target.settings.model and target.texts:
+        if target.settings.model and target.keys:
             target.vectors  # noqa: B018
     unpack: Callable[[Any], Iterable[Any]]
     with contextlib.ExitStack() as resources:

@@ -17,6 +17,7 @@ from caulk.overlap.kernel import load_kernel
 from caulk.overlap.normalise import Normalised
 from caulk.overlap.sources import Rows
 from caulk.overlap.target import KINDS, NO_LABEL, Hits, Target, count_groups
+from caulk.overlap.texts import TextTarget
 
 EXCERPT = 300
 BINS = 100
@@ -64,7 +65,9 @@ class Found:
 
     def witness(self, at: int, key: int) -> Witness:
         if self.hits.kind == "contained":
-            return witness(self.rows, at, start=self._start_of(self.target.texts[key], at))
+            assert isinstance(self.target, TextTarget)
+            text = (self.target.bodies if self.hits.is_edited else self.target.texts)[key]
+            return witness(self.rows, at, start=self._start_of(text, at))
         return witness(self.rows, at, text=self.done.texts[at] if self.hits.kind == "near" else "")
 
     def _start_of(self, text: str, at: int) -> int:
@@ -72,7 +75,11 @@ class Found:
         written, document = self.rows.text(at), self.done.texts[at]
         if len(written) <= EXCERPT:
             return 0
-        guess = document.find(text) * len(written) // len(document)
+        # An edited text is placed by the first piece of it that is still there.
+        found = (
+            document.find(text[at : at + size]) - at for at, size in _stretches(text, document)
+        )
+        guess = max(next(found, 0), 0) * len(written) // len(document)
         start = max(guess - _NEIGHBOURHOOD, 0)
         around = written[start : guess + _NEIGHBOURHOOD].lower()
         words = text[:200].split()
@@ -91,6 +98,11 @@ class Found:
         return max(start + best - 40, 0)
 
 
+def _stretches(text: str, document: str) -> Iterator[tuple[int, int]]:
+    pieces = [(0, len(text)), *((at, size) for size in (40, 16) for at in range(0, len(text), 16))]
+    return ((at, size) for at, size in pieces if text[at : at + size] in document)
+
+
 class Best:
     """For one kind of match: each key's closest earlier row (the first, in a tie), and counts."""
 
@@ -100,6 +112,8 @@ class Best:
         self.witnesses: dict[int, Witness] = {}
         self.lowest_label = np.full(keys, _LATEST)
         self.highest_label = np.full(keys, NO_LABEL)
+        self.is_whole = np.zeros(keys, np.bool_)
+        """Whether some match of the key was not an edited one."""
         self.histogram = np.zeros(BINS + 1, dtype=np.int64)
         """Pairs of rows, by similarity rounded down."""
 
@@ -109,6 +123,7 @@ class Best:
 
     def add(self, found: Found, labels: NDArray[np.int64] | None) -> None:
         hits = found.hits
+        self.is_whole[hits.keys] |= not hits.is_edited
         bins = (hits.similarities * BINS + 1e-9).astype(np.int64)
         np.add.at(self.histogram, bins, found.target.weights[hits.keys])
         if labels is not None:
@@ -131,6 +146,7 @@ class Best:
         np.minimum(self.lowest_label, other.lowest_label, out=self.lowest_label)
         np.maximum(self.highest_label, other.highest_label, out=self.highest_label)
         self.histogram += other.histogram
+        self.is_whole |= other.is_whole
 
     def _improves(self, keys: Any, similarities: Any, places: Any) -> Any:
         known = self.similarities[keys]
@@ -156,7 +172,7 @@ class Tally:
         """Earlier rows for each value that the target has too, and under `""` for no value."""
         self.look_alikes: list[set[tuple[str, str]]] = [set() for _ in target.groups]
         """Earlier values that the target lacks, each with the target's spelling of it."""
-        self.best = {kind: Best(len(target.texts)) for kind in KINDS}
+        self.best = {kind: Best(len(target.keys)) for kind in KINDS}
         self.kernels: set[str] = set()
 
     def merge(self, other: Tally) -> None:
@@ -212,7 +228,8 @@ def _candidates(rows: Rows, targets: Sequence[Target]) -> Rows:
     settings = targets[0].settings
     if settings.near or settings.contained or settings.model or settings.whole_rows:
         return rows
-    return rows.where(np.any([it.may_have_copy(rows) for it in targets], axis=0))
+    masks = [it.may_have_copy(rows) for it in targets if isinstance(it, TextTarget)]
+    return rows.where(np.any(masks, axis=0))
 
 
 def _pieces(batch: Rows, targets: Sequence[Target]) -> Iterator[Rows]:
@@ -220,6 +237,6 @@ def _pieces(batch: Rows, targets: Sequence[Target]) -> Iterator[Rows]:
     if not targets[0].settings.model:
         yield batch
         return
-    step = _SCORES_AT_ONCE // max(1, *(len(target.texts) for target in targets)) + 1
+    step = _SCORES_AT_ONCE // max(1, *(len(target.keys) for target in targets)) + 1
     for start in range(0, len(batch), step):
         yield batch.take(itemgetter(slice(start, start + step)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from caulk.core.plaintext import plural
+from caulk.core.plaintext import plural, shortened
 from caulk.core.report import SEVERITIES, Finding, Location, Skipped
 from caulk.overlap.findings import Comparison
 from caulk.overlap.matchfile import Side
@@ -39,6 +39,12 @@ def build_report(
             *notes,
             "the cosine threshold was measured for another model; see --semantic-threshold",
         ]
+    if settings.discounted:
+        notes = [
+            *notes,
+            f'near-copies are judged without a template that most rows of a split share ("'
+            f'{shortened(settings.discounted.wording)}"); see --no-discount-template',
+        ]
     gaps = [*skipped, *_empty_rows(splits), *(it for c in comparisons for it in _gaps(c))]
     misspelt = [column for it in comparisons for column in it.look_alikes]
     return OverlapReport(
@@ -57,6 +63,7 @@ def build_report(
             "normalize": settings.normalize,
             "near": settings.near,
             "discount_template": settings.discount_template,
+            "template": settings.discounted and settings.discounted.wording[:300],
             "min_contained": settings.min_contained if settings.contained else None,
             "model": settings.model,
             "semantic_threshold": settings.semantic_threshold if settings.model else None,
@@ -135,8 +142,13 @@ def _gaps(comparison: Comparison) -> Iterator[Skipped]:
             yield Skipped("shared-group", f"{both}: one side has no value of {column!r}")
     if wanted.label is not None and comparison.has_text and not comparison.conflicts:
         yield Skipped("conflicting-labels", f"{both}: one side has no value of {wanted.label!r}")
+    if target.settings.discounted and (
+        bare := int(target.weights[[not it for it in comparison.texts.bodies]].sum())
+    ):
+        rows = f"{plural(bare, 'row')} of {comparison.test.name}"
+        yield Skipped("near-copy", f"{rows} with hardly any text besides the template")
     if target.settings.contained and (
-        short := int(target.weights.sum() - target.weights[target.long_enough].sum())
+        short := int(target.weights.sum() - target.weights[comparison.texts.long_enough].sum())
     ):
         yield Skipped(
             "contained-text",

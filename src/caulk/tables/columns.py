@@ -134,7 +134,12 @@ class Cells(Columns):
         cells = self.values(column)
         kinds = {str} if self.delimiter and column not in self.fields else set(map(type, cells))
         if kinds == {str}:
-            cells = [flat_text(cell) if cell and cell[0] == "[" else cell for cell in cells]
+            is_plain = "[" not in "".join(cells)
+            cells = (
+                cells[:]
+                if is_plain
+                else [flat_text(it) if it and it[0] == "[" else it for it in cells]
+            )
         else:
             cells = list(map(as_text if kinds <= {int, float, type(None)} else flat_text, cells))
         return list(map(str.strip, cells)) if strip else cells

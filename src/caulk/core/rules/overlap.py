@@ -12,16 +12,16 @@ RULES = (
     ),
     Rule(
         "contained-text",
-        "A test row's text stands inside a longer text of an earlier split.",
+        "A test row's text stands, whole or lightly edited, inside a longer text of "
+        "an earlier split.",
         "Remove those documents from the training data, or score without those rows.",
-        "Texts shorter than --min-contained, and copies in which any word was changed.",
+        "Texts shorter than --min-contained, edited texts under 50 characters, and heavier edits.",
     ),
     Rule(
         "near-copy",
         "A test row shares most of its character 5-grams with a row of an earlier split or, in a "
         "table, all of its cells but one.",
-        "Read the pairs, and keep true copies on one side. If a template causes the matches, "
-        "use --discount-template.",
+        "Read the pairs, and keep true copies on one side.",
         "Short texts, in which one changed word takes the similarity below the threshold, and "
         "paraphrases.",
     ),
