@@ -118,14 +118,14 @@ def with_rensa(train, test):
     return len(found)
 
 
-def measure(repeat, *arguments, **variables):
+def measure(repeat, *arguments, python=sys.executable, **variables):
     """The output, CPU seconds, wall seconds and peak megabytes of the quickest run."""
     threads = dict.fromkeys(("RAYON_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     runs = []
     for _ in range(repeat):
         start = time.perf_counter()
         process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
+            [python, *map(str, arguments)],
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env=os.environ | threads | variables,

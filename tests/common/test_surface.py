@@ -24,6 +24,8 @@ DROPPED = {"run --keep-parallel"}
 NEW_DEFAULTS = {
     "KEYWORD_ONLY contained=False": "KEYWORD_ONLY contained=True",
     "KEYWORD_ONLY discount_template=False": "KEYWORD_ONLY discount_template=True",
+    # None stands for the value that was measured for the kind of data.
+    "KEYWORD_ONLY semantic_threshold=0.92": "KEYWORD_ONLY semantic_threshold=None",
 }
 ROWS = {
     "floats": np.array([[0.1, -0.0, np.nan, np.inf]]),

@@ -30,3 +30,14 @@ def test_a_translation_and_a_paraphrase_warn_and_copies_are_not_counted_twice():
 def test_a_folder_without_a_model_is_refused(tmp_path):
     with pytest.raises(InputError, match="cannot load the model"):
         check_overlap({"text": TRAIN}, {"text": TEST}, text="text", semantic=tmp_path)
+
+
+def test_another_shot_of_a_scene_needs_the_model():
+    from PIL import Image
+    from sklearn.datasets import load_sample_images
+
+    temple, flower = map(Image.fromarray, load_sample_images().images)
+    train = [flower, b"broken", temple.rotate(9).crop((90, 50, 420, 380))]
+    test = [temple.crop((40, 0, 440, 400)), flower.resize((200, 150))]
+    found = {(it.kind, it.train.row) for it in check_overlap(train, test, semantic=True).matches}
+    assert found == {("near", 0), ("semantic", 2)}

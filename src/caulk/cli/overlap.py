@@ -26,6 +26,11 @@ _DEFAULT_MODEL = "default"
     metavar="COL",
     help="The column to compare. May be repeated. Without it, whole rows are compared.",
 )
+@click.option(
+    "--image",
+    metavar="COL",
+    help="The column that holds images or their paths, if it is not found.",
+)
 @click.option("--id", metavar="COL", help="The column that names each row in the report.")
 @click.option(
     "--group",
@@ -55,7 +60,7 @@ _DEFAULT_MODEL = "default"
     default=0.8,
     show_default=True,
     metavar="SIMILARITY",
-    help="The Jaccard similarity of character 5-grams from which two texts are near-copies.",
+    help="From where rows are near-copies. For texts, it is the Jaccard index of their 5-grams.",
 )
 @click.option("--no-near", is_flag=True, help="Do not look for near-copies.")
 @click.option(
@@ -82,7 +87,7 @@ _DEFAULT_MODEL = "default"
     is_flag=False,
     flag_value=_DEFAULT_MODEL,
     metavar="[MODEL]",
-    help="Look for paraphrases and translations, by default with a multilingual model.",
+    help="Use a model to look for paraphrases and translations, or other shots of one scene.",
 )
 @click.option(
     "--semantic-threshold",
@@ -123,13 +128,12 @@ _DEFAULT_MODEL = "default"
 def command(
     output: Output, splits: tuple[str, ...], no_near: bool, progress: bool | None, **options: Any
 ) -> int:
-    """Find texts, near-copies and groups that data files share.
+    """Find texts, images, near-copies and groups that data files share.
 
     Every earlier split is compared with every later one. A split is a file, a folder or a quoted
-    glob of CSV, TSV, JSON, JSON Lines, Parquet or Excel.
+    glob of CSV, TSV, JSON, JSON Lines, Parquet or Excel, or of images, or a .npy file.
     """
     from caulk.overlap import check_overlap
-    from caulk.tables import find_files
 
     if len(splits) > 3:
         raise InputError(
@@ -141,7 +145,7 @@ def command(
             f"--semantic took the file {options['semantic']} for a model",
             hint="put --semantic after the files",
         )
-    output.protect(file for split in splits for file in find_files(split)[0])
+    output.protect(file for split in splits for file in inputs_of(split))
     if options["matches"] and any(
         os.path.realpath(options["matches"]) == str(it) for it in output.files
     ):
@@ -159,6 +163,16 @@ def command(
     with _progress_bar(sys.stderr.isatty() if progress is None else progress) as advance:
         report = check_overlap(*splits, progress=advance, **given)
     return output.finish(report)
+
+
+def inputs_of(split: str) -> list[str]:
+    from caulk.tables import find_files
+
+    try:
+        return find_files(split)[0]
+    except InputError:
+        # A folder without tables may hold images. The check says so if it does not.
+        return [split]
 
 
 @contextlib.contextmanager

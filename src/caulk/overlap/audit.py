@@ -13,13 +13,21 @@ from caulk.core.report import Skipped
 from caulk.overlap import matchfile
 from caulk.overlap.cleaning import Cleaning
 from caulk.overlap.comparing import Progress, Run, load_targets
+from caulk.overlap.images import find_image_columns, with_images
 from caulk.overlap.local import usable_cores
 from caulk.overlap.matchfile import Write
 from caulk.overlap.metrics import read_results
 from caulk.overlap.plan import Split, splits_within, without_absent
 from caulk.overlap.report import OverlapReport
 from caulk.overlap.sample import Chance
-from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD, Settings, Wanted
+from caulk.overlap.settings import (
+    DEFAULT_MODEL,
+    IMAGE_MODEL,
+    IMAGE_THRESHOLD,
+    SEMANTIC_THRESHOLD,
+    Settings,
+    Wanted,
+)
 from caulk.overlap.sources import Note, SplitReader
 from caulk.overlap.verdict import build_report
 from caulk.overlap.whole_rows import settle, whole_row
@@ -32,6 +40,7 @@ _ENGINES = ("local", "spark")
 def check_overlap(
     *splits: Any,
     text: Columns = (),
+    image: str | None = None,
     id: str | None = None,
     group: Columns = (),
     label: str | None = None,
@@ -44,7 +53,7 @@ def check_overlap(
     contained: bool = True,
     min_contained: int = 20,
     semantic: bool | str | os.PathLike[str] = False,
-    semantic_threshold: float = SEMANTIC_THRESHOLD,
+    semantic_threshold: float | None = None,
     matches: str | os.PathLike[str] | None = None,
     write_clean: str | os.PathLike[str] | None = None,
     drop_from: str | None = None,
@@ -65,7 +74,9 @@ def check_overlap(
     turns the search for near-copies off. `progress` is called with a split's name and the share
     of it that has been read.
     """
-    wanted = Wanted(text=_names(text), id=id, groups=_names(group), label=label, split=split)
+    wanted = Wanted(
+        text=_names(text), image=image, id=id, groups=_names(group), label=label, split=split
+    )
     first_text = _names(train_text)
     settings = Settings(
         normalize=normalize,
@@ -74,8 +85,8 @@ def check_overlap(
         discount_template=discount_template,
         contained=contained,
         min_contained=min_contained,
-        model=DEFAULT_MODEL if semantic is True else os.fspath(semantic) if semantic else None,
-        semantic_threshold=semantic_threshold,
+        model=None,
+        semantic_threshold=1 if semantic_threshold is None else semantic_threshold,
     )
     _check_usage(splits, wanted, first_text, order, jobs)
     if drop_from is not None and write_clean is None:
@@ -88,7 +99,14 @@ def check_overlap(
     with contextlib.ExitStack() as resources:
         expect = [*wanted.names(), *first_text]
         sources = [
-            _source(given, role, table_options or TableOptions(), expect, notes.setdefault)
+            _source(
+                given,
+                role,
+                table_options or TableOptions(),
+                expect,
+                notes.setdefault,
+                not wanted.text,
+            )
             for given, role in zip(splits, _roles(len(splits)), strict=True)
         ]
         write: Write = len
@@ -97,6 +115,17 @@ def check_overlap(
             write = resources.enter_context(matchfile.writing(matches, inputs))
         for source in sources:
             source.open(resources)
+        images = None
+        if not wanted.text:
+            images = find_image_columns(sources, wanted, (predictions, score), notes.setdefault)
+        if images:
+            settings = dataclasses.replace(
+                settings, is_images=True, whole_rows=False, contained=False
+            )
+            if on_spark:
+                raise InputError("images are compared on one machine", "leave out --engine spark")
+        if semantic:
+            settings = _with_model(settings, semantic, semantic_threshold, notes.setdefault)
         if settings.whole_rows:
             wanted = whole_row(sources, wanted, (predictions, score), notes.setdefault, skipped)
         if split is None:
@@ -105,6 +134,10 @@ def check_overlap(
             planned = splits_within(sources[0], wanted, order, skipped)
         if first_text:
             planned[0] = planned[0].reading(text=first_text)
+        if images:
+            planned = [with_images(it, images[sources.index(it.source)]) for it in planned]
+            if label is None and all(it.wanted.label for it in planned):
+                wanted = dataclasses.replace(wanted, label="label")
         planned = without_absent(planned, "id", planned)
         if predictions is not None:
             planned = without_absent(planned, "label", planned[-1:])
@@ -139,6 +172,18 @@ def check_overlap(
     return build_report(comparisons, skipped, list(notes)).replace(metrics=metrics, cleaned=cleaned)
 
 
+def _with_model(settings: Settings, given: Any, threshold: float | None, note: Note) -> Settings:
+    usual, cosine = (
+        (IMAGE_MODEL, IMAGE_THRESHOLD)
+        if settings.is_images
+        else (DEFAULT_MODEL, SEMANTIC_THRESHOLD)
+    )
+    model = usual if given is True else os.fspath(given)
+    if model != usual and threshold is None:
+        note("the cosine threshold was measured for another model; see --semantic-threshold")
+    return dataclasses.replace(settings, model=model, semantic_threshold=threshold or cosine)
+
+
 def _names(columns: Columns | None) -> tuple[str, ...]:
     several = isinstance(columns, Iterable) and not isinstance(columns, str)
     listed = [] if columns is None else columns if several else [columns]
@@ -168,6 +213,10 @@ def _check_usage(
             "at least two splits are needed",
             hint="give TRAIN and TEST, or name the column that tells them apart with --split",
         )
+    if wanted.text and wanted.image is not None:
+        raise InputError(
+            "texts and images are compared in runs of their own", "give --text or --image"
+        )
     if order is not None and (wanted.split is None or isinstance(order, str)):
         raise InputError("--order is a list of the values of the --split column, and needs one")
     if first_text and len(first_text) != len(wanted.text):
@@ -189,10 +238,15 @@ def _wants_spark(splits: Sequence[Any], engine: str | None, master: str | None) 
 
 
 def _source(
-    given: Any, role: str, options: TableOptions, expect: Sequence[str], note: Note
+    given: Any,
+    role: str,
+    options: TableOptions,
+    expect: Sequence[str],
+    note: Note,
+    may_be_images: bool,
 ) -> SplitReader:
     if not _is_spark_frame(given):
-        return SplitReader(given, role, options, expect, note)
+        return SplitReader(given, role, options, expect, note, may_be_images)
     from caulk.overlap.spark_frames import SparkReader
 
     return SparkReader(given, role, options, expect, note)

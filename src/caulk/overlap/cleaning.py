@@ -54,9 +54,14 @@ class Cleaning:
         """Write the files. None appears before all are complete."""
         run = dataclasses.replace(run, on_spark=False, format=None, write=len)
         while self._mark(comparisons):
-            # Without those rows, a second check could see another template, and so other copies.
+            # Without those rows, a second check could see another template, or other
+            # images as the closest to the remaining ones.
             settings = comparisons[0].target.settings
-            if not (settings.near and settings.discount_template):
+            if (
+                not settings.near
+                or settings.is_table
+                or (settings.is_images and self.from_train and len(self.splits) == 2)
+            ):
                 break
             rest = [
                 dataclasses.replace(split, dropped=frozenset(dropped))
@@ -65,7 +70,7 @@ class Cleaning:
             if not all(any(split.rows()) for split in rest):
                 break
             targets = load_targets(rest, dataclasses.replace(settings, template=None))
-            if targets[0].settings.template == settings.template:
+            if targets[0].settings.discounted == settings.discounted and not settings.is_images:
                 break
             comparisons = run.compare(rest, targets)
         with contextlib.ExitStack() as pending:
@@ -114,14 +119,21 @@ def _paths(folder: str, sources: Sequence[SplitReader]) -> dict[SplitReader, lis
                 f"{source.name} is not a file of data, so there is no format to write it in",
                 hint="give its files, or pick the rows with the help of --matches FILE",
             )
-    given = [it for source in sources for it in (*_folders(source), *source.files)]
+    names = {source: _names(source) for source in sources}
+    given = [it for source in sources for it in (*_folders(source), *names[source])]
     top = os.path.commonpath([os.path.dirname(os.path.abspath(it)) for it in given])
     return {
-        source: [
-            os.path.join(folder, os.path.relpath(name_of_copy(file), top)) for file in source.files
-        ]
+        source: [os.path.join(folder, os.path.relpath(it, top)) for it in names[source]]
         for source in sources
     }
+
+
+def _names(source: SplitReader) -> list[str]:
+    """Images get a list, which is named after the folder that has them all."""
+    if not source.image_files:
+        return list(map(name_of_copy, source.files))
+    folders = _folders(source)
+    return [(folders[0] if len(folders) == 1 else source.image_files.top) + ".csv"]
 
 
 def _refuse_if_inside(folder: str, source: SplitReader) -> None:

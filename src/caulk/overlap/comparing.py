@@ -6,7 +6,10 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from caulk.data.pictures.decoding import Pictures
+from caulk.overlap.content import Batch
 from caulk.overlap.findings import Comparison
+from caulk.overlap.images import ImageTarget
 from caulk.overlap.local import Job, run_locally
 from caulk.overlap.matchfile import Side, Write
 from caulk.overlap.normalise import Normalised
@@ -64,6 +67,9 @@ class Run:
 
 def load_targets(splits: Sequence[Split], settings: Settings) -> Sequence[Target]:
     """One for each split but the first. Their settings have the template of all."""
+    if settings.is_images:
+        loaded = map(_batches, splits[1:])
+        return [ImageTarget(it, [Pictures(r.images or ()) for r in it], settings) for it in loaded]
     targets = [TextTarget(_batches(split), settings) for split in splits[1:]]
     if settings.near and not settings.is_table:
         first = first_template(splits[0], settings)
@@ -93,8 +99,13 @@ def _batches(split: Split) -> list[Rows]:
     return batches
 
 
-def _with_shares(split: Split, loaded: Target | None) -> Iterator[tuple[Rows, float]]:
+def _with_shares(split: Split, loaded: Target | None) -> Iterator[tuple[Batch, float]]:
     """Each batch, and the share of the split that is done with it."""
     if loaded is None:
-        return ((rows, split.source.progress) for rows in split.rows())
-    return zip(loaded.batches, (loaded.starts[1:] / len(loaded)).tolist(), strict=True)
+        return ((Batch(rows), split.source.progress) for rows in split.rows())
+    contents = loaded.pictures if isinstance(loaded, ImageTarget) else [None] * len(loaded.batches)
+    return zip(
+        map(Batch, loaded.batches, contents),
+        (loaded.starts[1:] / len(loaded)).tolist(),
+        strict=True,
+    )

@@ -15,6 +15,7 @@ from caulk.core.report import Finding, Location, Severity
 from caulk.core.strict_json import EVIDENCE_CAP, capped
 from caulk.data.chance import UNIQUE_TEXT, explains, weigh
 from caulk.data.ids import trimmed
+from caulk.data.pictures.decoding import preview
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import Match, MatchedRow, PairFigures
 from caulk.overlap.sample import Chance
@@ -150,7 +151,7 @@ class Comparison:
 
     def sample(self) -> list[Match]:
         return [
-            self._match(kind, row)
+            self._match(kind, row, previews=True)
             for kind in self.searched
             for row in _spread(self._ranked(kind, self.rows[kind]), SAMPLE)
         ]
@@ -164,7 +165,16 @@ class Comparison:
             yield self._contained()
         if self.rows["near"].any():
             yield self._near()
-        if self.rows["semantic"].any():
+        if self.rows["semantic"].any() and self.target.settings.is_images:
+            yield self._of_kind(
+                "semantic",
+                "similar-image",
+                "warning",
+                f"what may be another shot of the same scene in {self.train.name} "
+                f"(cosine at least {self.target.settings.semantic_threshold:g})",
+                "look at the pairs (--report FILE.html), and keep each scene on one side",
+            )
+        elif self.rows["semantic"].any():
             yield self._of_kind(
                 "semantic",
                 "paraphrase",
@@ -182,13 +192,13 @@ class Comparison:
         ranked: list[int] = rows[np.argsort(-similarities, kind="stable")].tolist()
         return ranked
 
-    def _match(self, kind: str, row: int) -> Match:
+    def _match(self, kind: str, row: int, previews: bool = False) -> Match:
         best, key = self.tally.best[kind], int(self.target.row_keys[row])
         return Match(
             kind=kind,
             similarity=float(best.similarities[key]),
-            train=_named(self.train, best.witnesses[key]),
-            test=_named(self.test, witness(*self.target.locate(row))),
+            train=_named(self.train, best.witnesses[key], previews),
+            test=_named(self.test, witness(*self.target.locate(row)), previews),
         )
 
     def _finding(
@@ -304,6 +314,8 @@ class Comparison:
         if self.rows["exact"].any():
             what += ", besides those with an exact copy"
         help = "read the pairs (--matches FILE), and keep true copies on one side"
+        if self.target.settings.is_images:
+            help = "look at the pairs (--report FILE.html), and keep true copies on one side"
         notes, explained = [], None
         template = self.target.settings.template
         if template and not self.target.settings.discount_template:
@@ -379,7 +391,7 @@ def _spread(items: list[int], most: int) -> list[int]:
     return [items[at * (len(items) - 1) // (most - 1)] for at in range(most)]
 
 
-def _named(side: Side, row: Witness) -> MatchedRow:
+def _named(side: Side, row: Witness, previews: bool) -> MatchedRow:
     return MatchedRow(
         split=side.name,
         file=side.files[row.part],
@@ -387,6 +399,7 @@ def _named(side: Side, row: Witness) -> MatchedRow:
         id=row.id,
         label=row.label,
         excerpt=row.excerpt,
+        image=preview(row.image) if previews and row.image is not None else None,
     )
 
 
@@ -398,7 +411,7 @@ def _quoted(text: str, width: int = 70) -> str:
 def _describe(match: Match) -> str:
     relation = {"exact": "equals", "contained": "is inside"}.get(match.kind)
     relation = relation or f"is {int(match.similarity * 100 + 1e-9) / 100:.2f} like"
-    return (
-        f"{match.test} {_quoted(match.test.excerpt)} {relation} "
-        f"{match.train} {_quoted(match.train.excerpt)}"
+    test, train = (
+        f"{row} {_quoted(row.excerpt)}" if row.excerpt else row for row in (match.test, match.train)
     )
+    return f"{test} {relation} {train}"

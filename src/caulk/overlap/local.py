@@ -10,9 +10,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 from caulk.overlap import matchfile
+from caulk.overlap.content import Batch
 from caulk.overlap.kernel import load_kernel
 from caulk.overlap.matchfile import Side, Write
-from caulk.overlap.sources import Rows
 from caulk.overlap.tally import Found, Tally, compare
 from caulk.overlap.target import Target
 
@@ -46,7 +46,7 @@ def usable_cores() -> int:
 
 def run_locally(
     job: Job,
-    batches: Iterable[tuple[Rows, float]],
+    batches: Iterable[tuple[Batch, float]],
     write: Write,
     jobs: int,
     advance: Callable[[float], object],
@@ -54,7 +54,7 @@ def run_locally(
     tallies = job.start()
     lock, stopped = threading.Lock(), threading.Event()
 
-    def work(batch: Rows, previous: threading.Event | None, done: threading.Event) -> None:
+    def work(batch: Batch, previous: threading.Event | None, done: threading.Event) -> None:
         try:
             for position, found in compare(batch, job.targets, tallies, lock):
                 for lines in job.lines(position, found):

@@ -9,6 +9,9 @@ import operator
 import re
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from caulk.overlap.kernel import load_kernel
 from caulk.overlap.settings import Settings
 from caulk.overlap.symbols import with_symbols
@@ -30,6 +33,9 @@ class Normalised:
     Finding symbols is slow, so texts are searched by their words alone, and `with_symbols`
     settles the few that match. The short cells of a table have their symbols from the start.
     """
+
+    vectors: NDArray[np.float32] | None = None
+    """Their embeddings, where an index has them."""
 
     def __init__(self, columns: list[list[str]], settings: Settings, symbols: bool = False) -> None:
         self.written, self._settings = columns, settings

@@ -44,14 +44,16 @@ class Split:
 
 def without_absent(splits: Sequence[Split], role: str, needed_in: Sequence[Split]) -> list[Split]:
     """Go without the id or the label where a split lacks it. One of `needed_in` must have it."""
-    column = getattr(splits[0].wanted, role)
+    column = getattr(needed_in[0].wanted, role)
     if column is None:
         return list(splits)
     # A corpus in JSON Lines is not read through just to learn that it has no ids.
     if not any(it.source.first.get(column) for it in reversed(needed_in)):
         needed_in[0].source.first.find(column, role=role)
     return [
-        it if it.source.first.get(column, read_on=False) else it.reading(**{role: None})
+        it
+        if it.source.first.get(getattr(it.wanted, role) or column, read_on=False)
+        else it.reading(**{role: None})
         for it in splits
     ]
 

@@ -20,6 +20,8 @@ class MatchedRow:
     id: str | None
     label: str | None
     excerpt: str
+    image: str | None = None
+    """A small copy of the row's image, as a `data:` address."""
 
     def __str__(self) -> str:
         return f"{self.file} row {self.row}" + ("" if self.id is None else f" (id {self.id})")
@@ -45,8 +47,10 @@ class SplitFigures:
     files: Sequence[str]
     rows: int
     empty: int
-    """Rows without text, which match nothing."""
+    """Rows without text, or without an image that can be read, which match nothing."""
     missing_groups: Mapping[str, int]
+    unreadable: Sequence[Mapping[str, Any]] = ()
+    """The first 1,000 such images: `file`, `row`, `name` and `reason`."""
 
 
 @dataclass(frozen=True, kw_only=True)

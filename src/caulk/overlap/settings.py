@@ -13,6 +13,9 @@ NORMALIZATIONS = ("unicode", "ascii", "none")
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SEMANTIC_THRESHOLD = 0.92
 """Chosen for the default model by benchmarks/overlap_semantic.py."""
+IMAGE_MODEL = "facebook/dinov2-small"
+IMAGE_THRESHOLD = 0.85
+"""Chosen for that model by benchmarks/overlap_images.py."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +23,7 @@ class Wanted:
     """The columns to read, as the user spelled them."""
 
     text: tuple[str, ...] = ()
+    image: str | None = None
     id: str | None = None
     groups: tuple[str, ...] = ()
     label: str | None = None
@@ -32,6 +36,7 @@ class Wanted:
     def with_roles(self) -> list[tuple[str, str]]:
         named = [
             *((name, "text") for name in self.text),
+            (self.image, "image"),
             (self.id, "id"),
             *((name, "group") for name in self.groups),
             (self.label, "label"),
@@ -53,6 +58,7 @@ class Settings:
     min_contained: int
     model: str | None
     semantic_threshold: float
+    is_images: bool = False
     is_table: bool = False
     """Whole rows that are mostly numbers and categories, and are compared cell by cell."""
     spare_columns: tuple[int, ...] = ()
@@ -82,6 +88,10 @@ class Settings:
             raise InputError(
                 f"a contained text must have at least 5 characters, not {self.min_contained!r}"
             )
+
+    @property
+    def only_copies_of_texts(self) -> bool:
+        return not (self.near or self.contained or self.model or self.whole_rows or self.is_images)
 
     @property
     def discounted(self) -> Template | None:

@@ -17,6 +17,14 @@ from caulk.core.plaintext import plural
 from caulk.overlap.ids import IdCheck, listed
 from caulk.overlap.settings import Wanted
 from caulk.tables import NoRows, Table, TableOptions, TableStream, find_files, open_table
+from caulk.tables.pictures import (
+    ARRAY_FILES,
+    ImageArrays,
+    ImageFiles,
+    find_images,
+    holds_images,
+    images_in,
+)
 
 Note = Callable[[str], None]
 ROW_BITS = 40
@@ -33,12 +41,18 @@ class Rows:
     groups: list[list[str]]
     ids: list[str] | None
     labels: list[str] | None
+    images: list[Any] | None = None
+    """Where images are compared, the one text column holds their names."""
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def text(self, at: int) -> str:
         return " | ".join([column[at] for column in self.cells])
+
+    def shown(self, at: int) -> Any:
+        """The text or the image."""
+        return self.text(at) if self.images is None else self.images[at]
 
     def places(self) -> NDArray[np.int64]:
         """For each row, one number that orders it within its split."""
@@ -59,6 +73,7 @@ class Rows:
             list(map(pick, self.groups)),
             self.ids and pick(self.ids),
             self.labels and pick(self.labels),
+            self.images and pick(self.images),
         )
 
 
@@ -79,6 +94,10 @@ def rows_of(table: Table, part: int, wanted: Wanted, only: str | None) -> Rows:
     for name, rounding in wanted.roundings:
         at = wanted.text.index(name)
         cells[at] = rounding.of_cells(cells[at])
+    images = None
+    if wanted.image is not None:
+        names, images = images_in(table, wanted.image)
+        cells = [names]
     rows = Rows(
         part,
         table.rows,
@@ -86,6 +105,7 @@ def rows_of(table: Table, part: int, wanted: Wanted, only: str | None) -> Rows:
         [table.text(name) for name in wanted.groups],
         None if wanted.id is None else table.text(wanted.id, strip=True),
         None if wanted.label is None else table.text(wanted.label),
+        images,
     )
     if wanted.split is None:
         return rows
@@ -121,22 +141,29 @@ class SplitReader:
         options: TableOptions,
         expect: Sequence[str],
         note: Note,
+        may_be_images: bool = False,
     ) -> None:
+        self.may_be_images = may_be_images
         self.options = options
         self.expect = expect
         self.note = note
         self.progress = 0.0
         self.patterns = given if isinstance(given, list | tuple) else [given]
+        self.name = os.fspath(given) if isinstance(given, str | os.PathLike) else role
+        self.image_files: ImageFiles | None = None
         self.files = self._files()
         self.frame: Any = None if self.files else given
         self.parts = self.files or [role]
-        """What messages call each part."""
-        is_one = isinstance(given, str | os.PathLike)
-        self.name = os.fspath(given) if is_one else role
+        """What messages call each part. All the images of a folder are one."""
 
     def _files(self) -> list[str]:
         if not all(isinstance(pattern, str | os.PathLike) for pattern in self.patterns):
             return []
+        if self.may_be_images and (
+            found_images := find_images(self.name, self.patterns, self.options)
+        ):
+            self.image_files = found_images
+            return [self.name]
         files: list[str] = []
         for pattern in self.patterns:
             found, others = find_files(pattern)
@@ -160,6 +187,10 @@ class SplitReader:
 
     def _open(self, part: int) -> TableStream:
         given = self.files[part] if self.files else self.frame
+        if self.image_files:
+            return self.image_files
+        if given.lower().endswith(ARRAY_FILES) if self.files else holds_images(given):
+            return ImageArrays(given, self.parts[part], self.options)
         return open_table(given, self.options, expect=self.expect, name=self.parts[part])
 
     @contextlib.contextmanager
@@ -194,7 +225,7 @@ class SplitReader:
             yield from self.part_rows(part, wanted, only)
 
     def head(self, wanted: Wanted) -> Table:
-        """The first rows."""
+        """The first rows, with every column if none is wanted."""
         for part in range(len(self.parts)):
             for table in self.part_tables(part, wanted, check_ids=False):
                 return table

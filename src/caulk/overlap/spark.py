@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from caulk.core.errors import InputError, require
+from caulk.overlap.content import Batch
 from caulk.overlap.local import Job
 from caulk.overlap.matchfile import Write
 from caulk.overlap.plan import Split
@@ -149,7 +150,7 @@ def _match(
     tallies = job.start()
     for item in (item for batch in batches for item in unpack(batch)):
         if isinstance(item, Rows):
-            found = compare(item, job.targets, tallies, contextlib.nullcontext())
+            found = compare(Batch(item), job.targets, tallies, contextlib.nullcontext())
             for step, lines in enumerate(it for pair in found for it in job.lines(*pair)):
                 yield _pack((item.part, item.numbers[0], step, lines))
         elif isinstance(item, str):

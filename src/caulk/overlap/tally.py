@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from caulk.data.ids import plainest
+from caulk.overlap.content import Batch, content_of
 from caulk.overlap.kernel import load_kernel
-from caulk.overlap.normalise import Normalised
 from caulk.overlap.sources import Rows
-from caulk.overlap.target import KINDS, NO_LABEL, Hits, Target, count_groups
+from caulk.overlap.summary import Summary
+from caulk.overlap.target import KINDS, NO_LABEL, Hits, Target
 from caulk.overlap.texts import TextTarget
 
 EXCERPT = 300
@@ -24,7 +24,6 @@ BINS = 100
 
 _LATEST = np.iinfo(np.int64).max
 _NEIGHBOURHOOD = 4000
-_SCORES_AT_ONCE = 1 << 23
 
 
 class Witness(NamedTuple):
@@ -37,6 +36,7 @@ class Witness(NamedTuple):
     label: str | None
     text: str = ""
     """The normalised text of a near-copy, to tell later whether a template made it one."""
+    image: Any = None
 
 
 def excerpt(text: str, start: int = 0) -> str:
@@ -51,6 +51,7 @@ def witness(rows: Rows, at: int, *, start: int = 0, text: str = "") -> Witness:
         excerpt(rows.text(at), start),
         rows.labels[at] if rows.labels else None,
         text,
+        rows.images[at] if rows.images else None,
     )
 
 
@@ -61,14 +62,15 @@ class Found:
     target: Target
     hits: Hits
     rows: Rows
-    done: Normalised
+    done: Any
 
     def witness(self, at: int, key: int) -> Witness:
         if self.hits.kind == "contained":
             assert isinstance(self.target, TextTarget)
             text = (self.target.bodies if self.hits.is_edited else self.target.texts)[key]
             return witness(self.rows, at, start=self._start_of(text, at))
-        return witness(self.rows, at, text=self.done.texts[at] if self.hits.kind == "near" else "")
+        is_near_text = self.hits.kind == "near" and isinstance(self.target, TextTarget)
+        return witness(self.rows, at, text=self.done.texts[at] if is_near_text else "")
 
     def _start_of(self, text: str, at: int) -> int:
         """Where, about, a contained text begins in the document as it was written."""
@@ -166,22 +168,29 @@ class Tally:
     def __init__(self, target: Target, *, lists_rows: bool = False) -> None:
         self.matched: set[int] | None = set() if lists_rows else None
         """The places of the earlier rows that match."""
-        self.counts: Counter[str] = Counter()
-        """`rows`, and those that are `empty`, `discarded` or `labelled`, of the earlier split."""
-        self.groups: list[Counter[str]] = [Counter() for _ in target.groups]
-        """Earlier rows for each value that the target has too, and under `""` for no value."""
+        self.summary = Summary(groups=[Counter() for _ in target.groups])
+        """Of the earlier split. Of its groups, it has only those that the target has too."""
+        self.counts, self.groups = self.summary.counts, self.summary.groups
         self.look_alikes: list[set[tuple[str, str]]] = [set() for _ in target.groups]
         """Earlier values that the target lacks, each with the target's spelling of it."""
         self.best = {kind: Best(len(target.keys)) for kind in KINDS}
         self.kernels: set[str] = set()
 
+    def add(self, summary: Summary, target: Target) -> None:
+        self.kernels.add(load_kernel().NAME)
+        shared = []
+        for at, (ours, theirs) in enumerate(zip(summary.groups, target.groups, strict=False)):
+            shared.append(Counter({k: n for k, n in ours.items() if not k or k in theirs}))
+            for value in ours.keys() - theirs.keys() - {""}:
+                if alike := target.spellings[at].get(plainest(value)):
+                    self.look_alikes[at].add((value, alike))
+        self.summary.add(Summary(summary.counts, shared, summary.unreadable))
+
     def merge(self, other: Tally) -> None:
-        self.counts.update(other.counts)
+        self.summary.add(other.summary)
         self.kernels |= other.kernels
         if other.matched is not None:
             self.matched = (self.matched or set()) | other.matched
-        for ours, theirs in zip(self.groups, other.groups, strict=True):
-            ours.update(theirs)
         for pairs, more in zip(self.look_alikes, other.look_alikes, strict=True):
             pairs |= more
         for kind, best in self.best.items():
@@ -189,54 +198,34 @@ class Tally:
 
 
 def compare(
-    batch: Rows,
+    batch: Batch,
     targets: Sequence[Target],
     tallies: Sequence[Tally],
     lock: AbstractContextManager[Any],
 ) -> Iterator[tuple[int, Found]]:
     """Add a batch to each target's tally, and yield each chunk of hits with the target's place."""
-    for piece in _pieces(batch, targets):
-        rows = _candidates(piece, targets)
-        done = Normalised(rows.cells, targets[0].settings)
-        groups = list(map(count_groups, piece.groups))
-        for position, (target, tally) in enumerate(zip(targets, tallies, strict=True)):
-            labels = None if rows.labels is None else target.code_labels(rows.labels)
-            labelled = int((target.code_labels(piece.labels or []) != NO_LABEL).sum())
-            with lock:
-                tally.counts["labelled"] += labelled
-                tally.kernels.add(load_kernel().NAME)
-                tally.counts.update(
-                    rows=len(piece), empty=done.keys.count(""), discarded=done.discarded
-                )
-                for at, (ours, theirs) in enumerate(zip(groups, target.groups, strict=True)):
-                    tally.groups[at].update({k: n for k, n in ours.items() if not k or k in theirs})
-                    for value in ours.keys() - theirs.keys() - {""}:
-                        if alike := target.spellings[at].get(plainest(value)):
-                            tally.look_alikes[at].add((value, alike))
-            for hits in target.match(rows, done):
-                found = Found(target, hits, rows, done)
-                if len(hits.rows):
-                    with lock:
-                        tally.best[hits.kind].add(found, labels)
-                        if tally.matched is not None:
-                            tally.matched.update(rows.places()[hits.rows].tolist())
-                yield position, found
+    rows, done = batch
+    if done is None:
+        rows = _candidates(rows, targets)
+        done = content_of(rows, targets[0].settings)
+    summary = Summary.of(batch.rows, done)
+    for position, (target, tally) in enumerate(zip(targets, tallies, strict=True)):
+        labels = None if rows.labels is None else target.code_labels(rows.labels)
+        with lock:
+            tally.add(summary, target)
+        for hits in target.match(rows, done):
+            found = Found(target, hits, rows, done)
+            if len(hits.rows):
+                with lock:
+                    tally.best[hits.kind].add(found, labels)
+                    if tally.matched is not None:
+                        tally.matched.update(rows.places()[hits.rows].tolist())
+            yield position, found
 
 
 def _candidates(rows: Rows, targets: Sequence[Target]) -> Rows:
     """Where only copies of texts are sought, most rows can be ruled out as they are written."""
-    settings = targets[0].settings
-    if settings.near or settings.contained or settings.model or settings.whole_rows:
+    if not targets[0].settings.only_copies_of_texts:
         return rows
     masks = [it.may_have_copy(rows) for it in targets if isinstance(it, TextTarget)]
     return rows.where(np.any(masks, axis=0))
-
-
-def _pieces(batch: Rows, targets: Sequence[Target]) -> Iterator[Rows]:
-    """Embeddings give a score for every pair, so then only a few rows are taken at a time."""
-    if not targets[0].settings.model:
-        yield batch
-        return
-    step = _SCORES_AT_ONCE // max(1, *(len(target.keys) for target in targets)) + 1
-    for start in range(0, len(batch), step):
-        yield batch.take(itemgetter(slice(start, start + step)))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from caulk.data.ids import plainest, trimmed
+from caulk.overlap import semantic
+from caulk.overlap.content import Content
 from caulk.overlap.normalise import TRUTH_VALUES
 from caulk.overlap.settings import Settings
 from caulk.overlap.sources import Rows
+from caulk.overlap.summary import Summary
 
 KINDS = ("exact", "near", "contained", "semantic")
 NO_LABEL = -1
+
+_SCORES_AT_ONCE = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,14 @@ class Hits:
 class Target:
     """Rows with the same content share one key, and are searched for only once."""
 
-    discarded = 0
-    """Rows that lost letters or digits to `ascii`."""
-
-    def __init__(self, batches: list[Rows], settings: Settings, keys: list[str]) -> None:
+    def __init__(
+        self, batches: list[Rows], done: Sequence[Content], settings: Settings, keys: list[str]
+    ) -> None:
         self.settings = settings
         self.batches = batches
+        self.summary = Summary()
+        for rows, content in zip(batches, done, strict=True):
+            self.summary.add(Summary.of(rows, content))
         self.starts = np.cumsum([0, *map(len, batches)])
         self.keys = dict(zip(filter(None, dict.fromkeys(keys)), itertools.count()))
         self.row_keys = self.look_up(keys)
@@ -55,10 +61,7 @@ class Target:
         self._key_starts = self.row_keys[self._by_key].searchsorted(np.arange(len(self.keys) + 1))
         self.firsts = self._by_key[self._key_starts[:-1]]
         """The first row with each key."""
-        self.groups = [
-            count_groups(itertools.chain.from_iterable(columns))
-            for columns in zip(*(batch.groups for batch in batches), strict=True)
-        ]
+        self.groups = self.summary.groups
         self.spellings = [{plainest(it): it for it in values if it} for values in self.groups]
         labels = [label for batch in batches for label in batch.labels or ()]
         distinct = {plain_label(label) for label in set(labels)} - {""}
@@ -92,10 +95,12 @@ class Target:
 
     @functools.cached_property
     def vectors(self) -> NDArray[np.float32]:
-        from caulk.overlap.semantic import embed
+        return semantic.embed(self.settings, [self.shown(key) for key in range(len(self.keys))])
 
-        firsts = map(self.locate, self.firsts)
-        return embed(str(self.settings.model), [batch.text(at) for batch, at in firsts])
+    def shown(self, key: int) -> Any:
+        """What a model is shown of the first row with this key."""
+        batch, at = self.locate(self.firsts[key])
+        return batch.shown(at)
 
     def prepare(self) -> None:
         """Build every index, so that threads can share them."""
@@ -110,28 +115,25 @@ class Target:
         """Every match of these rows, in chunks of bounded size. Some chunks may be empty."""
         if not self.keys:
             return
-        copies = self.copies(done)
-        if not self.settings.model:
-            yield from copies
-            return
-        from caulk.overlap.semantic import embed
-
-        scores = embed(self.settings.model, list(map(rows.text, range(len(rows))))) @ self.vectors.T
-        scores[[not key for key in done.keys]] = 0
-        for hits in copies:
-            scores[hits.rows, hits.keys] = 0
+        copies = []
+        for hits in self.copies(done):
+            if self.settings.model:
+                copies.append(hits.rows.astype(np.int64) * len(self.keys) + hits.keys)
             yield hits
-        at, keys = np.nonzero(scores >= self.settings.semantic_threshold)
-        # The last digits depend on how texts were batched, and would make reports differ.
-        yield Hits("semantic", at, keys, scores[at, keys].astype(np.float64).clip(max=1).round(4))
+        if self.settings.model:
+            yield from self._by_model(rows, done, np.concatenate(copies))
 
-
-def count_groups(values: Any) -> Counter[str]:
-    """Rows for each value; those without one are under `""`."""
-    counts: Counter[str] = Counter()
-    for value, count in Counter(values).items():
-        counts[trimmed(value)] += count
-    return counts
+    def _by_model(self, rows: Rows, done: Any, copies: NDArray[np.int64]) -> Iterator[Hits]:
+        if done.vectors is None:
+            done.vectors = semantic.embed_rows(self.settings, rows, done.keys)
+        step = _SCORES_AT_ONCE // len(self.keys) + 1
+        for start in range(0, len(rows) if done.vectors.any() else 0, step):
+            scores = done.vectors[start : start + step] @ self.vectors.T
+            at, keys = np.nonzero(scores >= self.settings.semantic_threshold)
+            # The last digits depend on how rows were batched, and would make reports differ.
+            cosines = scores[at, keys].astype(np.float64).clip(max=1).round(4)
+            hits = Hits("semantic", at + start, keys, cosines)
+            yield hits.where(~np.isin(hits.rows * len(self.keys) + hits.keys, copies))
 
 
 def plain_label(value: str) -> str:

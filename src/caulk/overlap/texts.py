@@ -31,7 +31,6 @@ _SHORT_BODY = 20
 class TextTarget(Target):
     def __init__(self, batches: list[Rows], settings: Settings) -> None:
         done = [Normalised(batch.cells, settings) for batch in batches]
-        self.discarded = sum(it.discarded for it in done)
         keys = list(itertools.chain.from_iterable(it.keys for it in done))
         rows = (zip(*batch.cells, strict=True) for batch in batches if done[0].lacks_symbols)
         written = list(map("\0".join, itertools.chain.from_iterable(rows)))
@@ -49,7 +48,7 @@ class TextTarget(Target):
         texts.pop("", None)
         self.texts = list(texts.values())
         self._in_full: dict[int, Normalised] = {}
-        super().__init__(batches, settings, keys)
+        super().__init__(batches, done, settings, keys)
 
     def __getstate__(self) -> dict[str, Any]:
         """The kernel's indexes cannot be pickled, and are quickly built again."""

@@ -6,10 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from caulk.core.plaintext import plural, shortened
 from caulk.core.report import SEVERITIES, Finding, Location, Skipped
+from caulk.data.pictures.matching import SMALLEST
 from caulk.overlap.findings import Comparison
+from caulk.overlap.images import ImageTarget
 from caulk.overlap.matchfile import Side
 from caulk.overlap.report import OverlapReport, SplitFigures
-from caulk.overlap.settings import DEFAULT_MODEL, SEMANTIC_THRESHOLD
+from caulk.overlap.settings import Settings
+from caulk.overlap.summary import Summary
 
 _RULES = {
     "exact": "exact-copy",
@@ -28,27 +31,28 @@ def build_report(
     splits = list(_splits(comparisons))
     findings = [finding for comparison in comparisons for finding in comparison.findings()]
     findings += [finding for split in splits for finding in _about_split(*split)]
-    checked = [_RULES[kind] for it in comparisons for kind in it.searched]
+    rules = _RULES | ({"semantic": "similar-image"} if settings.is_images else {})
+    checked = [rules[kind] for it in comparisons for kind in it.searched]
     checked += ["shared-group" for it in comparisons if it.shared]
     checked += ["conflicting-labels" for it in comparisons if it.conflicts]
-    if (
-        settings.model not in (None, DEFAULT_MODEL)
-        and settings.semantic_threshold == SEMANTIC_THRESHOLD
-    ):
-        notes = [
-            *notes,
-            "the cosine threshold was measured for another model; see --semantic-threshold",
-        ]
+    notes = [*notes, *dict.fromkeys(_look_alikes(comparisons))]
     if settings.discounted:
         notes = [
             *notes,
             f'near-copies are judged without a template that most rows of a split share ("'
             f'{shortened(settings.discounted.wording)}"); see --no-discount-template',
         ]
-    gaps = [*skipped, *_empty_rows(splits), *(it for c in comparisons for it in _gaps(c))]
-    misspelt = [column for it in comparisons for column in it.look_alikes]
+    gaps = [*skipped, *_empty_rows(splits, settings), *(it for c in comparisons for it in _gaps(c))]
+    doubts = [
+        *(
+            f"ids of {name!r} differ only in spelling"
+            for it in comparisons
+            for name in it.look_alikes
+        ),
+        *(f"not every image of {it.name} could be read" for _, it, _ in splits if it.unreadable),
+    ]
     return OverlapReport(
-        incomplete=f"ids of {misspelt[0]!r} differ only in spelling" if misspelt else None,
+        incomplete=doubts[0] if doubts else None,
         findings=sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity)),
         checked=list(dict.fromkeys(checked)),
         skipped=list(dict.fromkeys(gaps)),
@@ -59,6 +63,7 @@ def build_report(
         kernel=", ".join(sorted({name for it in comparisons for name in it.tally.kernels})),
         settings={
             "text": list(wanted.text),
+            "images": settings.is_images,
             "whole_rows": settings.whole_rows,
             "normalize": settings.normalize,
             "near": settings.near,
@@ -72,34 +77,36 @@ def build_report(
     )
 
 
-def _splits(comparisons: Sequence[Comparison]) -> Iterator[tuple[Side, SplitFigures, int]]:
-    """Each split, its figures, and how many of its rows lost text to `ascii`."""
+def _look_alikes(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    for it in comparisons:
+        if (
+            isinstance(it.target, ImageTarget)
+            and "near" in it.searched
+            and it.target.index.is_strict
+        ):
+            yield f"the images of {it.test.name} look much alike, so only very close copies count"
+
+
+def _splits(comparisons: Sequence[Comparison]) -> Iterator[tuple[Side, SplitFigures, Summary]]:
     first = comparisons[0]
-    counts = first.tally.counts
-    found = [
-        (first.train, counts["rows"], counts["empty"], first.tally.groups, counts["discarded"])
-    ]
-    found += [
-        (
-            it.test,
-            len(it.target),
-            int((it.target.row_keys < 0).sum()),
-            it.target.groups,
-            it.target.discarded,
-        )
-        for it in comparisons
-        if it.train is first.train
-    ]
-    for side, rows, empty, groups, discarded in found:
-        missing = {name: it[""] for name, it in zip(first.wanted.groups, groups, strict=True)}
-        files = list(side.files) if side.is_file else []
+    later = [(it.test, it.target.summary) for it in comparisons if it.train is first.train]
+    for side, summary in [(first.train, first.tally.summary), *later]:
+        groups = zip(first.wanted.groups, summary.groups, strict=True)
         figures = SplitFigures(
-            name=side.name, files=files, rows=rows, empty=empty, missing_groups=missing
+            name=side.name,
+            files=list(side.files) if side.is_file else [],
+            rows=summary.counts["rows"],
+            empty=summary.counts["empty"],
+            missing_groups={name: values[""] for name, values in groups},
+            unreadable=[
+                {"file": side.files[part], "row": row, "name": name, "reason": reason}
+                for part, row, name, reason in summary.unreadable
+            ],
         )
-        yield side, figures, discarded
+        yield side, figures, summary
 
 
-def _about_split(side: Side, split: SplitFigures, discarded: int) -> Iterator[Finding]:
+def _about_split(side: Side, split: SplitFigures, summary: Summary) -> Iterator[Finding]:
     locations = [Location("data", file) for file in split.files[:1]]
     rows = f"of the {plural(split.rows, 'row')} of {side.name}"
     for column, missing in split.missing_groups.items():
@@ -113,7 +120,21 @@ def _about_split(side: Side, split: SplitFigures, discarded: int) -> Iterator[Fi
                 locations,
                 {"split": side.name, "column": column, "rows": missing, "of": split.rows},
             )
-    if discarded:
+    if split.unreadable:
+        notes = [
+            f"{it['file']} row {it['row']}{it['name'] and ' ' + repr(it['name'])}: {it['reason']}"
+            for it in split.unreadable[:10]
+        ]
+        yield Finding(
+            "unreadable-image",
+            "warning",
+            f"the image could not be read in {split.empty:,} {rows}",
+            "repair or remove them, so that the check can pass",
+            split.empty,
+            locations,
+            {"split": side.name, "rows": split.empty, "of": split.rows, "notes": notes},
+        )
+    if discarded := summary.counts["discarded"]:
         yield Finding(
             "text-discarded",
             "warning",
@@ -125,9 +146,14 @@ def _about_split(side: Side, split: SplitFigures, discarded: int) -> Iterator[Fi
         )
 
 
-def _empty_rows(splits: Sequence[tuple[Side, SplitFigures, int]]) -> Iterator[Skipped]:
-    for _, split, _ in splits:
-        if split.empty:
+def _empty_rows(
+    splits: Sequence[tuple[Side, SplitFigures, Summary]], settings: Settings
+) -> Iterator[Skipped]:
+    for _, split, summary in splits:
+        if settings.near and (small := summary.counts["small"]):
+            images = f"{plural(small, 'image')} of {split.name}"
+            yield Skipped("near-copy", f"{images} with a side of under {SMALLEST} pixels")
+        if split.empty and not settings.is_images:
             rows = f"{split.empty:,} of the {plural(split.rows, 'row')} of {split.name}"
             yield Skipped("empty text", f"{rows}, which can match nothing")
 
@@ -136,7 +162,8 @@ def _gaps(comparison: Comparison) -> Iterator[Skipped]:
     target, wanted = comparison.target, comparison.wanted
     both = f"{comparison.train.name} against {comparison.test.name}"
     if not comparison.has_text:
-        yield Skipped("exact-copy", f"{both}: one side has no text")
+        what = "image" if target.settings.is_images else "text"
+        yield Skipped("exact-copy", f"{both}: one side has no {what}")
     for column in wanted.groups:
         if column not in comparison.shared:
             yield Skipped("shared-group", f"{both}: one side has no value of {column!r}")

@@ -20,6 +20,7 @@ from caulk.tables.dialect import long_fields
 from caulk.tables.excel import ExcelStream
 from caulk.tables.frames import ParquetStream, record_batches
 from caulk.tables.jsonfile import JsonStream
+from caulk.tables.pictures import ImageStream
 from caulk.tables.rawfile import RawFile
 from caulk.tables.stream import TableStream
 
@@ -41,7 +42,9 @@ def name_of_copy(path: str) -> str:
 
 def copy_without(stream: TableStream, dropped: Container[int], path: Path) -> None:
     """`dropped` holds rows by their numbers, as in `Table.rows`."""
-    if isinstance(stream, DelimitedStream):
+    if isinstance(stream, ImageStream):
+        stream.copy_without(dropped, path)
+    elif isinstance(stream, DelimitedStream):
         _delimited(stream, dropped, path)
     elif isinstance(stream, ParquetStream):
         _parquet(stream, dropped, path)

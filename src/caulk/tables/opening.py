@@ -58,7 +58,7 @@ def open_table(
         return FrameStream(source, name or "the frame", options)
     file = RawFile(path := os.fspath(source), name or path, options.encoding)
     with file.resources:
-        kind = options.file_format or _format_of(file, _named_format(path))
+        kind = options.file_format or _format_of(file, named_format(path))
         if kind == "parquet":
             from caulk.tables.frames import ParquetStream
 
@@ -72,9 +72,14 @@ def open_table(
     return stream
 
 
-def _named_format(path: str) -> str | None:
+def named_format(path: str) -> str | None:
     name = _ARCHIVE.sub("", path.lower())
     return next((kind for kind, endings in _EXTENSIONS.items() if name.endswith(endings)), None)
+
+
+def is_aside(path: str) -> bool:
+    """Whether a path below a folder, from its first slash, is hidden or another program's."""
+    return bool(_ASIDE.search(path.replace(os.sep, "/")))
 
 
 def _format_of(file: RawFile, named: str | None) -> str:
@@ -108,8 +113,8 @@ def find_files(pattern: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
         walk = os.walk(path, followlinks=True)
         found = [os.path.join(folder, name) for folder, _, names in walk for name in names]
         inner = {file: "/" + os.path.relpath(file, path).replace(os.sep, "/") for file in found}
-        found = [it for it in found if _named_format(it) or not _NO_DATA.search(inner[it])]
-        tables = sorted(it for it in found if _named_format(it) and not _ASIDE.search(inner[it]))
+        found = [it for it in found if named_format(it) or not _NO_DATA.search(inner[it])]
+        tables = sorted(it for it in found if named_format(it) and not is_aside(inner[it]))
         if not tables:
             raise InputError(
                 f"the folder {path} holds no CSV, TSV, JSON, JSON Lines, Parquet or Excel file",

@@ -5,7 +5,8 @@ from caulk.core.rules import Rule
 RULES = (
     Rule(
         "exact-copy",
-        "A test row's text is also in an earlier split, apart from case, spacing and punctuation.",
+        "A test row's text is also in an earlier split, apart from case, spacing and punctuation; "
+        "or its image is, pixel for pixel.",
         "Remove the copies from one side, or drop duplicates before the split.",
         "Reworded copies (see near-copy and paraphrase), and data that a downloaded model was "
         "trained on but that is not among the files.",
@@ -20,10 +21,10 @@ RULES = (
     Rule(
         "near-copy",
         "A test row shares most of its character 5-grams with a row of an earlier split or, in a "
-        "table, all of its cells but one.",
+        "table, all of its cells but one; or its image is an earlier one, lightly changed.",
         "Read the pairs, and keep true copies on one side.",
-        "Short texts, in which one changed word takes the similarity below the threshold, and "
-        "paraphrases.",
+        "Short texts, in which one changed word takes the similarity below the threshold; "
+        "paraphrases; images that were rotated or heavily cropped.",
     ),
     Rule(
         "paraphrase",
@@ -31,6 +32,18 @@ RULES = (
         "Read the pairs, and keep those that say the same thing on one side.",
         "Whatever lies past the model's input length, and differences in numbers or negation, "
         "which it may overlook. Many paraphrases fall below the threshold.",
+    ),
+    Rule(
+        "similar-image",
+        "A vision model finds that a test image shows the same scene as an earlier image.",
+        "Look at the pairs, and keep all shots of one scene on one side.",
+        "Shots from far apart. It may also take two things of one kind for the same.",
+    ),
+    Rule(
+        "unreadable-image",
+        "An image is missing, damaged or too large to decode, so it could be a copy unseen.",
+        "Repair or remove those rows.",
+        "Damage that still decodes, such as a grey band at the end of a JPEG file.",
     ),
     Rule(
         "conflicting-labels",

@@ -19,6 +19,7 @@ _MOST_PAIRS = 100
 # Scripts that are written without spaces are compared by character, the others by word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3000-\u9fff"
 _TOKEN = re.compile(rf"[^\s!-/:-@\[-`{{-~{_UNSPACED}]+|.[\u0e31\u0e34-\u0e3a\u0e47-\u0e4e]*", re.S)
+_IMAGE = re.compile(r"data:image/jpeg;base64,[A-Za-z0-9+/=]+")
 
 Spans = list[tuple[bool, str]]
 """Pieces of a text, each with whether it differs from the other text."""
@@ -27,7 +28,8 @@ Spans = list[tuple[bool, str]]
 @dataclass(frozen=True)
 class Pair:
     similarity: str
-    sides: Sequence[tuple[Mapping[str, Any], Spans]]
+    sides: Sequence[tuple[Mapping[str, Any], Spans, str | None]]
+    """Each row, its text and its image."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,13 @@ def differences(first: str, second: str) -> tuple[Spans, Spans]:
 
 def _pair(match: Mapping[str, Any]) -> Pair:
     rows = match["train"], match["test"]
-    spans = differences(*(row["excerpt"] for row in rows))
+    # A report may have been edited, and its page must fetch nothing.
+    images = [it if _IMAGE.fullmatch(it := row.get("image") or "") else None for row in rows]
+    names = [[(False, row["excerpt"])] for row in rows]
+    spans = names if any(images) else differences(*(row["excerpt"] for row in rows))
     # Rounded down, so that only an exact copy reads 1.00.
     similarity = math.floor(match["similarity"] * 100 + 1e-9) / 100
-    return Pair(f"{similarity:.2f}", list(zip(rows, spans, strict=True)))
+    return Pair(f"{similarity:.2f}", list(zip(rows, spans, images, strict=True)))
 
 
 def _histogram(bins: Sequence[Mapping[str, Any]]) -> Histogram:
@@ -95,9 +100,11 @@ def comparisons(figures: Mapping[str, Any]) -> list[Comparison]:
         key = match["train"]["split"], match["test"]["split"], match["kind"]
         sampled.setdefault(key, []).append(match)
     found = []
+    is_images = figures.get("settings", {}).get("images")
+    titles = _KINDS | ({"semantic": "Similar images"} if is_images else {})
     for pair in figures.get("pairs", ()):
         groups = []
-        for kind, title in _KINDS.items():
+        for kind, title in titles.items():
             if matches := sampled.get((pair["train"], pair["test"], kind)):
                 shown = matches[:: math.ceil(len(matches) / _MOST_PAIRS)]
                 rows = pair[kind] - (pair["exact"] if kind == "near" else 0)

@@ -1,0 +1,1 @@
+"""Images: their pixels, and which of them are near-copies. Only decoding needs Pillow."""
