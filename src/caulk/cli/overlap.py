@@ -119,7 +119,7 @@ _DEFAULT_MODEL = "default"
 )
 @click.option("--master", metavar="URL", help="The Spark cluster.  [default: local[*]]")
 @click.option(
-    "--jobs", type=click.IntRange(min=1), metavar="N", help="Threads.  [default: one a core]"
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Cores to use.  [default: all]"
 )
 @click.option(
     "--progress/--no-progress", default=None, help="Show a progress bar.  [default: in a terminal]"

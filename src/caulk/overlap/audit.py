@@ -14,7 +14,6 @@ from caulk.overlap import matchfile
 from caulk.overlap.cleaning import Cleaning
 from caulk.overlap.comparing import Progress, Run, load_targets
 from caulk.overlap.images import find_image_columns, with_images
-from caulk.overlap.local import usable_cores
 from caulk.overlap.matchfile import Write
 from caulk.overlap.metrics import read_results
 from caulk.overlap.plan import Split, splits_within, without_absent
@@ -31,6 +30,7 @@ from caulk.overlap.settings import (
 from caulk.overlap.sources import Note, SplitReader
 from caulk.overlap.verdict import build_report
 from caulk.overlap.whole_rows import settle, whole_row
+from caulk.overlap.workers import Workers, usable_cores
 from caulk.tables import TableOptions
 
 Columns = str | Sequence[str]
@@ -158,7 +158,7 @@ def check_overlap(
         run = Run(
             wanted=wanted,
             chances=chances,
-            jobs=jobs or usable_cores(),
+            workers=resources.enter_context(Workers(jobs or usable_cores())),
             lists_rows=cleaning is not None and cleaning.from_train,
             on_spark=on_spark,
             master=master,
@@ -166,7 +166,7 @@ def check_overlap(
             write=write,
             progress=progress,
         )
-        comparisons = run.compare(planned, load_targets(planned, settings))
+        comparisons = run.compare(planned, load_targets(planned, settings, run.workers))
         cleaned = cleaning.clean(comparisons, run) if cleaning else []
     metrics = [it.by_match(comparisons, skipped) for it in results]
     return build_report(comparisons, skipped, list(notes)).replace(metrics=metrics, cleaned=cleaned)

@@ -69,7 +69,7 @@ class Cleaning:
             ]
             if not all(any(split.rows()) for split in rest):
                 break
-            targets = load_targets(rest, dataclasses.replace(settings, template=None))
+            targets = load_targets(rest, dataclasses.replace(settings, template=None), run.workers)
             if targets[0].settings.discounted == settings.discounted and not settings.is_images:
                 break
             comparisons = run.compare(rest, targets)

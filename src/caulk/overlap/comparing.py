@@ -6,20 +6,20 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from caulk.data.pictures.decoding import Pictures
-from caulk.overlap.content import Batch
+from caulk.overlap.content import Batch, content_of
 from caulk.overlap.findings import Comparison
 from caulk.overlap.images import ImageTarget
 from caulk.overlap.local import Job, run_locally
 from caulk.overlap.matchfile import Side, Write
 from caulk.overlap.normalise import Normalised
 from caulk.overlap.plan import Split
+from caulk.overlap.reading import read_batches
 from caulk.overlap.sample import Chance
 from caulk.overlap.settings import Settings, Wanted
-from caulk.overlap.sources import Rows
 from caulk.overlap.target import Target
 from caulk.overlap.template import HEAD_ROWS, Template, template_of_all, template_of_first
 from caulk.overlap.texts import TextTarget
+from caulk.overlap.workers import Workers
 
 Progress = Callable[[str, float], object]
 _HEAD_CHARS = 2_000_000
@@ -31,7 +31,7 @@ class Run:
 
     wanted: Wanted
     chances: Sequence[Chance]
-    jobs: int
+    workers: Workers
     lists_rows: bool
     on_spark: bool = False
     master: str | None = None
@@ -50,8 +50,8 @@ class Run:
 
                 tallies = run_on_spark(job, earlier, self.master, self.write, advance)
             else:
-                batches = _with_shares(earlier, targets[at - 1] if at else None)
-                tallies = run_locally(job, batches, self.write, self.jobs, advance)
+                batches = _held(targets[at - 1]) if at else self._read(earlier, targets[0].settings)
+                tallies = run_locally(job, batches, self.write, self.workers.count, advance)
             if not tallies[0].counts["rows"]:
                 raise earlier.source.no_rows()
             chance = self.chances[at] if self.chances else None
@@ -61,16 +61,18 @@ class Run:
             ]
         return comparisons
 
+    def _read(self, split: Split, settings: Settings) -> Iterator[tuple[Batch, float]]:
+        return ((it, split.source.progress) for it in read_batches(split, settings, self.workers))
+
     def _reporter(self, name: str) -> Callable[[float], object]:
         return lambda share: self.progress and self.progress(name, share)
 
 
-def load_targets(splits: Sequence[Split], settings: Settings) -> Sequence[Target]:
+def load_targets(splits: Sequence[Split], settings: Settings, workers: Workers) -> Sequence[Target]:
     """One for each split but the first. Their settings have the template of all."""
     if settings.is_images:
-        loaded = map(_batches, splits[1:])
-        return [ImageTarget(it, [Pictures(r.images or ()) for r in it], settings) for it in loaded]
-    targets = [TextTarget(_batches(split), settings) for split in splits[1:]]
+        return [ImageTarget(_load(it, settings, workers), settings) for it in splits[1:]]
+    targets = [TextTarget(_load(it, settings, workers), settings) for it in splits[1:]]
     if settings.near and not settings.is_table:
         first = first_template(splits[0], settings)
         template = template_of_all(first, [target.texts for target in targets])
@@ -92,20 +94,14 @@ def first_template(split: Split, settings: Settings) -> Template | None:
     return template_of_first(head)
 
 
-def _batches(split: Split) -> list[Rows]:
-    batches = list(split.rows())
-    if not batches:
+def _load(split: Split, settings: Settings, workers: Workers) -> list[Batch]:
+    if not (batches := list(read_batches(split, settings, workers))):
         raise split.source.no_rows()
-    return batches
+    return [Batch(rows, done or content_of(rows, settings)) for rows, done in batches]
 
 
-def _with_shares(split: Split, loaded: Target | None) -> Iterator[tuple[Batch, float]]:
+def _held(target: Target) -> Iterator[tuple[Batch, float]]:
     """Each batch, and the share of the split that is done with it."""
-    if loaded is None:
-        return ((Batch(rows), split.source.progress) for rows in split.rows())
-    contents = loaded.pictures if isinstance(loaded, ImageTarget) else [None] * len(loaded.batches)
-    return zip(
-        map(Batch, loaded.batches, contents),
-        (loaded.starts[1:] / len(loaded)).tolist(),
-        strict=True,
-    )
+    contents = target.pictures if isinstance(target, ImageTarget) else [None] * len(target.batches)
+    shares = (target.starts[1:] / len(target)).tolist()
+    return zip(map(Batch, target.batches, contents), shares, strict=True)

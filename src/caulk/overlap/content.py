@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from caulk.data.pictures.decoding import Pictures
 from caulk.overlap.normalise import Normalised
@@ -14,8 +14,8 @@ Content = Normalised | Pictures
 
 class Batch(NamedTuple):
     rows: Rows
-    content: Content | None = None
-    """`None` until it is needed."""
+    content: Any = None
+    """A `Content`, or `None` until it is needed."""
 
 
 def content_of(rows: Rows, settings: Settings) -> Content:

@@ -10,9 +10,10 @@ import numpy as np
 from caulk.core.errors import InputError
 from caulk.data.pictures.decoding import Pictures
 from caulk.data.pictures.matching import PictureIndex
+from caulk.overlap.content import Batch
 from caulk.overlap.plan import Split
 from caulk.overlap.settings import Settings, Wanted
-from caulk.overlap.sources import Note, Rows, SplitReader
+from caulk.overlap.sources import Note, SplitReader
 from caulk.overlap.target import Hits, Target
 from caulk.tables.pictures import ImageStream, image_columns
 
@@ -57,10 +58,10 @@ def with_images(split: Split, column: str) -> Split:
 
 
 class ImageTarget(Target):
-    def __init__(self, batches: list[Rows], done: Sequence[Pictures], settings: Settings) -> None:
-        super().__init__(batches, done, settings, [key for it in done for key in it.keys])
+    def __init__(self, loaded: Sequence[Batch], settings: Settings) -> None:
+        self.pictures = done = [it.content for it in loaded]
+        super().__init__(loaded, settings, [key for it in done for key in it.keys])
         self.thumbnails = np.concatenate([it.thumbnails for it in done])[self.firsts]
-        self.pictures = done
 
     @functools.cached_property
     def index(self) -> PictureIndex:

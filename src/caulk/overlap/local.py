@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,11 +38,6 @@ class Job:
             yield from matchfile.lines(found, self.format, self.train, self.tests[position])
 
 
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
-
-
 def run_locally(
     job: Job,
     batches: Iterable[tuple[Batch, float]],
@@ -72,9 +66,9 @@ def run_locally(
             done.set()
 
     settings = job.targets[0].settings
-    # Only the C kernel's searches run without the interpreter's lock.
+    # Only NumPy and the C kernel search without the interpreter's lock.
     searches = (settings.near or settings.contained) and not settings.is_table
-    if jobs == 1 or load_kernel().NAME != "c" or not searches:
+    if jobs == 1 or not searches or not (settings.is_images or load_kernel().NAME == "c"):
         for batch, share in batches:
             work(batch, None, threading.Event())
             advance(share)

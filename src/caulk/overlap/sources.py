@@ -113,8 +113,12 @@ def rows_of(table: Table, part: int, wanted: Wanted, only: str | None) -> Rows:
     return rows.take(lambda column: list(itertools.compress(column, keep)))
 
 
+def _found(stream: TableStream, wanted: Wanted) -> list[str]:
+    return [stream.find(name, role=role) for name, role in wanted.with_roles()]
+
+
 def read_tables(stream: TableStream, wanted: Wanted, check_ids: bool) -> Iterator[Table]:
-    names = [stream.find(name, role=role) for name, role in wanted.with_roles()]
+    names = _found(stream, wanted)
     if wanted.id is None or not check_ids:
         yield from stream.batches(names)
         return
@@ -213,6 +217,16 @@ class SplitReader:
                 yield table
             for text in stream.notes:
                 self.note(text)
+
+    def pieces(self, wanted: Wanted) -> Iterator[tuple[int, Callable[[], Table]]]:
+        """Each part's position, with each of its batches, which any process can finish reading."""
+        for part in range(len(self.parts)):
+            with self._passing_over_empty(part), self.stream(part) as stream:
+                for piece in stream.pieces(_found(stream, wanted)):
+                    self.progress = (part + stream.progress) / len(self.parts)
+                    yield part, piece
+                for text in stream.notes:
+                    self.note(text)
 
     def part_rows(self, part: int, wanted: Wanted, only: str | None) -> Iterator[Rows]:
         # Where one source holds every split, its ids were checked along with the splits' names.

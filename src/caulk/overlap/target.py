@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from caulk.data.ids import plainest, trimmed
 from caulk.overlap import semantic
-from caulk.overlap.content import Content
+from caulk.overlap.content import Batch
 from caulk.overlap.normalise import TRUTH_VALUES
 from caulk.overlap.settings import Settings
 from caulk.overlap.sources import Rows
@@ -44,13 +44,11 @@ class Hits:
 class Target:
     """Rows with the same content share one key, and are searched for only once."""
 
-    def __init__(
-        self, batches: list[Rows], done: Sequence[Content], settings: Settings, keys: list[str]
-    ) -> None:
+    def __init__(self, loaded: Sequence[Batch], settings: Settings, keys: list[str]) -> None:
         self.settings = settings
-        self.batches = batches
+        self.batches = batches = [it.rows for it in loaded]
         self.summary = Summary()
-        for rows, content in zip(batches, done, strict=True):
+        for rows, content in loaded:
             self.summary.add(Summary.of(rows, content))
         self.starts = np.cumsum([0, *map(len, batches)])
         self.keys = dict(zip(filter(None, dict.fromkeys(keys)), itertools.count()))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from caulk.data.chance import UNIQUE_TEXT
 from caulk.overlap.cell_index import CellIndex
+from caulk.overlap.content import Batch
 from caulk.overlap.kernel import load_kernel
 from caulk.overlap.normalise import Normalised, cells_of
 from caulk.overlap.plain_kernel import grams, jaccard
@@ -29,8 +30,8 @@ _SHORT_BODY = 20
 
 
 class TextTarget(Target):
-    def __init__(self, batches: list[Rows], settings: Settings) -> None:
-        done = [Normalised(batch.cells, settings) for batch in batches]
+    def __init__(self, loaded: Sequence[Batch], settings: Settings) -> None:
+        batches, done = [it.rows for it in loaded], [it.content for it in loaded]
         keys = list(itertools.chain.from_iterable(it.keys for it in done))
         rows = (zip(*batch.cells, strict=True) for batch in batches if done[0].lacks_symbols)
         written = list(map("\0".join, itertools.chain.from_iterable(rows)))
@@ -48,7 +49,7 @@ class TextTarget(Target):
         texts.pop("", None)
         self.texts = list(texts.values())
         self._in_full: dict[int, Normalised] = {}
-        super().__init__(batches, done, settings, keys)
+        super().__init__(loaded, settings, keys)
 
     def __getstate__(self) -> dict[str, Any]:
         """The kernel's indexes cannot be pickled, and are quickly built again."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
+import functools
 import itertools
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from caulk.core.errors import InputError
@@ -15,6 +17,7 @@ from caulk.tables.header import hits
 from caulk.tables.options import TableOptions
 from caulk.tables.rawfile import BLOCK, RawFile
 from caulk.tables.stream import Batch, TableStream
+from caulk.tables.table import Table
 
 Records = tuple[list[Any], Sequence[int]]
 
@@ -58,32 +61,32 @@ class JsonStream(TableStream):
         read = self._array if self.is_large_array else self._lines
         return [self._loaded] if self._loaded else read()
 
+    def pieces(self, columns: Sequence[str]) -> Iterator[Callable[[], Table]]:
+        if self._loaded or self.is_large_array:
+            yield from super().pieces(columns)
+            return
+        blank = self._table({name: [] for name in self._stored(columns) or ()}, (), columns)
+        for block in self._blocks():
+            self.progress = self.file.progress
+            yield functools.partial(_filled, blank, *block)
+
     def _read(self, names: list[str] | None, whole: bool) -> Iterator[Batch]:
         for records, rows in self.records():
-            if set(map(type, records)) - {dict}:
-                at = next(at for at, it in enumerate(records) if not isinstance(it, dict))
-                raise InputError(
-                    f"{self.name}, row {rows[at]}: {records[at]!r:.40} is not a JSON object",
-                    hint='each row must name its columns, as in {"text": "..."}',
-                )
+            _refuse_other_values(self.name, records, rows)
             if names is None:
                 self.columns = list(dict.fromkeys(itertools.chain(self.columns, *records)))
-            cells = {it: [record.get(it) for record in records] for it in names or self.columns}
-            yield cells, rows, self.file.progress
+            yield _cells(records, names or self.columns), rows, self.file.progress
 
-    def _lines(self) -> Iterator[Records]:
+    def _blocks(self) -> Iterator[tuple[list[str], int]]:
+        """Some lines, and the number of the first."""
         row = 1
         with self.file.text() as text:
             while lines := text.readlines(BLOCK):
-                records = []
-                # One call for many lines is much the quickest. A fault is then looked for by line.
-                with contextlib.suppress(ValueError, RecursionError):
-                    records = json.loads(f"[{','.join(lines)}]")
-                if len(records) == len(lines):
-                    yield records, range(row, row + len(lines))
-                else:
-                    yield self._values("".join(lines), row)
+                yield lines, row
                 row += len(lines)
+
+    def _lines(self) -> Iterator[Records]:
+        return (_parsed(self.name, *block) for block in self._blocks())
 
     def _array(self) -> Iterator[Records]:
         import ijson
@@ -106,7 +109,7 @@ class JsonStream(TableStream):
         with self.file.text() as text:
             whole = text.read()
         # People who write an array by hand, or in a loop, leave a comma after the last record.
-        values, lines = self._values(whole[:-80] + _LAST_COMMA.sub("]", whole[-80:]), 1)
+        values, lines = _values(self.name, whole[:-80] + _LAST_COMMA.sub("]", whole[-80:]), 1)
         table = values[0] if len(values) == 1 else None
         holders = [table]
         if isinstance(table, dict) and not is_lines:
@@ -115,26 +118,6 @@ class JsonStream(TableStream):
             return values, lines
         self.document, self.holders = values[0], [it for it in holders if it]
         return table, range(1, len(table) + 1)
-
-    def _values(self, text: str, first_line: int) -> Records:
-        """The values that follow one another in `text`, and the line on which each starts."""
-        values, lines = [], []
-        line, start, end = first_line, 0, 0
-        while (at := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-            line, start = line + text.count("\n", start, at), at
-            try:
-                value, end = _DECODER.raw_decode(text, at)
-            except (ValueError, RecursionError) as error:
-                problem = getattr(error, "msg", str(error).partition(";")[0]).removesuffix(" at")
-                fault = line + text.count("\n", at, getattr(error, "pos", at))
-                place = f"row {line}" if line > 1 or fault == 1 else f"line {fault}"
-                raise InputError(
-                    f"{self.name}, {place}: not valid JSON: {problem}",
-                    hint="repair that record; if it is the last, the file may be truncated",
-                ) from None
-            values.append(value)
-            lines.append(line)
-        return values, lines
 
     def _unwrapped(
         self, table: dict[str, Any], expect: Collection[str]
@@ -171,6 +154,56 @@ class JsonStream(TableStream):
             return [dict(zip(map(str, header), cells, strict=True)) for cells in body]
         except ValueError:
             raise InputError(f"{self.name}: its columns differ in length") from None
+
+
+def _parsed(name: str, lines: list[str], row: int) -> Records:
+    # One call for many lines is much the quickest. A fault is then looked for by line.
+    with contextlib.suppress(ValueError, RecursionError):
+        if len(records := json.loads(f"[{','.join(lines)}]")) == len(lines):
+            return records, range(row, row + len(lines))
+    return _values(name, "".join(lines), row)
+
+
+def _filled(blank: Table, lines: list[str], row: int) -> Table:
+    table = copy.copy(blank)
+    records, table.rows = _parsed(table.name, lines, row)
+    _refuse_other_values(table.name, records, table.rows)
+    table.cells = _cells(records, blank.cells)
+    return table
+
+
+def _cells(records: list[Any], names: Iterable[str]) -> dict[str, list[Any]]:
+    return {name: [record.get(name) for record in records] for name in names}
+
+
+def _refuse_other_values(name: str, records: list[Any], rows: Sequence[int]) -> None:
+    if set(map(type, records)) - {dict}:
+        at = next(at for at, it in enumerate(records) if not isinstance(it, dict))
+        raise InputError(
+            f"{name}, row {rows[at]}: {records[at]!r:.40} is not a JSON object",
+            hint='each row must name its columns, as in {"text": "..."}',
+        )
+
+
+def _values(name: str, text: str, first_line: int) -> Records:
+    """The values that follow one another in `text`, and the line on which each starts."""
+    values, lines = [], []
+    line, start, end = first_line, 0, 0
+    while (at := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line, start = line + text.count("\n", start, at), at
+        try:
+            value, end = _DECODER.raw_decode(text, at)
+        except (ValueError, RecursionError) as error:
+            problem = getattr(error, "msg", str(error).partition(";")[0]).removesuffix(" at")
+            fault = line + text.count("\n", at, getattr(error, "pos", at))
+            place = f"row {line}" if line > 1 or fault == 1 else f"line {fault}"
+            raise InputError(
+                f"{name}, {place}: not valid JSON: {problem}",
+                hint="repair that record; if it is the last, the file may be truncated",
+            ) from None
+        values.append(value)
+        lines.append(line)
+    return values, lines
 
 
 def _is_whole(line: str) -> bool:

@@ -30,6 +30,7 @@ class ImageStream(TableStream):
     """A source that is nothing but images, and perhaps their labels."""
 
     image_column = "image"
+    batch_rows = 256
 
     def copy_without(self, dropped: Container[int], path: Path) -> None:
         raise NotImplementedError

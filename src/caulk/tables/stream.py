@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import copy
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, Self
 
@@ -26,6 +28,7 @@ class TableStream(Columns):
 
     resources = contextlib.ExitStack()
     """What is to be closed with the stream; empty, except for a file."""
+    batch_rows: int | None = None
     progress = 0.0
     """The share of the source that has been read, from 0 to 1."""
 
@@ -39,13 +42,18 @@ class TableStream(Columns):
         """The rows in order, a few megabytes at a time, with these columns or all."""
         is_empty, before = True, 0.0
         for cells, rows, share in self._read(self._stored(columns), whole=False):
-            for start in range(0, len(rows), BATCH_ROWS):
-                part = slice(start, min(start + BATCH_ROWS, len(rows)))
+            size = self.batch_rows or BATCH_ROWS
+            for start in range(0, len(rows), size):
+                part = slice(start, min(start + size, len(rows)))
                 self.progress = before + (share - before) * part.stop / len(rows)
                 yield self._table({k: v[part] for k, v in cells.items()}, rows[part], columns)
             is_empty, before = is_empty and not rows, share
         if is_empty:
             raise self.no_rows()
+
+    def pieces(self, columns: Sequence[str]) -> Iterator[Callable[[], Table]]:
+        """The same batches as functions, which can be pickled, and may have parsing left to do."""
+        return (functools.partial(copy.copy, table) for table in self.batches(columns))
 
     def read(self, columns: Sequence[str] | None = None) -> Table:
         """All rows as one table."""

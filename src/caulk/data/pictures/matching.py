@@ -26,7 +26,7 @@ _AT_ONCE = 256
 _SCORES_AT_ONCE = 1 << 23
 _PER_EVIDENCE = math.atanh(0.8) / 0.32
 """Puts at 0.8 the evidence at which about 3% of CIFAR-100's matches cross classes."""
-_OTHERS = (30, 400)
+_OTHERS = (8, 400)
 _LEAD = 3
 _SURE = 0.9
 
