@@ -17,7 +17,10 @@ setup(
     ext_modules=[
         Extension(
             "caulk.overlap._kernel",
-            [f"src/caulk/overlap/{name}.c" for name in ("_kernel", "_index", "_windows")],
+            [
+                f"src/caulk/overlap/{name}.c"
+                for name in ("_kernel", "_index", "_windows", "_postings")
+            ],
             depends=["src/caulk/overlap/_search.h"],
             optional=True,
         ),

@@ -2,13 +2,14 @@
 
     apt-get install dict-gcide dict-wn dict-foldoc dict-jargon linux-doc-6.1 python3.11-doc perl-doc
     pip install -r benchmarks/requirements.txt
-    python benchmarks/overlap.py [--only exact near memory long rows] [--keep FOLDER]
+    python benchmarks/overlap.py [--only exact near short template index ...] [--keep FOLDER]
 
 Each contender is a process of its own that reads the same two CSV files, on one thread. Times are
 CPU seconds of the whole process, the least of `--repeat` runs.
 """
 
 import argparse
+import collections
 import csv
 import gzip
 import json
@@ -23,6 +24,11 @@ import unicodedata
 from pathlib import Path
 
 TRAIN_ROWS, TEST_ROWS = 820_000, 50_000
+TEMPLATE_ROWS, INDEX_ROWS = (10_000, 100_000), (1_000, 10_000)
+PROMPT = (
+    "You are a careful assistant. Read the following customer message, decide which of our "
+    "departments should deal with it, and answer with nothing but that department's name: "
+)
 THRESHOLD = 0.8
 SOURCES = ("share/dictd/*.dict.dz", "share/doc/*/html/_sources/**/*.txt", "share/perl/*/**/*.pod")
 
@@ -56,7 +62,6 @@ def make_files(folder):
     train = sentences[TEST_ROWS : TEST_ROWS + TRAIN_ROWS]
     write_csv(folder / "test.csv", sentences[:TEST_ROWS])
     write_csv(folder / "train.csv", train)
-    write_csv(folder / "train-x10.csv", train * 10)
     print(f"sentences of {sum(map(len, train)) / len(train):.0f} characters on average")
 
     # Whole documents, of which some recur on the test side with one word in a hundred dropped.
@@ -70,6 +75,37 @@ def make_files(folder):
             test[at] = " ".join(word for word in train[at].split() if chance.random() > 0.01)
         write_csv(folder / f"test-{size}.csv", test)
         write_csv(folder / f"train-{size}.csv", train)
+
+
+def texts_in(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return [row[1] for row in csv.reader(file)][1:]
+
+
+def make_more(folder, part):
+    """The files of one part, from the sentences."""
+    train, test = (texts_in(folder / f"{it}.csv") for it in ("train", "test"))
+    chance = random.Random(0)
+    if part == "memory":
+        write_csv(folder / "memory-train.csv", train * 10)
+    elif part == "short":
+        counts = collections.Counter(re.findall("[a-z]{2,}", " ".join(test)))
+        words = [word for word, _ in counts.most_common(20_000)]
+        for name, rows in (("train", 600_000), ("test", 40_000)):
+            texts = (" ".join(chance.choices(words, k=12)) for _ in range(rows))
+            write_csv(folder / f"short-{name}.csv", texts)
+    elif part == "template":
+        for name, prompt in (("plain", ""), ("template", PROMPT)):
+            write_csv(folder / f"{name}-train.csv", (prompt + it for it in train[:200_000]))
+            for rows in TEMPLATE_ROWS:
+                write_csv(folder / f"{name}-{rows}.csv", (prompt + it for it in train[-rows:]))
+    elif part == "index":
+        # There are too few sentences, so some are the first half of one and the rest of another.
+        halves = (chance.sample(train, 2) for _ in range(1_000_000 - len(train)))
+        more = [one[: len(one) // 2] + other[len(other) // 2 :] for one, other in halves]
+        write_csv(folder / "index-train.csv", train + more)
+        for rows in INDEX_ROWS:
+            write_csv(folder / f"index-{rows}.csv", test[:rows])
 
 
 def with_duckdb(train, test):
@@ -161,12 +197,47 @@ def census(repeat, folder, rows):
 
 def show(name, run):
     found, cpu, wall, memory = run
-    print(f"{name:38} {found:7,} test rows {cpu:7.2f} s CPU {wall:7.2f} s wall {memory:6.0f} MB")
+    found = sum(found.values()) if isinstance(found, dict) else found
+    print(f"{name:38} {found:7,} found {cpu:7.2f} s CPU {wall:7.2f} s wall {memory:6.0f} MB")
     return run
 
 
+def against_duckdb(repeat, files):
+    ours = show("exact, caulk", caulk(repeat, *files, "exact", "--no-near", "--no-contained"))
+    peer = show("exact, DuckDB", measure(repeat, __file__, "duckdb", *files))
+    print(f"  {peer[1] / ours[1]:.1f}x")
+
+
+def against_rensa(repeat, files):
+    ours = show("near, caulk", caulk(repeat, *files, "near", "--no-contained"))
+    peer = show("near, rensa with verification", measure(1, __file__, "rensa", *files))
+    print(f"  {peer[1] / ours[1]:.1f}x")
+
+
+def with_template(repeat, folder):
+    for rows in TEMPLATE_ROWS:
+        runs = []
+        for name in ("plain", "template"):
+            files = folder / f"{name}-train.csv", folder / f"{name}-{rows}.csv"
+            runs.append(show(f"{rows:,} test rows, {name}", caulk(repeat, *files, "near")))
+        print(f"  {runs[1][1] / runs[0][1]:.2f}x")
+
+
+def with_index(repeat, folder):
+    corpus, index = folder / "index-train.csv", folder / "corpus.index"
+    command = "-m", "caulk", "index", corpus, "-o", index, "--text", "text", "--jobs", 1
+    report, cpu, _, memory = measure(1, *command, "--report", "-")
+    sizes = f"{report['figures']['size'] / 1e6:.0f} MB for {corpus.stat().st_size / 1e6:.0f} MB"
+    print(f"index of {sizes} built in {cpu:.1f} s CPU and {memory:.0f} MB")
+    for rows in INDEX_ROWS:
+        test = folder / f"index-{rows}.csv"
+        slow = show(f"{rows:,} test rows, corpus", caulk(repeat, corpus, test, "matching_pairs"))
+        quick = show(f"{rows:,} test rows, index", caulk(repeat, index, test, "matching_pairs"))
+        print(f"  {slow[1] / quick[1]:.1f}x; the same numbers of pairs: {slow[0] == quick[0]}")
+
+
 def main():
-    parts = ("exact", "near", "memory", "long", "python", "rows")
+    parts = ("exact", "near", "short", "template", "index", "memory", "long", "python", "rows")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--keep", type=Path, help="keep the generated files in this folder")
@@ -179,21 +250,25 @@ def main():
         if not files[0].exists() and arguments.only != ["rows"]:
             # A child's peak memory starts from its parent's, so the parent must stay small.
             subprocess.run([sys.executable, __file__, "make", folder], check=True)
+        for part in {"short", "template", "index", "memory"}.intersection(arguments.only):
+            if not (folder / f"{part}-train.csv").exists():
+                subprocess.run([sys.executable, __file__, "more", folder, part], check=True)
         if "exact" in arguments.only:
-            ours = show(
-                "exact, caulk", caulk(repeat, *files, "exact", "--no-near", "--no-contained")
-            )
-            peer = show("exact, DuckDB", measure(repeat, __file__, "duckdb", *files))
-            print(f"  {peer[1] / ours[1]:.1f}x")
-            show("exact and contained, caulk", caulk(repeat, *files, "contained", "--no-near"))
+            against_duckdb(repeat, files)
         if "near" in arguments.only:
-            ours = show("near, caulk", caulk(repeat, *files, "near", "--no-contained"))
-            peer = show("near, rensa with verification", measure(repeat, __file__, "rensa", *files))
-            print(f"  {peer[1] / ours[1]:.1f}x")
+            against_rensa(repeat, files)
+            show("all searches, caulk", caulk(repeat, *files, "contained"))
+        if "short" in arguments.only:
+            for compare in (against_duckdb, against_rensa):
+                compare(repeat, (folder / "short-train.csv", folder / "short-test.csv"))
+        if "template" in arguments.only:
+            with_template(repeat, folder)
+        if "index" in arguments.only:
+            with_index(repeat, folder)
         if "memory" in arguments.only:
             options = ("near", "--id", "id", "--matches", os.path.join(scratch, "matches.csv"))
             once = show("ids and every match", caulk(1, *files, *options))
-            large = caulk(1, folder / "train-x10.csv", files[1], *options)
+            large = caulk(1, folder / "memory-train.csv", files[1], *options)
             print(f"  {show('the same, ten times the training rows', large)[3] / once[3]:.2f}x")
         if "long" in arguments.only:
             for size in (1_000, 10_000, 100_000):
@@ -212,6 +287,8 @@ def main():
 if __name__ == "__main__":
     if sys.argv[1:2] == ["make"]:
         make_files(Path(sys.argv[2]))
+    elif sys.argv[1:2] == ["more"]:
+        make_more(Path(sys.argv[2]), sys.argv[3])
     elif peer := {"duckdb": with_duckdb, "rensa": with_rensa}.get("".join(sys.argv[1:2])):
         print(peer(*sys.argv[2:]))
     else:

@@ -1,7 +1,7 @@
 import pytest
 
 from caulk import InputError
-from caulk.overlap import check_overlap
+from caulk.overlap import build_index, check_overlap, semantic
 
 pytestmark = pytest.mark.heavy
 
@@ -41,3 +41,10 @@ def test_another_shot_of_a_scene_needs_the_model():
     test = [temple.crop((40, 0, 440, 400)), flower.resize((200, 150))]
     found = {(it.kind, it.train.row) for it in check_overlap(train, test, semantic=True).matches}
     assert found == {("near", 0), ("semantic", 2)}
+
+
+def test_an_index_keeps_the_embeddings(folder, monkeypatch):
+    build_index({"text": TRAIN}, "a.index", text="text", semantic=True)
+    direct = check_overlap({"text": TRAIN}, {"text": TEST}, text="text", semantic=True)
+    monkeypatch.delattr(semantic, "embed_rows")
+    assert check_overlap("a.index", {"text": TEST}, semantic=True).matches == direct.matches

@@ -90,6 +90,11 @@ def test_two_questions_about_one_name_are_no_copies():
     assert texts(train, test).findings == []
 
 
+def test_a_template_does_not_make_a_word_long_enough_to_look_for():
+    train, test = (made(seed, 20, words=9, form=PROMPT + "{}") for seed in (1, 2))
+    assert texts([*train, PROMPT + "hello again to you"], [*test, PROMPT + "hello"]).findings == []
+
+
 def test_rows_that_are_all_template_are_listed_as_skipped():
     report = texts(*([f"{PROMPT} {at}" for at in range(start, start + 20)] for start in (0, 50)))
     assert "20 rows of test with hardly any text besides the template" in report.summary()

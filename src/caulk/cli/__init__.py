@@ -24,6 +24,7 @@ COMMANDS = (
     "split",
     "clock",
     "overlap",
+    "index",
     "lookahead",
     "check",
     "explain",

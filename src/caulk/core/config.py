@@ -17,7 +17,7 @@ VERSION = 1
 COMMANDS = ("run", "exec", "scan", "split", "clock", "overlap", "lookahead")
 _SHARED = ("fail-on", "report", "color")
 _OF_TRACING = ("group", "time", "plugin", "no-store")
-_TABLES = ("rules", "check", "fix", *COMMANDS)
+_TABLES = ("rules", "check", "fix", "index", *COMMANDS)
 _KEYS = ("version", "checks", *_SHARED, *_TABLES)
 
 

@@ -37,6 +37,7 @@ MATCHES = Kind(
     rb"\Akind,similarity,train_split,[\w,]+,schema\n"
     rb'|\A\{"kind": "[\w-]+", "similarity": [^,]+, "train_split": [^\n]*"schema": \d+\}\n',
 )
+INDEX = Kind("corpus index", rb"\Acaulk-index \d+\n")
 # Data files can bear no stamp, so none is known to be ours.
 CLEANED = Kind("cleaned file", rb"(?!)")
 PLOT = Kind("plot", PLOT_STAMP.encode())

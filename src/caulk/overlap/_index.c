@@ -11,10 +11,8 @@
 #include <math.h>
 
 #if defined(__GNUC__)
-#define PREFETCH(address) __builtin_prefetch(address)
 #define BITS(word) __builtin_popcountll(word)
 #else
-#define PREFETCH(address) ((void)0)
 static inline int
 BITS(uint64_t word)
 {

@@ -208,6 +208,31 @@ without(PyObject *module, PyObject *args)
     return result;
 }
 
+static PyObject *
+rows_sharing(PyObject *module, PyObject *args)
+{
+    Py_buffer in[7];
+    if (!PyArg_ParseTuple(args, "y*y*y*y*y*y*y*", in, in + 1, in + 2, in + 3, in + 4, in + 5, in + 6))
+        return NULL;
+    Segment segment = {in[0].buf, in[2].buf, in[1].buf, in[0].len / 4 - 1, in[2].len / 4, in[1].len / 2};
+    Queries queries = {in[3].buf, in[4].buf, in[5].buf, in[6].buf, in[3].len / 4,
+                       Py_MIN(in[4].len, Py_MIN(in[5].len, in[6].len)) / 4};
+    PyObject *found = PyBytes_FromStringAndSize(NULL, segment.rows);
+    if (found) {
+        int outcome;
+        Py_BEGIN_ALLOW_THREADS
+        outcome = segment_rows(segment, queries, (uint8_t *)PyBytes_AS_STRING(found));
+        Py_END_ALLOW_THREADS
+        if (outcome < 1) {
+            Py_CLEAR(found);
+            PyErr_SetString(outcome ? PyExc_MemoryError : PyExc_ValueError, "cannot read the postings");
+        }
+    }
+    for (int i = 0; i < 7; i++)
+        PyBuffer_Release(in + i);
+    return found;
+}
+
 typedef struct {
     PyObject_HEAD
     void *index;
@@ -314,6 +339,7 @@ static PyMethodDef methods[] = {
     {"words", words, METH_O, NULL},
     {"letter_sums", letter_sums, METH_O, NULL},
     {"without", without, METH_VARARGS, NULL},
+    {"rows_sharing", rows_sharing, METH_VARARGS, NULL},
     {"NearCopies", near_copies, METH_VARARGS, NULL},
     {"WholeInside", whole_inside, METH_VARARGS, NULL},
     {"EditedInside", edited_inside, METH_VARARGS, NULL},

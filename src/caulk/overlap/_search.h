@@ -8,6 +8,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#if defined(__GNUC__)
+#define PREFETCH(address) __builtin_prefetch(address)
+#else
+#define PREFETCH(address) ((void)0)
+#endif
+
 enum { GRAM = 5, WINDOW = 16, WORK = 200000000 };
 #define PADDING 0x110000u
 #define MAX_LENGTH 0x1FFFFFFFu
@@ -48,6 +54,20 @@ void index_free(void *index), finder_free(void *finder);
 typedef struct Windows Windows;
 Windows *windows_new(const uint32_t *chars, size_t length);
 size_t without_windows(const Windows *set, const uint32_t *chars, size_t length, uint32_t *out);
+
+typedef struct {
+    const uint32_t *offsets, *sizes;
+    const uint16_t *postings;
+    size_t buckets, rows, posting_count;
+} Segment;
+
+typedef struct {
+    const uint32_t *probes, *counts, *needed, *largest;
+    size_t probe_count, count;
+} Queries;
+
+/* 1 once `found` is filled, 0 if the segment is damaged, and -1 if memory ran out. */
+int segment_rows(Segment segment, Queries queries, uint8_t *found);
 
 /* One text at a time, at four bytes a character. A text shorter than a gram is padded to one. */
 typedef struct {

@@ -14,6 +14,7 @@ from caulk.core.errors import InputError, did_you_mean
 from caulk.core.files import CLEANED, OutputFile
 from caulk.overlap.comparing import Run, load_targets
 from caulk.overlap.findings import Comparison
+from caulk.overlap.index.reader import IndexReader
 from caulk.overlap.plan import Split
 from caulk.overlap.report import CleanedFile
 from caulk.overlap.sources import ROW_BITS, SplitReader
@@ -50,8 +51,12 @@ class Cleaning:
         if not (os.path.isdir(above) and os.access(above, os.W_OK)):
             raise InputError(f"cannot write to {self.folder}: {above} is not a writable folder")
 
-    def clean(self, comparisons: Sequence[Comparison], run: Run) -> list[CleanedFile]:
+    def clean(
+        self, splits: Sequence[Split], comparisons: Sequence[Comparison], run: Run
+    ) -> list[CleanedFile]:
         """Write the files. None appears before all are complete."""
+        # How whole rows are compared has been settled since.
+        self.splits = splits
         run = dataclasses.replace(run, on_spark=False, format=None, write=len)
         while self._mark(comparisons):
             # Without those rows, a second check could see another template, or other
@@ -114,9 +119,9 @@ def _folders(source: SplitReader) -> list[str]:
 def _paths(folder: str, sources: Sequence[SplitReader]) -> dict[SplitReader, list[str]]:
     """The files keep their names, and as much of their folders as tells them apart."""
     for source in sources:
-        if not source.files:
+        if not source.files or isinstance(source, IndexReader):
             raise InputError(
-                f"{source.name} is not a file of data, so there is no format to write it in",
+                f"{source.name} is a frame or an index, so there is no format to write it in",
                 hint="give its files, or pick the rows with the help of --matches FILE",
             )
     names = {source: _names(source) for source in sources}

@@ -6,23 +6,21 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from caulk.overlap.arguments import Progress
 from caulk.overlap.content import Batch, content_of
 from caulk.overlap.findings import Comparison
 from caulk.overlap.images import ImageTarget
+from caulk.overlap.index.reader import IndexReader
 from caulk.overlap.local import Job, run_locally
 from caulk.overlap.matchfile import Side, Write
-from caulk.overlap.normalise import Normalised
 from caulk.overlap.plan import Split
-from caulk.overlap.reading import read_batches
+from caulk.overlap.reading import first_template, read_batches
 from caulk.overlap.sample import Chance
 from caulk.overlap.settings import Settings, Wanted
 from caulk.overlap.target import Target
-from caulk.overlap.template import HEAD_ROWS, Template, template_of_all, template_of_first
+from caulk.overlap.template import template_of_all
 from caulk.overlap.texts import TextTarget
 from caulk.overlap.workers import Workers
-
-Progress = Callable[[str, float], object]
-_HEAD_CHARS = 2_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +48,12 @@ class Run:
 
                 tallies = run_on_spark(job, earlier, self.master, self.write, advance)
             else:
-                batches = _held(targets[at - 1]) if at else self._read(earlier, targets[0].settings)
+                batches = _held(targets[at - 1]) if at else self._read(earlier, targets)
                 tallies = run_locally(job, batches, self.write, self.workers.count, advance)
+            if isinstance(earlier.source, IndexReader):
+                summary = earlier.source.summary(earlier.wanted)
+                for tally, target in zip(tallies, targets, strict=True):
+                    tally.add(summary, target)
             if not tallies[0].counts["rows"]:
                 raise earlier.source.no_rows()
             chance = self.chances[at] if self.chances else None
@@ -61,8 +63,12 @@ class Run:
             ]
         return comparisons
 
-    def _read(self, split: Split, settings: Settings) -> Iterator[tuple[Batch, float]]:
-        return ((it, split.source.progress) for it in read_batches(split, settings, self.workers))
+    def _read(self, split: Split, targets: Sequence[Target]) -> Iterator[tuple[Batch, float]]:
+        if isinstance(source := split.source, IndexReader):
+            batches = source.batches(split, targets, self.workers.count)
+        else:
+            batches = read_batches(split, targets[0].settings, self.workers)
+        return ((batch, source.progress) for batch in batches)
 
     def _reporter(self, name: str) -> Callable[[float], object]:
         return lambda share: self.progress and self.progress(name, share)
@@ -74,30 +80,22 @@ def load_targets(splits: Sequence[Split], settings: Settings, workers: Workers) 
         return [ImageTarget(_load(it, settings, workers), settings) for it in splits[1:]]
     targets = [TextTarget(_load(it, settings, workers), settings) for it in splits[1:]]
     if settings.near and not settings.is_table:
-        first = first_template(splits[0], settings)
+        source = splits[0].source
+        first = (
+            source.template
+            if isinstance(source, IndexReader)
+            else first_template(splits[0], settings)
+        )
         template = template_of_all(first, [target.texts for target in targets])
         for target in targets:
             target.settings = dataclasses.replace(settings, template=template)
     return targets
 
 
-def first_template(split: Split, settings: Settings) -> Template | None:
-    head: list[str] = []
-    size = 0
-    for rows in split.rows():
-        cells = [column[: HEAD_ROWS - len(head)] for column in rows.cells]
-        for text in Normalised(cells, settings).texts:
-            head.append(text)
-            size += len(text)
-            if len(head) == HEAD_ROWS or (size > _HEAD_CHARS and len(head) >= 30):
-                return template_of_first(head)
-    return template_of_first(head)
-
-
 def _load(split: Split, settings: Settings, workers: Workers) -> list[Batch]:
     if not (batches := list(read_batches(split, settings, workers))):
         raise split.source.no_rows()
-    return [Batch(rows, done or content_of(rows, settings)) for rows, done in batches]
+    return [Batch(rows, done or content_of(rows, settings)) for rows, done, _ in batches]
 
 
 def _held(target: Target) -> Iterator[tuple[Batch, float]]:

@@ -16,6 +16,8 @@ class Batch(NamedTuple):
     rows: Rows
     content: Any = None
     """A `Content`, or `None` until it is needed."""
+    is_counted: bool = True
+    """An index has the counts of all its rows, and gives only some of them."""
 
 
 def content_of(rows: Rows, settings: Settings) -> Content:

@@ -290,7 +290,7 @@ class Comparison:
 
     def _contained(self) -> Finding:
         best = self.tally.best["contained"]
-        texts = (self.texts.texts[key] for key in np.flatnonzero(best.is_whole))
+        texts = (self.texts.bodies[key] for key in np.flatnonzero(best.is_whole))
         is_proven = any(text_width(text, UNIQUE_TEXT) >= UNIQUE_TEXT for text in texts)
         edited = int(self.target.rows_with(best.matched & ~best.is_whole).sum())
         return self._of_kind(

@@ -15,7 +15,7 @@ from caulk.overlap.plan import Split
 from caulk.overlap.settings import Settings, Wanted
 from caulk.overlap.sources import Note, SplitReader
 from caulk.overlap.target import Hits, Target
-from caulk.tables.pictures import ImageStream, image_columns
+from caulk.tables.pictures import image_columns
 
 _MOST_OTHER_COLUMNS = 2
 
@@ -26,8 +26,9 @@ def find_image_columns(
     """Each source's column of images, or `None` if whole rows are to be compared."""
     chosen, are_images = [], wanted.image is not None
     for source in sources:
-        if isinstance(stream := source.first, ImageStream):
-            chosen.append([stream.image_column])
+        stream = source.first
+        if source.image_column:
+            chosen.append([source.image_column])
             are_images = True
         elif wanted.image is not None:
             chosen.append([stream.find(wanted.image, role="image")])
@@ -52,9 +53,9 @@ def find_image_columns(
 
 def with_images(split: Split, column: str) -> Split:
     """A folder's classes are its labels, whatever the tables beside it call theirs."""
-    if not (files := split.source.image_files):
-        return split.reading(image=column)
-    return split.reading(image=column, label="label" if "label" in files.columns else None)
+    if split.source.image_files or split.source.class_column:
+        return split.reading(image=column, label=split.source.class_column)
+    return split.reading(image=column)
 
 
 class ImageTarget(Target):

@@ -58,6 +58,8 @@ def read_results(
     splits: Sequence[Split], predictions: str | None, score: str | None
 ) -> Iterator[Results]:
     """The last split must have these columns, and a validation split may."""
+    if predictions is not None and splits[-1].wanted.label is None:
+        raise InputError("--predictions are compared with the labels", "add --label COL")
     kinds: list[tuple[str, str, str | None, Callable[[Split, str], Values]]] = [
         ("accuracy", "predictions", predictions, _correct),
         ("mean", "score", score, _scores),

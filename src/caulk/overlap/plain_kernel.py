@@ -8,6 +8,9 @@ import struct
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence, Set
+from typing import Any
+
+import numpy as np
 
 NAME = "python"
 GRAM = 5
@@ -71,6 +74,23 @@ def without(texts: Sequence[str], windows: str, /) -> list[str]:
         return text if not starts else left if len(left) >= GRAM else ""
 
     return list(map(rest, texts))
+
+
+def rows_sharing(
+    offsets: Any, postings: Any, sizes: Any, probes: Any, counts: Any, needed: Any, largest: Any, /
+) -> bytes:
+    """A byte for each row of an index's segment, which is 1 if the row answers some query.
+
+    Query i has the next `counts[i]` probes, whose top bits are a bucket. A row answers it if it is
+    posted under `needed[i]` of them, and its size is at most `largest[i]`.
+    """
+    found = np.zeros(len(sizes), np.bool_)
+    buckets = iter((probes >> np.uint32(33 - (len(offsets) - 1).bit_length())).tolist())
+    for count, least, most in zip(counts.tolist(), needed, largest, strict=True):
+        lists = [postings[offsets[it] : offsets[it + 1]] for it in itertools.islice(buckets, count)]
+        shared = np.bincount(np.concatenate([postings[:0], *lists]), minlength=len(sizes))
+        found |= (shared >= least) & (sizes <= most)
+    return found.tobytes()
 
 
 def least_share(near: float) -> float:

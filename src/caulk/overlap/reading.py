@@ -16,10 +16,12 @@ from caulk.overlap.normalise import Normalised
 from caulk.overlap.plan import Split
 from caulk.overlap.settings import Settings, Wanted
 from caulk.overlap.sources import Rows, rows_of
+from caulk.overlap.template import HEAD_ROWS, Template, template_of_first
 from caulk.overlap.workers import Workers
 from caulk.tables import Table
 
 _IMAGES_AT_ONCE = 256
+_HEAD_CHARS = 2_000_000
 
 
 def read_batches(split: Split, settings: Settings, workers: Workers) -> Iterator[Batch]:
@@ -69,3 +71,16 @@ def _images(split: Split, workers: Workers) -> Iterator[Batch]:
                 yield functools.partial(Pictures, sent[-1].images or ())
 
     return (Batch(sent.popleft(), pictures) for pictures in workers.run(tasks()))
+
+
+def first_template(split: Split, settings: Settings) -> Template | None:
+    head: list[str] = []
+    size = 0
+    for rows in split.rows():
+        cells = [column[: HEAD_ROWS - len(head)] for column in rows.cells]
+        for text in Normalised(cells, settings).texts:
+            head.append(text)
+            size += len(text)
+            if len(head) == HEAD_ROWS or (size > _HEAD_CHARS and len(head) >= 30):
+                return template_of_first(head)
+    return template_of_first(head)

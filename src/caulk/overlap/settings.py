@@ -33,6 +33,12 @@ class Wanted:
     roundings: tuple[tuple[str, Rounding], ...] = ()
     """Text columns that one split holds with fewer digits than another."""
 
+    def __post_init__(self) -> None:
+        if self.text and self.image is not None:
+            raise InputError(
+                "texts and images are compared in runs of their own", "give --text or --image"
+            )
+
     def with_roles(self) -> list[tuple[str, str]]:
         named = [
             *((name, "text") for name in self.text),
@@ -51,13 +57,13 @@ class Wanted:
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     normalize: str
-    whole_rows: bool
-    near: float | None
-    discount_template: bool
-    contained: bool
-    min_contained: int
-    model: str | None
-    semantic_threshold: float
+    whole_rows: bool = False
+    near: float | None = 0.8
+    discount_template: bool = True
+    contained: bool = True
+    min_contained: int = 20
+    model: str | None = None
+    semantic_threshold: float = 1
     is_images: bool = False
     is_table: bool = False
     """Whole rows that are mostly numbers and categories, and are compared cell by cell."""

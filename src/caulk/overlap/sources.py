@@ -21,12 +21,13 @@ from caulk.tables.pictures import (
     ARRAY_FILES,
     ImageArrays,
     ImageFiles,
+    ImageStream,
     find_images,
     holds_images,
     images_in,
 )
 
-Note = Callable[[str], None]
+Note = Callable[[str], object]
 ROW_BITS = 40
 
 
@@ -137,6 +138,10 @@ class SplitReader:
     first: TableStream
     """The first part that has rows. It stays open, since a pipe can be opened only once."""
     first_part = -1
+    image_column: str | None = None
+    """That of a source which is nothing but images."""
+    class_column: str | None = None
+    """Their labels, where folders give them."""
 
     def __init__(
         self,
@@ -183,6 +188,9 @@ class SplitReader:
         for part in range(len(self.parts)):
             with self._passing_over_empty(part):
                 self.first, self.first_part = resources.enter_context(self._open(part)), part
+                if isinstance(self.first, ImageStream):
+                    self.image_column = self.first.image_column
+                    self.class_column = self.first.get("label") if self.image_files else None
                 return
         raise self.no_rows()
 

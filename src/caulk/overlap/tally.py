@@ -204,11 +204,11 @@ def compare(
     lock: AbstractContextManager[Any],
 ) -> Iterator[tuple[int, Found]]:
     """Add a batch to each target's tally, and yield each chunk of hits with the target's place."""
-    rows, done = batch
+    rows, done, is_counted = batch
     if done is None:
         rows = _candidates(rows, targets)
         done = content_of(rows, targets[0].settings)
-    summary = Summary.of(batch.rows, done)
+    summary = Summary.of(batch.rows, done) if is_counted else Summary()
     for position, (target, tally) in enumerate(zip(targets, tallies, strict=True)):
         labels = None if rows.labels is None else target.code_labels(rows.labels)
         with lock:

@@ -48,7 +48,7 @@ class Target:
         self.settings = settings
         self.batches = batches = [it.rows for it in loaded]
         self.summary = Summary()
-        for rows, content in loaded:
+        for rows, content, _ in loaded:
             self.summary.add(Summary.of(rows, content))
         self.starts = np.cumsum([0, *map(len, batches)])
         self.keys = dict(zip(filter(None, dict.fromkeys(keys)), itertools.count()))

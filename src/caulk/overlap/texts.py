@@ -67,7 +67,7 @@ class TextTarget(Target):
         """The keys that are looked for inside documents; shorter texts turn up by chance."""
         least = self.settings.min_contained
         return np.flatnonzero(
-            [len(it) >= 5 and text_width(it, least) >= least for it in self.texts]
+            [len(it) >= 5 and text_width(it, least) >= least for it in self.bodies]
         )
 
     @functools.cached_property
@@ -192,15 +192,16 @@ class TextTarget(Target):
             hits = Hits("contained", hits.rows, keys, hits.similarities).where(whole)
             as_they_are.append(hits.keys * len(done.keys) + hits.rows)
             yield hits
-        if not (self.settings.near and len(self._editable) and as_they_are):
+        if not (self.settings.near and len(self._editable)):
             return
-        known = np.concatenate(as_they_are)
+        known = np.sort(np.concatenate([[-1], *as_they_are]))
         for hits in _search("contained", self._edited, done.bodies):
             keys = self._editable[hits.keys]
             pairs = list(zip(hits.rows.tolist(), keys.tolist(), strict=True))
             shares = [len(self.bodies[key]) / len(done.texts[row]) for row, key in pairs]
             hits = Hits("contained", hits.rows, keys, np.array(shares), is_edited=True)
-            yield hits.where(~np.isin(keys * len(done.keys) + hits.rows, known))
+            pair_numbers = keys * len(done.keys) + hits.rows
+            yield hits.where(known[known.searchsorted(pair_numbers) % len(known)] != pair_numbers)
 
     def _cells(self, key: int) -> list[str]:
         """The first row with this key, as it was written."""

@@ -180,5 +180,6 @@ def _gaps(comparison: Comparison) -> Iterator[Skipped]:
         yield Skipped(
             "contained-text",
             f"{plural(short, 'row')} of {comparison.test.name} with fewer than "
-            f"{target.settings.min_contained} characters (see --min-contained)",
+            f"{target.settings.min_contained} characters"
+            f"{' besides the template' * bool(target.settings.discounted)} (see --min-contained)",
         )
