@@ -12,7 +12,7 @@ from caulk.overlap.template import Template
 NORMALIZATIONS = ("unicode", "ascii", "none")
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SEMANTIC_THRESHOLD = 0.92
-"""Chosen for the default model by benchmarks/overlap_semantic.py."""
+"""It has the best F1 for the default model on the validation pairs of JSTS."""
 IMAGE_MODEL = "facebook/dinov2-small"
 IMAGE_THRESHOLD = 0.85
 """Chosen for that model by benchmarks/overlap_images.py."""
