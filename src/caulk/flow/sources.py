@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import weakref
@@ -21,6 +22,7 @@ from caulk.flow.kinds import (
 )
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, lookup, put
+from caulk.lineage import media
 from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, spread
@@ -66,6 +68,10 @@ def look_at(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
                 RUN.ledger.column_names.update(dict.fromkeys(names))
             if kind and (values := kind.column(table, name)) is not None:
                 source.declared[name] = values
+    if loaded:
+        # An odd table is no reason to lose its lineage.
+        with contextlib.suppress(Exception):
+            source.media = media.of_table(kinds[0].content(tables[0]) if kinds[0] else tables[0])
 
 
 def load(

@@ -21,6 +21,8 @@ def _severity(audit: Audit, score: Score) -> Severity | None:
         case schema.OverlappingWindows():
             # At the edges of contiguous folds only a few windows touch.
             return "error" if audit.are_cut and audit.count > 0.1 * score.rows.size else "warning"
+        case schema.EqualRows(near="text" | "image"):
+            return "warning" if audit.count > max(_HANDFUL, _LEAST_SHARE * audit.of) else None
         case schema.EqualRows():
             from caulk.data.chance import weigh
 
@@ -82,6 +84,13 @@ def wording(audit: Audit, score: Score) -> Wording:
             message = f"training windows of {audit.width} samples overlap {rows}"
             advice = "split the series in time first, then cut windows within each side"
             evidence["used_labels"] = True
+        case schema.EqualRows() if audit.near:
+            if audit.of < size:
+                rows = f"{count:,} of {audit.of:,} rows sampled from those scored at {score.place}"
+            rule = "duplicate-rows"
+            message = f"{rows} have a near-copy of their {audit.near} among the training rows"
+            advice = "keep each row and its copies on one side; caulk overlap shows the pairs"
+            evidence |= {"of": audit.of, "near": audit.near}
         case schema.EqualRows():
             rule, message = "duplicate-rows", f"{rows} have an exact copy among the training rows"
             advice = "drop the copies before the split, or keep each row and its copies on one side"

@@ -11,6 +11,7 @@ from caulk.core.lazy import np
 from caulk.lineage.cells import Cells
 from caulk.lineage.clock import clock
 from caulk.lineage.influences import Column
+from caulk.lineage.media import Media
 from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Site
 from caulk.record import store
@@ -42,6 +43,7 @@ class DataSource:
         """For a folder, the file of each row."""
         self.declared: dict[str, Any] = {}
         """The values of the columns that `--group` and `--time` name."""
+        self.media: Media | None = None
 
     def column(self, table: int, name: object) -> Column:
         if (table, name) not in self.columns:

@@ -178,6 +178,8 @@ class EqualRows:
     """How many chance alone would give."""
     loaded: bool
     """The rows came from a loader, and were not generated."""
+    near: str = ""
+    """`text` or `image`, if it counts near-copies of those among `of` sampled rows."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from caulk.lineage.scans import Scanner
 from caulk.lineage.values import Score
 from caulk.record.schema import EqualRows, Record
 from caulk.tracer import guarded
+from caulk.tracer.near_copies import with_near_copies
 from caulk.tracer.quick.report import quick_report_on
 
 
@@ -25,8 +26,8 @@ def record(shown: Sequence[Shown] | None = None) -> Record:
         with RUN.looking():
             RUN.exchange.gather()
     scanner = Scanner(RUN.ledger, RUN.exchange.fetch_cells if RUN.exchange else None)
-    recorder = Recorder(RUN.ledger, RUN.group, RUN.time, scanner)
-    made = recorder.record(shown)
+    recorder = with_near_copies(Recorder(RUN.ledger, RUN.group, RUN.time, scanner)
+    made = recorder.record(shown), RUN.ledger)
     if shown is None and not RUN.is_quick:
         # Estimates take time, so they are made only where they will be used.
         lines = [last_of(line) for line in by_line(judge(made))]

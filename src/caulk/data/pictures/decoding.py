@@ -71,6 +71,24 @@ def thumbnail(image: Any) -> NDArray[np.uint8]:
     return np.frombuffer(grey.tobytes(), np.uint8).reshape(SIDE, SIDE)
 
 
+def thumbnails_of(images: NDArray[Any]) -> NDArray[np.uint8]:
+    """Those of a whole array at once, each stretched from black to white. It needs no Pillow."""
+    grey = images.astype(np.float32)
+    if grey.ndim == 4:
+        colours = (grey if grey.shape[3] in _CHANNELS else np.moveaxis(grey, 1, 3))[..., :3]
+        grey = colours @ np.array([0.3, 0.59, 0.11], np.float32)[: colours.shape[3]]
+    grey = _resampling(grey.shape[1]) @ np.nan_to_num(grey) @ _resampling(grey.shape[2]).T
+    grey -= grey.min(axis=(1, 2), keepdims=True)
+    grey *= 255 / grey.max(axis=(1, 2), keepdims=True).clip(1e-20)
+    return grey.round().astype(np.uint8)
+
+
+def _resampling(length: int) -> NDArray[np.float32]:
+    centres = (np.arange(SIDE) + 0.5) * length / SIDE - 0.5
+    weights = (1 - np.abs(centres[:, None] - np.arange(length)) / max(length / SIDE, 1)).clip(0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
+
+
 def preview(cell: Any) -> str | None:
     """A small copy as a `data:` address, unless the file has gone since it was compared."""
     try:
