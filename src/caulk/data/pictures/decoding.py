@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import io
 import os
 import warnings
@@ -57,6 +58,7 @@ class Pictures:
                 self.thumbnails[at] = thumbnail(image)
 
 
+@functools.cache
 def pillow(module: str = "Image") -> Any:
     return require(f"PIL.{module}", "comparing images", package="pillow")
 
