@@ -39,6 +39,12 @@ def test_a_row_is_matched_by_any_earlier_split_or_by_its_group(run):
     assert (metric["matched"]["value"], metric["unmatched"]["rows"]) == (2.5 / 3, 1)
 
 
+def test_a_few_rows_may_all_be_wrong():
+    test = {"t": ["b"], "y": ["cat"], "p": ["dog"]}
+    (metric,) = check_overlap({"t": ["a"]}, test, label="y", predictions="p").metrics
+    assert metric.all.value == 0
+
+
 def test_without_matches_their_figure_is_not_zero():
     (metric,) = check_overlap({"t": ["a"]}, {"t": ["b"], "s": [1]}, score="s").metrics
     assert (metric.matched.rows, metric.matched.value) == (0, None)

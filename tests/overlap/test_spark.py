@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from caulk import InputError
-from caulk.overlap import check_overlap, sources
+from caulk.overlap import check_overlap, sources, template
 
 pytestmark = pytest.mark.heavy
 
@@ -85,7 +85,7 @@ def test_spark_frames_give_the_same_report_and_training_rows_avoid_the_driver(sp
     report = check_overlap(distributed(spark, TRAIN), VAL, distributed(spark, TEST), **OPTIONS)
     assert report.to_dict() == expected.to_dict()
     assert len(report.findings) > 10
-    assert sum(on_driver) == len(VAL) + len(TEST)
+    assert sum(on_driver) == len(VAL) + len(TEST) + template.HEAD_ROWS
     # The driver is listed along with the two executors.
     assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3
 

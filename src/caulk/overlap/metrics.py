@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural
 from caulk.core.report import Skipped
+from caulk.data.numbers import is_number
 from caulk.overlap.findings import Comparison
 from caulk.overlap.normalise import TRUTH_VALUES
 from caulk.overlap.plan import Split
@@ -23,6 +24,7 @@ from caulk.tables import Table
 
 Values = NDArray[np.float64]
 
+_MANY = 50
 _Z = 1.959964
 _T_OF_FEW = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776}
 
@@ -117,7 +119,9 @@ def _correct(split: Split, column: str) -> Values:
         for predicted, label in zip(*cells, strict=True)
     ]
     predicted, labels = ({pair[at] for pair in pairs} - {""} for at in (0, 1))
-    if predicted and labels and predicted.isdisjoint(labels):
+    # A model may get all of a few rows wrong, but will not answer 0.9 or 3 for "cat".
+    is_mismatch = len(pairs) >= _MANY or set(map(_form, predicted)) != set(map(_form, labels))
+    if predicted and labels and predicted.isdisjoint(labels) and is_mismatch:
         raise InputError(
             f"no prediction in {split.name} is one of its labels: {column!r} holds "
             f"{min(predicted)[:40]!r}, and {split.wanted.label!r} holds {min(labels)[:40]!r}",
@@ -125,6 +129,10 @@ def _correct(split: Split, column: str) -> Values:
             "a column with --score",
         )
     return np.array([it == label if label and predicted else np.nan for it, label in pairs], float)
+
+
+def _form(value: str) -> tuple[bool, bool]:
+    return is_number(value), value.isdecimal()
 
 
 def _scores(split: Split, column: str) -> Values:

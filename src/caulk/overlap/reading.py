@@ -76,7 +76,8 @@ def _images(split: Split, workers: Workers) -> Iterator[Batch]:
 def first_template(split: Split, settings: Settings) -> Template | None:
     head: list[str] = []
     size = 0
-    for rows in split.rows():
+    first = split.source.first_rows(split.wanted, split.only, HEAD_ROWS)
+    for rows in split.rows() if split.dropped else first:
         cells = [column[: HEAD_ROWS - len(head)] for column in rows.cells]
         for text in Normalised(cells, settings).texts:
             head.append(text)

@@ -15,7 +15,7 @@ SEMANTIC_THRESHOLD = 0.92
 """It has the best F1 for the default model on the validation pairs of JSTS."""
 IMAGE_MODEL = "facebook/dinov2-small"
 IMAGE_THRESHOLD = 0.85
-"""Chosen for that model by benchmarks/overlap_images.py."""
+"""Measured for that model by benchmarks/overlap_images.py."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -246,6 +246,10 @@ class SplitReader:
         for part in range(len(self.parts)):
             yield from self.part_rows(part, wanted, only)
 
+    def first_rows(self, wanted: Wanted, only: str | None, count: int) -> Iterator[Rows]:
+        """For a caller that will stop after `count` rows."""
+        return self.rows(wanted, only)
+
     def head(self, wanted: Wanted) -> Table:
         """The first rows, with every column if none is wanted."""
         for part in range(len(self.parts)):

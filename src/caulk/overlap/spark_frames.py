@@ -38,8 +38,14 @@ class SparkReader(SplitReader):
         return InputError(f"{self.name} is empty: it has no rows")
 
     def rows(self, wanted: Wanted, only: str | None) -> Iterator[Rows]:
-        frame, names = self._selected(wanted, only), self._names(wanted)
-        records = frame.toLocalIterator(prefetchPartitions=True)
+        records = self._selected(wanted, only).toLocalIterator(prefetchPartitions=True)
+        return self._batches(records, wanted, only)
+
+    def first_rows(self, wanted: Wanted, only: str | None, count: int) -> Iterator[Rows]:
+        return self._batches(iter(self._selected(wanted, only).take(count)), wanted, only)
+
+    def _batches(self, records: Iterator[Any], wanted: Wanted, only: str | None) -> Iterator[Rows]:
+        names = self._names(wanted)
         while batch := [it.asDict(True).values() for it in itertools.islice(records, _BATCH)]:
             columns = list(map(list, zip(*batch, strict=True)))
             yield _rows(self.name, names, self._offsets, wanted, only, columns)
