@@ -23,8 +23,8 @@ from caulk.core.errors import InputError
 
 Result = TypeVar("Result")
 
-_WORTH_STARTING = 0.4
-"""Seconds of work, which is about what starting a process takes."""
+_WORTH_STARTING = 1.0
+"""Seconds of work. A process takes nearly half of that to start."""
 _WORTH_SENDING = 1.5
 """How many times longer than its journey a task must take."""
 _START = (
