@@ -90,3 +90,12 @@ def test_equal_rows_are_not_counted_again(tmp_path):
     )
     (finding,) = trace(tmp_path, IMPORTS, LOADERS["texts"], SPLIT).alarms
     assert ("exact copy" in finding["message"], finding["count"]) == (True, 1)
+
+
+def test_images_that_only_look_like_their_class_are_clean(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 2, 300)
+    patterns = np.stack([photo(seed, (32, 32)) for seed in range(2)]) / 255
+    np.save(tmp_path / "images.npy", patterns[labels] + rng.normal(0, 0.02, (300, 32, 32, 3)))
+    np.save(tmp_path / "labels.npy", labels)
+    trace(tmp_path, IMPORTS, LOADERS["array"], SPLIT).assert_honest()

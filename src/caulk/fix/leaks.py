@@ -54,7 +54,8 @@ class Leak:
             names = {cause.what.removesuffix("()"), "fit", "fit_transform"}
             return Changes(frozenset([spot_of(cause.place)]), names=frozenset(names))
         if rule == "duplicate-rows":
-            return Changes()
+            is_exact = "expected_by_chance" in self.finding.evidence
+            return Changes() if is_exact else "near-copies are counted, and not known row by row"
         if rule in ("shared-group", "train-on-future") and self.columns:
             return Changes(
                 split_by=("group" if rule == "shared-group" else "time", self.columns[0])

@@ -85,7 +85,7 @@ def _is_repaired(judged: Judged, leaks: Sequence[Leak]) -> bool:
     if any(hit.rows & rows for hit in (hits if _is_corrected(judged) else judged.leaks)):
         return False
     rules = {leak.finding.rule for leak in leaks if leak.cause is None}
-    failed = (audit for audit in judged.failed if not isinstance(audit, schema.EqualRows))
+    failed = (audit for audit in judged.failed if not prices.are_exact_copies(audit))
     if "label-in-features" not in rules:
         failed = (audit for audit in failed if not isinstance(audit, schema.LabelInFeatures))
     return (

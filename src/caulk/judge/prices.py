@@ -54,6 +54,11 @@ class Honest:
         return {"value": self.value, "low": self.low, "high": self.high, "method": self.method}
 
 
+def are_exact_copies(audit: schema.Audit) -> bool:
+    """Only these are known row by row, and so can be left out of a score."""
+    return isinstance(audit, schema.EqualRows) and not audit.near
+
+
 def has_doubts(judged: Judged) -> bool:
     return any(sign.severity != "note" for sign in judged.signs)
 
@@ -68,7 +73,7 @@ def without_rerun(judged: Judged) -> Honest | str:
     if not judged.is_followed:
         return "part of its history was not followed, so it may have other leaks"
     causes = [hit.influence for hit in judged.leaks]
-    has_others = any(not isinstance(audit, schema.EqualRows) for audit in judged.failed)
+    has_others = not all(map(are_exact_copies, judged.failed))
     if has_others or has_doubts(judged) or score.copied:
         return RERUN
     choices = [each for each in causes if isinstance(each, schema.Choice)]

@@ -26,8 +26,8 @@ def record(shown: Sequence[Shown] | None = None) -> Record:
         with RUN.looking():
             RUN.exchange.gather()
     scanner = Scanner(RUN.ledger, RUN.exchange.fetch_cells if RUN.exchange else None)
-    recorder = with_near_copies(Recorder(RUN.ledger, RUN.group, RUN.time, scanner)
-    made = recorder.record(shown), RUN.ledger)
+    recorder = Recorder(RUN.ledger, RUN.group, RUN.time, scanner)
+    made = recorder.record(shown)
     if shown is None and not RUN.is_quick:
         # Estimates take time, so they are made only where they will be used.
         lines = [last_of(line) for line in by_line(judge(made))]
@@ -38,7 +38,7 @@ def record(shown: Sequence[Shown] | None = None) -> Record:
         )
         with RUN.looking():
             made = recorder.estimated(made, wanted, bool(RUN.fix))
-    return made
+    return with_near_copies(made, RUN.ledger)
 
 
 def conclude(script: str, exit_code: int | None = None, incomplete: str | None = None) -> RunReport:

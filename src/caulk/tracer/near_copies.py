@@ -48,7 +48,11 @@ def _measure(ledger: Ledger, train: RowSet, test: RowSet) -> Iterator[schema.Aud
         keys = {key for _, key in trained} - {None}
         asked = [item for item, key in theirs if key not in keys]
         try:
-            count = _count([item for item, _ in ours], asked, kind) if asked else 0
+            searched = [item for item, _ in ours]
+            count = _count(searched, asked, kind) if asked else 0
+            # Rows that also match a few training rows picked at will only look like their class.
+            if count and 2 * _count(_some(searched, len(searched) // 20 + 1), asked, kind) > count:
+                count = 0
         except InputError as error:
             yield schema.NotRun("near-copy", str(error))
             continue
@@ -74,8 +78,10 @@ def _media(ledger: Ledger, rows: RowSet) -> dict[str, list[tuple[Any, int | None
 def _affordable(rows: Sequence[Any], most: int, kind: str) -> Sequence[Any]:
     sizes = [_size(item, kind) for item, _ in rows[:: len(rows) // 100 + 1]]
     most = max(min(most, _MOST_BYTES * len(sizes) // (sum(sizes) + 1)), 100)
-    if len(rows) <= most:
-        return rows
+    return rows if len(rows) <= most else _some(rows, most)
+
+
+def _some(rows: Sequence[Any], most: int) -> list[Any]:
     return [rows[at] for at in np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
 
 
