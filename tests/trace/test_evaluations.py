@@ -37,6 +37,19 @@ right = (net(X[80:]).argmax(1) == y[80:]).sum().item()  # score
 print("%f %f" % (right / 40, right * 2.5))
 """,
     ),
+    "attention by batches of matrices, outside a forward method": (
+        "test-in-train",
+        """
+keys = torch.randn(3, 4)
+def attend(some):
+    steps = some[:, None, :].repeat(1, 6, 1)
+    by_key = torch.softmax(keys @ steps.transpose(1, 2), -1) @ steps
+    by_step = torch.softmax(steps @ steps.transpose(1, 2), -1) @ steps
+    return net(by_key.mean(1) + by_step.mean(1))
+step(attend, X[:<<100|80>>], y[:<<100|80>>], net)  # leak
+print((attend(X[80:]).argmax(1) == y[80:]).float().mean().item())  # score
+""",
+    ),
     "ranks found with where": (
         "test-in-train",
         TRAINED
@@ -217,6 +230,26 @@ for at in range(40):
 print(np.array(hits).mean())  # score
 """,
     ),
+}
+PAIRS |= {
+    f"a column among chosen ones, {name}": (
+        "fit-on-test",
+        f"""
+X, y = np.c_[X.numpy(), rng.normal(size=(120, 40))], y.numpy()
+spread = X[:<<120|80>>].std(0)  # leak
+top = np.argsort(spread)[-20:]
+chosen = {chosen}
+X = X[:, [at for at in range(44) if at in chosen]]
+print(LogisticRegression().fit(X[:80], y[:80]).score(X[80:], y[80:]))  # score
+""",
+    )
+    for name, chosen in {
+        "after many others": "[0] * 20 + list(top)",
+        "spread from an array": "[0, *top]",
+        "spread from a list": "(*top.tolist(), 0)",
+        "spread from a set": "[0, *set(top)]",
+        "spread from a generator": "[0, *(at for at in top)]",
+    }.items()
 }
 
 

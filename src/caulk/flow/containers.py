@@ -140,15 +140,15 @@ def item(container: Any, lineage: Lineage | None, key: Any, value: Any) -> Linea
     return decided(found, decisions_in(lineage.learned))
 
 
+def _keyed(container: Any) -> Iterable[tuple[Any, Any]]:
+    if is_a(container, dict):
+        return dict.items(container)
+    return ((each, each) for each in container) if is_a(container, set) else enumerate(container)
+
+
 def items_of(container: Any, lineage: Lineage | None) -> list[tuple[Any, Lineage | None]]:
     """Each value in a container, with its lineage."""
-    if is_a(container, dict):
-        pairs: Iterable[tuple[Any, Any]] = dict.items(container)
-    elif is_a(container, set):
-        pairs = ((each, each) for each in container)
-    else:
-        pairs = enumerate(container)
-    return [(value, item(container, lineage, key, value)) for key, value in [*pairs]]
+    return [(value, item(container, lineage, key, value)) for key, value in [*_keyed(container)]]
 
 
 def structured(value: Any, lineage: Lineage | None, depth: int = 2) -> Lineage | None:
@@ -196,6 +196,17 @@ def gather(value: Any, lineage: Lineage | None, site: Site, depth: int = 4) -> L
     if not is_sequence:
         return assembly.side_by_side(found) or lineage
     return assembly.stacked(found, site) or (None if is_empty(lineage) else lineage)
+
+
+def sampled(value: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
+    """What a few items say of a container. `key in seen` must not cost the length of `seen`."""
+    if not is_a(value, CONTAINERS) or (lineage is not None and lineage.rows is not None):
+        return gather(value, lineage, site, depth=0)
+    pairs = [*itertools.islice(_keyed(value), _MOST_PARTS)]
+    if type(value) in SEQUENCES and value:
+        pairs.append((len(value) - 1, value[-1]))
+    found = (item(value, lineage, key, each) for key, each in pairs)
+    return next((each for each in found if not is_empty(each)), lineage)
 
 
 def of_one_table(slots: Sequence[ListSlot] | None, site: Site) -> Lineage | None:

@@ -49,6 +49,15 @@ def _between_nodes(pairs: Sequence[Pair], site: Site) -> Lineage | None:
     return table.bare(ancestry=ancestry if ancestry.role else new_column(ancestry, same_row=False))
 
 
+def _axis_after(axis: int, position: int, ranks: Sequence[int], result: Any) -> int:
+    """Where an operand's axis is in the product. Axes before the last two are batches."""
+    if axis < 0:
+        return axis
+    if position and axis == ranks[position] - 1:
+        return len(shape_of(result)) - 1
+    return axis + max(ranks) - ranks[position] if ranks[position] > 1 else axis
+
+
 def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lineage | None:
     """A matrix product: the left operand's last axis meets the right one's first."""
     if passed := _between_nodes(pairs, site):
@@ -60,18 +69,23 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
             continue
         rank = len(shape_of(value))
         inner = rank - 1 if position == 0 else max(rank - 2, 0)
+        axis = _axis_after(each.axis, position, [len(shape_of(v)) for v, _ in pairs], result)
         if each.ancestry.scores:
             learned.append(algebra.as_parameter(each, site))
         elif each.rows is None:
             learned.append(each.learned)
             predictors += [each.ancestry.predictor] if each.ancestry.predictor else []
+        elif kept is not None and 0 <= each.axis < rank - 2 and kept.axis == axis:
+            # Two batches of matrices: each row meets only itself.
+            kept = algebra.combine(
+                "mul", [(result, kept), (result, each.bare(axis=axis))], result, site
+            )
         elif each.axis == inner or (kept is not None and each.axis != ONE_ROW):
             summed.append(each)
         elif kept is not None and kept.many_rows:
             # One of several random projections, say, which we took for the rows of a table.
             learned.append(each.learned)
         else:
-            axis = each.axis if position == 0 or each.axis < 0 else len(shape_of(result)) - 1
             kept = each.bare(axis=axis)
     if summed:
         if len(summed) == 2 and all(each.ancestry.role == ERROR for each in summed):

@@ -77,16 +77,21 @@ def _spread(site: Site, pairs: list[tuple[Any, Lineage | None]], made: Any) -> N
     for star, (value, lineage) in zip(site.keywords, pairs, strict=False):
         if star is None:
             slots.append(slot_for(value, lineage))
-        elif is_a(value, SEQUENCES) or (is_data(value) and shape_of(value)):
-            items = made[len(slots) :][: len(value)]
-            held = containers.slots_of(value if is_a(value, SEQUENCES) else items, lineage)
-            slots += held or [None] * len(items)
+            continue
+        if is_a(value, CONTAINERS) or (is_data(value) and shape_of(value)):
+            count = len(value)
         elif lineage is not None and lineage.many_rows and lineage.rows is not None:
             # A cursor, which has a row for each item that it yields.
-            items = made[len(slots) :][: len(lineage.rows)]
-            slots += containers.slots_of(items, lineage) or [None] * len(items)
+            count = len(lineage.rows)
+        elif sum(each is not None for each in site.keywords) == 1:
+            count = len(made) - len(pairs) + 1
         else:
             return
+        items = made[len(slots) :][:count]
+        held = containers.slots_of(value if is_a(value, SEQUENCES) else items, lineage)
+        if not held and not is_empty(lineage) and (stream := containers.stream_of(value, lineage)):
+            held = [slot_for(each, stream(at, each)) for at, each in enumerate(items)]
+        slots += held or [None] * len(items)
     if len(slots) == len(made):
         containers.set_slots(made, slots)
 
@@ -114,7 +119,7 @@ def compared(site: Site, result: Any) -> None:
     pairs, name = _noted(site), site.name
     if name == "contains":
         # Whether something is among the rows says nothing of them; among chosen names, it does.
-        whole = containers.gather(*pairs[-1], site) if len(pairs) == 2 else None
+        whole = containers.sampled(*pairs[-1], site) if len(pairs) == 2 else None
         if whole is None or whole.ancestry.scores:
             whole = None
         elif whole.ancestry.role == PREDICTION and pairs[0][1] and pairs[0][1].axis == ONE_ROW:
