@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 
-EXAMPLE_NEEDS = ["-e", ".", "scikit-learn"]
+EXAMPLE_NEEDS = ["-e", ".[html]", "scikit-learn"]
 TEST_NEEDS = ["-e", ".[parquet,excel,notebook,html,plot]", "-r", "requirements-dev.txt"]
 HEAVY_NEEDS = ["-e", ".[semantic,spark]", "-r", "requirements-dev.txt"]
 

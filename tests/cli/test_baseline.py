@@ -207,3 +207,19 @@ def test_options_that_would_do_harm_are_refused(arguments, more, message, projec
     project.lists(COPIES, more=more)
     assert project.caulk("check", *arguments) == 2
     assert message in project.err
+
+
+def test_a_check_that_is_run_by_name_leaves_the_others_and_their_baseline_alone(project):
+    project.write("again.csv", Path("test.csv").read_text())
+    project.lists(COPIES, "overlap train.csv again.csv --text text")
+    assert project.check(*ACCEPT)[0] == 0
+    before = Path("known.json").read_text()
+    for options in (KNOWN, ACCEPT):
+        code, report = project.check(*options, "overlap train.csv again.csv")
+        assert code == 0
+        assert [it["name"] for it in report["figures"]["parts"]] == ["overlap train.csv again.csv"]
+        assert "not run: overlap train.csv test.csv" in project.err
+        assert "no longer found" not in project.err
+        assert Path("known.json").read_text() == before
+    assert project.caulk("check", "overlap train.csv agian.csv") == 2
+    assert "did you mean 'overlap train.csv again.csv'" in project.err

@@ -12,6 +12,7 @@ import pytest
 
 from tests.render import pipelines
 from tests.render.pipelines import CENTRE, CHAIN, PREPARE, PYTHON
+from tests.render.samples import LEAKY
 from tests.render.test_schema import VALIDATOR
 
 pytestmark = pytest.mark.skipif(not shutil.which("sh"), reason="the pipelines are shell scripts")
@@ -129,3 +130,24 @@ def test_a_timeout_or_a_signal_ends_every_stage(name, project, tmp_path):
         assert "survived" not in pipe.read()
     assert process.returncode == {"SIGTERM": 143, "SIGKILL": -9}.get(name, 3)
     assert name == "SIGKILL" or os.listdir("scratch") == []
+
+
+@pytest.mark.parametrize(
+    ("comment", "code", "note"),
+    [
+        ("  # caulk: ignore[fit-on-test] it is transductive", 0, None),
+        ("  # caulk: ignore[fit-on-test]", 0, "gives no reason"),
+        ("  # caulk: ignore[fit-on-tset] why", 1, "did you mean 'fit-on-test'"),
+        ("  # caulk: ingore[fit-on-test] why", 1, "is not understood"),
+        ("  # Caulk ignore fit-on-test", 1, "is not understood"),
+        ("\n# caulk: ignore[fit-on-test] why", 1, "on a line of its own"),
+        ("\npass  # caulk: ignore[fit-on-test] why", 1, "no fit-on-test finding on that"),
+    ],
+)
+def test_a_faulty_waiver_draws_one_note(comment, code, note, project):
+    leak = "X = X - X.mean(axis=0)"
+    project.write("train.py", LEAKY.replace(leak, leak + comment))
+    project.lists("run train.py")
+    assert project.caulk("check") == code
+    notes = [line for line in project.err.splitlines() if "the waiver at train.py:" in line]
+    assert [note in line for line in notes] == ([True] if note else [])

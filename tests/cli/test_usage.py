@@ -29,7 +29,7 @@ from tests.render.samples import HONEST
         ("run", "missing argument 'SCRIPT'", "see caulk run --help"),
         ("run python3 a.py -n 1", "caulk run takes the place of python", "caulk run a.py -n 1"),
         ("split a.csv b.csv", "unexpected extra argument (b.csv)", "caulk overlap compares"),
-        ("check a.py", "unexpected extra argument (a.py)", "[tool.caulk]"),
+        ("check a.py", "there are no checks to run", "[tool.caulk]"),
         ("explain xyz", "there is no rule named 'xyz'", "run: caulk explain"),
     ],
 )

@@ -70,7 +70,7 @@ def test_results_that_the_script_writes_are_kept(is_there, then, project, caulk_
     ("name", "message"),
     [
         ("r.txt", "cannot tell the report format"),
-        ("no/r.json", "does not exist"),
+        ("train.csv/r.json", "train.csv is not a folder"),
         (".git", "folder"),
         ("long" * 100 + ".md", "cannot write"),
     ],
@@ -79,6 +79,13 @@ def test_a_report_that_cannot_be_written_is_refused_first(name, message, project
     assert project.caulk(*COPIES, "--report", name) == 2
     assert message in project.err
     assert not project.out
+
+
+def test_a_missing_folder_is_made_for_a_report_but_not_for_a_refused_command(project):
+    assert project.caulk("overlap", "train.csv", "absent.csv", "--report", "out/a/r.json") == 2
+    assert not Path("out").exists()
+    assert project.caulk(*COPIES, "--report", "out/a/r.sarif") == 1
+    assert "exact-copy" in Path("out/a/r.sarif").read_text()
 
 
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])

@@ -15,7 +15,7 @@ from caulk.cli import BAD_INPUT, cli, usage
 from caulk.cli.common import CheckCommand
 from caulk.cli.output import Output
 from caulk.cli.streams import say
-from caulk.core.errors import InputError
+from caulk.core.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from caulk.core.config import Config
@@ -29,6 +29,7 @@ _NOT_LISTED = {
 
 
 @click.command("check", cls=CheckCommand)
+@click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option(
     "--baseline",
     metavar="FILE",
@@ -36,8 +37,14 @@ _NOT_LISTED = {
 )
 @click.option("--update-baseline", is_flag=True, help="Write today's findings to the baseline.")
 @click.pass_context
-def command(ctx: click.Context, output: Output, baseline: str | None, update_baseline: bool) -> int:
-    """Run all the checks that pyproject.toml lists.
+def command(
+    ctx: click.Context,
+    output: Output,
+    names: tuple[str, ...],
+    baseline: str | None,
+    update_baseline: bool,
+) -> int:
+    """Run the checks that pyproject.toml lists: all of them, or those that you name.
 
     \b
       [tool.caulk]
@@ -55,6 +62,9 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
     assert output.config.path
     root = output.folder = output.config.path.parent
     checks = _named(ctx, output.config, listed)
+    for unknown in (name for name in names if name not in checks):
+        raise InputError(f"no check is named {unknown!r}", did_you_mean(unknown, checks))
+    left_out = {name for name in checks if names and name not in names}
     file = _baseline_file(ctx, output, baseline, update_baseline)
     name = display_path(file, root) if file else ""
     accepted = baselines.read(file, name) if file and file.exists() else []
@@ -62,15 +72,17 @@ def command(ctx: click.Context, output: Output, baseline: str | None, update_bas
     output.protect(root / word for check in listed for word in check.words[1:])
 
     with contextlib.chdir(root):
-        parts = [_run(ctx, output, title, check) for title, check in checks.items()]
-        is_refused, notes = any(part.refused for part in parts), []
+        parts = [_run(ctx, output, *each) for each in checks.items() if each[0] not in left_out]
+        is_refused = any(part.refused for part in parts)
+        notes = [f"not run: {', '.join(sorted(left_out))}"] if left_out else []
         if target and is_refused:
             notes.append(f"{name} was not written, since a check had bad input")
         elif target:
-            accepted = baselines.updated(accepted, parts)
+            accepted = baselines.updated(accepted, parts, left_out)
             baselines.write(target, accepted)
             notes.append(f"today's findings were written to {name} as accepted; commit that file")
         if file:
+            accepted = [entry for entry in accepted if entry["check"] not in left_out]
             parts, gone = baselines.apply(accepted, parts, name)
             if gone:
                 notes.append(

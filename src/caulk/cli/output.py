@@ -75,6 +75,17 @@ class Output:
 
     def finish(self, report: Report, stream: TextIO | None = None) -> int:
         """Settle, show and write the report, and return the exit code."""
+        from caulk.core.plaintext import printable
+        from caulk.core.scripts import display_path
+        from caulk.core.waivers import faulty_waivers
+
+        scripts = [
+            display_path(path, self.folder)
+            for path in self.inputs
+            if path.endswith((".py", ".ipynb"))
+        ]
+        for fault in faulty_waivers(report, scripts):
+            say(f"note: {printable(fault)}")
         return self.deliver(self.settle(report), stream)
 
     def deliver(self, report: Report, stream: TextIO | None = None) -> int:

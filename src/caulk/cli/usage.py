@@ -11,7 +11,6 @@ from caulk.core.errors import InputError, closest
 
 _SURPLUS = {
     "split": "caulk split takes one table; caulk overlap compares files",
-    "check": "caulk check takes its files from checks in [tool.caulk]",
 }
 
 

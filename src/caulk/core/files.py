@@ -74,7 +74,7 @@ class OutputFile:
     """A file that caulk is asked to write. Make it before the work, so that a slip costs none.
 
     What is there already is replaced only if caulk wrote it, as the same kind of file, or if it
-    has been empty from the start, as one from `mktemp` is.
+    has been empty from the start, as one from `mktemp` is. A missing folder is made on writing.
     """
 
     def __init__(
@@ -85,9 +85,9 @@ class OutputFile:
     ) -> None:
         self.name, self.kind = os.fspath(path), kind
         self.path = Path(os.path.realpath(path))
-        if not os.path.isdir(folder := self.path.parent):
-            message = f"cannot write {path}: the folder {folder} does not exist"
-            raise InputError(message, hint="create it first")
+        folder = next(filter(os.path.exists, self.path.parents), self.path.parent)
+        if not os.path.isdir(folder):
+            raise InputError(f"cannot write {path}: {folder} is not a folder")
         if not os.access(folder, os.W_OK):
             raise InputError(f"cannot write {path}: its folder is read-only")
         self.protect(inputs)
@@ -133,6 +133,7 @@ class OutputFile:
         scratch = self.path.with_name(f".{os.urandom(6).hex()}{self.path.suffix}")
         try:
             with _explaining_failure(self.name):
+                self.path.parent.mkdir(parents=True, exist_ok=True)
                 yield scratch
                 self._refuse_if_foreign("was written while the check ran and ")
                 with contextlib.suppress(OSError):

@@ -14,6 +14,7 @@ from caulk.core.config import load_config
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural, printable
 from caulk.core.waivers import apply_waivers
+from caulk.holdout.ledger import NOTHING_MARKED
 from caulk.holdout.marks import Mark
 from caulk.render import github, markdown
 
@@ -96,6 +97,9 @@ class Guarded:
         for owner, earlier in self._shared.items():
             ledger.include(earlier.ledger, partial(_concerns_this_test, owner))
         report = self._tracer.report(item.nodeid) if self._tracer else guard.report
+        if report.incomplete == NOTHING_MARKED:
+            hint = ", or run pytest --caulk, which finds the split itself"
+            report = report.replace(incomplete=NOTHING_MARKED + hint)
         config = load_config(item.config.rootpath)
         fail_on = config.table.get("fail-on", "error")
         if fail_on not in ("error", "warning", "never"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -143,10 +143,12 @@ def _unfinished(parts: Sequence[Part]) -> set[str]:
     return {part.name for part in parts if not part.report.is_complete}
 
 
-def updated(old: Sequence[Entry], parts: Sequence[Part]) -> list[Entry]:
-    """Today's findings. A check that stopped early keeps those that it may not have reached."""
+def updated(
+    old: Sequence[Entry], parts: Sequence[Part], left_out: Iterable[str] = ()
+) -> list[Entry]:
+    """Today's findings. A check that was left out or stopped early keeps its old ones."""
     new = [_entry(part, finding) for part in parts for finding in part.report.findings]
-    seen, unfinished = set(map(_key, new)), _unfinished(parts)
+    seen, unfinished = set(map(_key, new)), {*_unfinished(parts), *left_out}
     kept = [entry for entry in old if entry["check"] in unfinished and _key(entry) not in seen]
     return sorted([*new, *kept], key=lambda entry: (_key(entry), _gravity(entry)))
 
