@@ -63,7 +63,7 @@ def run(tmp_path):
         ({"a.py": "print(1)"}, ["-m", "a.py"], "there is no module named 'a.py'\n  help: leave"),
         ({"p/a.py": "print(1)"}, ["-m", "p.a.main"], "there is no module named 'p.a.main'"),
         ({"a.py": "x = = 1"}, ["-m", "a"], "syntax error at a.py:1"),
-        ({"a.py": "print(1)"}, ["--report", "a.py/r.json", "a.py"], "a.py is not a folder"),
+        ({"a.py": "print(1)"}, ["--report", "a.py/r.json", "a.py"], "cannot write a.py/r.json"),
         ({"a.py": "print(1)"}, ["--plugin", "nothing", "a.py"], "the plugin nothing did not load"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
