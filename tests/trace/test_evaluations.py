@@ -245,6 +245,10 @@ print(LogisticRegression().fit(X[:80], y[:80]).score(X[80:], y[80:]))  # score
     )
     for name, chosen in {
         "after many others": "[0] * 20 + list(top)",
+        "amid many others": "[0] * 20 + list(top) + [1]",
+        "appended amid many others": "[0] * 20\nfor at in top.tolist():\n    chosen.append(at)\n"
+        "chosen.append(1)",
+        "spread amid many others": "[*[0] * 20, *top.tolist(), 1]",
         "spread from an array": "[0, *top]",
         "spread from a list": "(*top.tolist(), 0)",
         "spread from a set": "[0, *set(top)]",

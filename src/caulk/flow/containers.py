@@ -199,12 +199,13 @@ def gather(value: Any, lineage: Lineage | None, site: Site, depth: int = 4) -> L
 
 
 def sampled(value: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
-    """What a few items say of a container. `key in seen` must not cost the length of `seen`."""
+    """The lineage of the first item that has one. `key in seen` must not gather all of `seen`."""
     if not is_a(value, CONTAINERS) or (lineage is not None and lineage.rows is not None):
         return gather(value, lineage, site, depth=0)
-    pairs = [*itertools.islice(_keyed(value), _MOST_PARTS)]
-    if type(value) in SEQUENCES and value:
-        pairs.append((len(value) - 1, value[-1]))
+    if is_empty(lineage) and not may_hold_lineage(value):
+        return None
+    # Python walks a list for this test too, but looks a key up in a dict or a set at once.
+    pairs = itertools.islice(_keyed(value), None if is_a(value, SEQUENCES) else 64)
     found = (item(value, lineage, key, each) for key, each in pairs)
     return next((each for each in found if not is_empty(each)), lineage)
 
