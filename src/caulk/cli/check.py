@@ -62,8 +62,8 @@ def command(
     assert output.config.path
     root = output.folder = output.config.path.parent
     checks = _named(ctx, output.config, listed)
-    for unknown in (name for name in names if name not in checks):
-        raise InputError(f"no check is named {unknown!r}", did_you_mean(unknown, checks))
+    if unknown := [name for name in names if name not in checks]:
+        raise InputError(f"no check is named {unknown[0]!r}", did_you_mean(unknown[0], checks))
     left_out = {name for name in checks if names and name not in names}
     file = _baseline_file(ctx, output, baseline, update_baseline)
     name = display_path(file, root) if file else ""
