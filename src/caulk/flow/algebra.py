@@ -324,8 +324,7 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         return present[0] if present[0].rows is None else Lineage(present[0].ancestry)
     if name == "iadd" and len(present) == 2 and (total := _running_total(present, site)):
         return total
-    lead_value, lead = max(pairs, key=_leadership)
-    assert lead is not None
+    lead_value, lead = _leader(pairs, result)
     if any(each.ancestry.scores for each in present):
         is_single = not lead.many_rows and lead.ancestry.role != PREDICTION
         is_single = is_single and not (name in _THRESHOLDS and lead.ancestry.role == ERROR)
@@ -333,15 +332,13 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
             return _score_arithmetic(name, present, site)
     if name in _DIFFERENCES and len(pairs) == 2 and (errors := _against_new_labels(pairs, lead)):
         return errors
-    if name in _DIFFERENCES and len(present) == 2 and (errors := _of_moved_rows(pairs, lead)):
+    if name in _DIFFERENCES and len(present) == 2 and (errors := _of_moved_rows(pairs)):
         return errors
     if lead.rows is None:
         return _combine_summaries(name, present, site)
 
     shape, count = shape_of(result), len(lead.rows)
-    axis = lead.axis if lead.axis == ONE_ROW else lead.axis + len(shape) - len(shape_of(lead_value))
-    if lead.axis != ONE_ROW and not (0 <= axis < len(shape) and shape[axis] == count):
-        axis = 0
+    axis = lead.axis if lead.axis == ONE_ROW else _axis_in(shape, lead_value, lead) or 0
     sides, others, foreign = [], [], False
     for value, each in pairs:
         if each is None or (each.rows is None and not each.learned and not each.ancestry.scores):
@@ -358,7 +355,7 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         elif each.rows is None or (each.axis == ONE_ROW and lead.axis != ONE_ROW):
             others.append(each.bare(ancestry=each.ancestry._replace(role=DATA)))
         elif len(each.rows) == count:
-            sides.append(each)
+            sides.append(_as_weights(each, lead) if name in _PRODUCTS else each)
         else:
             others.append(statistic(each, site, name))
 
@@ -413,16 +410,30 @@ def _against_new_labels(pairs: Sequence[Pair], lead: Lineage) -> Lineage | None:
     return lead.bare(ancestry=lead.ancestry._replace(role=ERROR))
 
 
-def _of_moved_rows(pairs: Sequence[Pair], truth: Lineage) -> Lineage | None:
-    """Predictions for known rows, in an order that is not known, meet as many labels."""
-    (value, predicted), (labels, _) = pairs[:2] if pairs[1][1] is truth else pairs[1::-1]
-    if predicted is None or predicted.over is None or predicted.ancestry.role != PREDICTION:
+def _of_moved_rows(pairs: Sequence[Pair]) -> Lineage | None:
+    """Predictions meet as many labels, and of either only the set of rows is known."""
+    held = sorted(((v, e) for v, e in pairs if e), key=lambda pair: pair[1].ancestry.role)
+    (labels, truth), (value, predicted) = held
+    if predicted.ancestry.role != PREDICTION or truth.ancestry.role or not truth.ancestry.origin:
         return None
-    if truth.ancestry.role or not truth.many_rows or shape_of(value) != shape_of(labels):
+    if not (predicted.over or truth.over) or not shape_of(value):
+        return None
+    if not (predicted.over or predicted.many_rows) or shape_of(value) != shape_of(labels):
         return None
     predictor = (predicted.ancestry.predictor or Predictor(clock()))._replace(truth=truth)
     ancestry = predicted.ancestry._replace(role=ERROR, predictor=predictor)
-    return Lineage(ancestry, over=predicted.over)
+    return predicted.bare(ancestry=ancestry, over=predicted.over)
+
+
+def _as_weights(factor: Lineage, lead: Lineage) -> Lineage:
+    """Weights for errors that are made of their labels belong to the metric, as a mask does."""
+    predictor = lead.ancestry.predictor if lead.ancestry.role == ERROR else None
+    labels = predictor.truth if predictor else None
+    if labels is None or factor.ancestry.role:
+        return factor
+    if not factor.ancestry.origin & labels.ancestry.origin:
+        return factor
+    return factor.bare(ancestry=factor.ancestry._replace(learned=decisions_in(factor.learned)))
 
 
 def _is_figure_of_errors(errors: Lineage, figure: Lineage) -> bool:
@@ -455,6 +466,24 @@ def _leadership(pair: Pair) -> tuple[int, int]:
     if lineage is None:
         return -2, 0
     return len(lineage.rows) if lineage.rows is not None else -1, lineage.ancestry.role
+
+
+def _axis_in(shape: Sequence[int], value: Any, lineage: Lineage) -> int | None:
+    """Where the rows of an operand lie in the result, if they do."""
+    axis = lineage.axis + len(shape) - len(shape_of(value))
+    return axis if 0 <= axis < len(shape) and shape[axis] == len(lineage.rows or ()) else None
+
+
+def _leader(pairs: Sequence[Pair], result: Any) -> tuple[Any, Lineage]:
+    """The operand whose rows the result has. Of queries and their candidates, it is the queries."""
+    value, lead = max(pairs, key=_leadership)
+    assert lead is not None
+    for other, each in pairs if lead.many_rows else ():
+        if each is not None and each is not lead and each.many_rows:
+            shape = shape_of(result)
+            if _axis_in(shape, other, each) == 0 != _axis_in(shape, value, lead):
+                return (other, each) if len(each.rows or ()) > 1 else (value, lead)
+    return value, lead
 
 
 def _combine_summaries(name: str, present: Sequence[Lineage], site: Site) -> Lineage:

@@ -125,7 +125,8 @@ def _as_windows(spans: Sequence[Rows], site: Site) -> Rows | None:
     width = len(spans[0])
     if not width or any(len(span) != width for span in spans):
         return None
-    if not (window := _window_of(spans[0], site)):
+    # The first may be padded.
+    if not (window := _window_of(spans[0], site) or _window_of(spans[-1], site)):
         return None
     parents = {id(span.parent): span for span in spans if span.parent is not None}
     others = [_window_of(span, site) for span in list(parents.values())[1:512]]
@@ -232,8 +233,16 @@ def _stacked_summaries(parts: Sequence[Lineage], count: int, site: Site) -> Line
             # Each item has seen more rows than the last, and which row it is for is not known.
             lost = sources.unknown_step(site, "statistics of a window that grows")
             return Lineage(Ancestry(merged(_shared(parts), lost)))
-    over = overs[0] if overs and all(each.same(overs[0]) for each in overs) else None
-    return Lineage(blend(part.ancestry for part in parts), over=over)
+    return Lineage(blend(part.ancestry for part in parts), over=all_over(parts))
+
+
+def all_over(parts: Sequence[Lineage]) -> Rows | None:
+    """The rows behind parts without positions: summaries of the same rows, or packed batches."""
+    overs = [part.over for part in parts if part.over is not None]
+    if all(each.same(overs[0]) for each in overs):
+        return next(iter(overs), None)
+    are_batches = all(part.over and (part.ancestry.role or part.ancestry.origin) for part in parts)
+    return Rows.concatenate(overs) if are_batches else None
 
 
 def filled(target: Ancestry, new: Ancestry, rows: Rows | None) -> Ancestry:

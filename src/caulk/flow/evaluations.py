@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from caulk.flow import algebra, containers
@@ -18,25 +18,42 @@ from caulk.flow.session import RUN
 from caulk.flow.sources import unknown_step
 from caulk.flow.table import TRACKED, is_empty, put, slot_for
 from caulk.lineage.decisions import decisions_in
+from caulk.lineage.influences import Growing, Influence, Unknown, merged, only
 from caulk.lineage.scores import HAND_WRITTEN, peek
-from caulk.lineage.values import DATA, PREDICTION, Lineage, Part, Score
+from caulk.lineage.values import DATA, ONE_ROW, PREDICTION, Lineage, Part, Score
+from caulk.record.rows import RowSet
+from caulk.record.schema import Reason
 
 _MOST_FIGURES = 32
 _FEWEST = 8
-"""So many predictions in one call are for the rows of a data set, and not for one row."""
+"""Predictions for so many rows are those of a data set, and not of one sample."""
 
 
-def _is_figure(value: Any, lineage: Lineage | None, *, of_many: bool) -> bool:
-    """With `of_many`, what seems to lie within one row was added up over all of them."""
+def _is_of_one_row(lineage: Lineage | None) -> bool:
+    """Or so it seems: it may have been added up over all of them."""
+    return lineage is not None and lineage.axis == ONE_ROW
+
+
+def _is_long_loop(step: Influence) -> bool:
+    """Its first passes were traced, and have shown that it only counts."""
+    return isinstance(step, Unknown) and step.reason is Reason.LIMIT and step.bounded
+
+
+def _is_figure(value: Any, lineage: Lineage | None) -> bool:
     kind, shape = kind_of(value), shape_of(value)
     is_array = kind is not None and kind.is_data and not kind.is_discrete(value)
     if not (is_array or is_a(value, float) or type(value).__name__ == "float32"):
         return False
     if lineage is None or is_empty(lineage):
         return len(shape) < 2 and math.prod(shape) <= _MOST_FIGURES and not (kind and kind.is_table)
-    is_summary = lineage.rows is None and lineage.ancestry.role != DATA
-    is_summary = is_summary or (of_many and (lineage.axis < 0 or lineage.over is not None))
-    return is_summary and not (shape or lineage.ancestry.scores or decisions_in(lineage.learned))
+    steps = decisions_in(lineage.learned)
+    if shape or lineage.ancestry.scores or lineage.many_rows or not all(map(_is_long_loop, steps)):
+        return False
+    return bool(lineage.ancestry.role != DATA or lineage.rows or lineage.over or steps)
+
+
+def _is_statistic(lineage: Lineage | None) -> bool:
+    return lineage is not None and lineage.over is not None and lineage.ancestry.role == DATA
 
 
 def _given(op: Op) -> list[Part]:
@@ -67,6 +84,11 @@ def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) ->
     if known is not None and is_known:
         last = parts[-1]._replace(rows=known.over)
         parts = [algebra.part_of(_before_its_mean(known)) if known.ancestry.role else last]
+    elif known is not None and known.ancestry.role:
+        # A threshold, say, that was applied on the way from the predictions to the count.
+        later = only(known.learned, ("statistic", "preprocessing"))
+        later = {each: None for each in later if not isinstance(each, Growing)}
+        parts = [part._replace(learned=merged(later, part.learned)) for part in parts]
     score = Score(op.place, HAND_WRITTEN, parts)
     score.loose, score.value = True, number_of(value)
     if not is_known and (tally := peek(score)).trained and tally.untouched:
@@ -78,33 +100,59 @@ def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) ->
 def _members(value: Any, lineage: Lineage | None) -> list[tuple[Any, Held]]:
     if not is_a(value, (dict, *SEQUENCES)) or len(value) > _MOST_FIGURES:
         return []
+    if lineage is not None and lineage.many_rows:
+        return []
     keys = list(dict.keys(value)) if is_a(value, dict) else range(len(value))
     return [*zip(keys, containers.items_of(value, lineage), strict=True)]
+
+
+def _leaves(value: Any, lineage: Lineage | None, depth: int = 2) -> Iterator[Held]:
+    """What is returned, alone or in tuples, lists and dicts."""
+    members = _members(value, lineage) if depth else []
+    for _, held in members:
+        yield from _leaves(*held, depth - 1)
+    if not members:
+        yield value, lineage
+
+
+def _mark(value: Any, lineage: Lineage | None, scores: dict[int, Lineage], depth: int = 2) -> None:
+    """Give the figures in a container their `scores`, which are found by their ids."""
+    members = _members(value, lineage) if depth else []
+    for _, held in members:
+        _mark(*held, scores, depth - 1)
+    if any(id(each) in scores for _, (each, _) in members):
+        slots = {key: slot_for(v, scores.get(id(v), known)) for key, (v, known) in members}
+        containers.set_slots(value, slots if is_a(value, dict) else [*slots.values()])
+
+
+def _are_many(parts: Sequence[Part]) -> bool:
+    return RowSet.union(part.rows.set for part in parts[-64:] if part.rows).size >= _FEWEST
 
 
 def after_function(op: Op, returned: Lineage | None) -> Lineage | None:
     has_predicted = bool(RUN.predictions) and RUN.predictions[-1][0] > op.began
     if op.result is None or not (has_predicted or (op.tracked and RUN.events)):
         return returned
-    members = _members(op.result, returned) or [(None, (op.result, returned))]
-    of_many = len(RUN.predictions) > _FEWEST and RUN.predictions[-_FEWEST][0] > op.began
-    of_many = of_many and RUN.predictions[-_FEWEST][1].rows is not RUN.predictions[-1][1].rows
-    figures = [(key, held) for key, held in members if _is_figure(*held, of_many=of_many)]
-    if any(each and each.ancestry.scores for _, (_, each) in members):
+    leaves = list(_leaves(op.result, returned))
+    figures = [held for held in leaves if _is_figure(*held)]
+    if any(each and each.ancestry.scores for _, each in leaves):
         # Beside scores that were followed, one with no lineage is more likely a time or a rate.
-        figures = [(key, held) for key, held in figures if not is_empty(held[1])]
+        figures = [held for held in figures if not is_empty(held[1])]
     if not figures or not (parts := _made(op) if has_predicted else _given(op)):
         return returned
-    slots = {key: slot_for(*held) for key, held in members}
-    whole = None
-    for key, (value, known) in figures:
-        own = _scored(op, parts, value, known) if whole is None or (known and known.over) else whole
-        whole = whole if known and known.over else own
+    if not _are_many(parts):
+        figures = [held for held in figures if not _is_of_one_row(held[1])]
+    if not has_predicted or len(parts) < _FEWEST or parts[-_FEWEST].rows is parts[-1].rows:
+        figures = [held for held in figures if not _is_statistic(held[1])]
+    made: dict[object, Lineage] = {}
+    scores = {}
+    for value, known in figures:
+        key = (known.over or frozenset(known.learned)) if known else frozenset()
+        made[key] = scores[id(value)] = made.get(key) or _scored(op, parts, value, known)
         if is_data(value):
-            put(value, own)
-        if value is op.result:
-            op.fresh = True
-            return own
-        slots[key] = slot_for(value, own)
-    containers.set_slots(op.result, slots if is_a(op.result, dict) else [*slots.values()])
-    return returned or TRACKED
+            put(value, made[key])
+    if id(op.result) in scores:
+        op.fresh = True
+        return scores[id(op.result)]
+    _mark(op.result, returned, scores)
+    return returned or (TRACKED if scores else None)

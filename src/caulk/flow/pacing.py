@@ -110,12 +110,23 @@ def _go_plain(site: Site, frame: types.FrameType) -> None:
         plain_loops.begin(site, frame)
 
 
+def _exhaust(site: Site) -> None:
+    """The loops around it follow at their next pass, unless they fit or predict."""
+    RUN.paces[site].exhausted = True
+    for guard in site.guards if RUN.predictions else ():
+        if guard.cursor is not None:
+            RUN.paces[guard].passes = BUSY_PASSES
+
+
 def keeps_tracing(site: Site, frame: types.FrameType) -> bool:
     """Count one more pass of `site`, and say whether it runs with hooks."""
     pace = RUN.paces[site]
     if pace.last_event != RUN.events:
-        pace.last_event, pace.passes = RUN.events, 0
+        # A loop that has counted hits for so long has little more to show after the next epoch.
+        is_known = RUN.predictions and pace.counting_passes >= BUSY_PASSES
+        pace.last_event, pace.passes = RUN.events, BUSY_PASSES * 29 // 30 if is_known else 0
     pace.passes += 1
+    pace.counting_passes += bool(RUN.predictions)
     if pace.last_touch != RUN.touches:
         pace.last_touch, pace.idle_passes = RUN.touches, 0
         has_settled = pace.passes % STEADY_PASSES == 0 and site.can_cool and _settles(site, frame)
@@ -124,7 +135,7 @@ def keeps_tracing(site: Site, frame: types.FrameType) -> bool:
         if not (has_settled or _stays_within_a_row(site, frame)):
             if pace.passes < BUSY_PASSES or not site.can_cool:
                 return True
-            pace.exhausted = True
+            _exhaust(site)
             _go_plain(site, frame)
     else:
         pace.idle_passes += 1

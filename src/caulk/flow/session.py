@@ -68,6 +68,8 @@ class Pace:
     last_touch = last_event = last_novelty = -1
     steady = exhausted = False
     cell_passes = rows_reached = 0
+    counting_passes = 0
+    """All the passes that it has made after a prediction, and before the next training."""
     adds_up = False
     """Within one of its runs it has fitted, predicted, scored or summed over rows."""
     by_row = False

@@ -163,6 +163,9 @@ def adopted(
         if source.content is not None and not is_wanted and rows is source.rows:
             rows = RUN.ledger.first_with_content(source).rows
         base = base._replace(learned=carried_over(lineage, rows.set))
+        if lineage is not None and lineage.over is not None and base.origin:
+            # They were only moved, and a score on them under their old ids is not on new rows.
+            base = base.plus(unknown_step(site, "rows whose positions were lost", lineage.over.set))
     lineage = source_lineage(value, rows, base=base._replace(role=DATA))
     put(value, lineage)
     return lineage

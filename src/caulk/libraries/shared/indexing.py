@@ -122,7 +122,8 @@ def _is_lookup(keys: Sequence[Key], shape: Sequence[int], own: Lineage | None) -
     if by is None or by.rows is None or _is_mask(keys[0].value):
         return False
     if own is not None and own.rows is not None:
-        return by.ancestry.role == PREDICTION and len(own.rows) < len(by.rows)
+        is_ranking = getattr(keys[0].value, "ndim", 0) > 1
+        return by.ancestry.role == PREDICTION and (is_ranking or len(own.rows) < len(by.rows))
     return (
         own is not None or bool(by.ancestry.role) or len(by.rows) > shape[0] or by.axis == ONE_ROW
     )

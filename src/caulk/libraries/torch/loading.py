@@ -34,9 +34,13 @@ def whole_of(fields: Fields) -> Lineage:
 def taken(fields: Fields, key: Any, site: Site | None) -> Fields:
     found: dict[int, Rows] = {}
     for each in fields.values():
-        if id(each.rows) not in found and each.rows is not None:
+        if id(each.rows) not in found and each.rows is not None and each.axis <= 0:
             found[id(each.rows)] = each.rows.take(key, site)
-    return {name: each.but(rows=found[id(each.rows)]) for name, each in fields.items()}
+    # Where the rows lie along a later axis, as the steps of a series may, each sample has them all.
+    return {
+        name: each if each.axis > 0 else each.but(rows=found[id(each.rows)])
+        for name, each in fields.items()
+    }
 
 
 def fields_of(dataset: Any, site: Site) -> Fields | None:
@@ -211,7 +215,7 @@ class Plan:
         else:
             fields = taken(self.fields, indices, self.site)
         for each in fields.values():
-            if each.rows is not None:
+            if each.rows is not None and each.axis <= 0:
                 each.rows.belong_to(self.pool or each.rows.parent or each.rows, self.site)
         members: Iterable[tuple[Any, Any]] = [(None, batch)]
         if is_a(batch, Mapping):

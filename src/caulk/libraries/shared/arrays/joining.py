@@ -33,14 +33,20 @@ def concatenated(op: Op, values: Sequence[Any], axis: int) -> Lineage | None:
     axis %= len(shape)
     with_rows = [each for each in present if each.rows is not None]
     if not with_rows or any(each.ancestry.scores for each in present):
-        return Lineage(blend(each.ancestry for each in present))
+        return Lineage(blend(each.ancestry for each in present), over=assembly.all_over(present))
     lead = with_rows[0]
     rank = len(shape_of(next(value for value, each in parts if each is lead)))
     if lead.many_rows and rank < len(shape) and axis == 0:
         return assembly.stacked([each for _, each in parts], op.site)
-    if lead.axis == ONE_ROW and all(each.rows.same(lead.rows) for each in with_rows):  # type: ignore[union-attr,arg-type]
-        if len(parts) > 1 and shape[0] != len(parts):
+    spans = [each.rows for each in with_rows if each.rows is not None]
+    if all(span.same(spans[0]) for span in spans):
+        if lead.axis == ONE_ROW and len(parts) > 1 and shape[0] != len(parts):
             return assembly.side_by_side(present)
+    elif axis < lead.axis:
+        # Stretches of a series, each of which was given an axis for the batch.
+        return assembly.stacked([each and each.bare(axis=0) for _, each in parts], op.site)
+    elif shape[axis] == len(spans) > 2 and all(len(span) == 1 for span in spans):
+        return assembly.end_to_end([each.bare(axis=axis) for each in with_rows], op.site)
     if axis == max(lead.axis, 0):
         return _joined_rows(op, parts, axis)
     if len(shape) != 2 or axis != 1:

@@ -40,6 +40,9 @@ def _axes_of(op: Op, default: Any = None) -> Sequence[int] | None:
 
 
 def _across_rows(own: Lineage, axes: Sequence[int] | None) -> bool:
+    if own.over is not None and own.rows is None and own.ancestry.role:
+        # Predictions that were packed or moved, whose last axis is still that of the classes.
+        return axes is None or 0 in axes
     return not own.many_rows or axes is None or own.axis in axes
 
 
@@ -50,7 +53,7 @@ def _within_rows(op: Op, own: Lineage, axes: Sequence[int], result: Any) -> Line
     ancestry = (
         own.ancestry if own.ancestry.column or own.ancestry.role else new_column(own.ancestry)
     )
-    return own.bare(ancestry=ancestry, axis=axis, index=own.index)
+    return own.bare(ancestry=ancestry, axis=axis, index=own.index, over=own.over)
 
 
 def _subject(op: Op) -> Lineage | None:
