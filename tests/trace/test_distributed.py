@@ -1,6 +1,7 @@
 """PyTorch in several processes: the ranks of a job, and the workers of a loader."""
 
 import sys
+import textwrap
 
 import pytest
 
@@ -306,3 +307,36 @@ def test_workers_run_plain_once_their_samples_are_known(trace):
         print(sum(int(traced.sum()) for _, traced in loader))
     """
     assert trace(SETUP, LOADERS, script).stdout.split() == ["40", "0"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("twin", ["leaky", "honest"])
+def test_a_trainer_shares_what_each_rank_was_given(tmp_path, twin):
+    source = """
+    import lightning
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.net = nn.Linear(5, 2)
+        def forward(self, X):
+            return self.net(X)
+        def training_step(self, batch):
+            return nn.functional.cross_entropy(self(batch[0]), batch[1])
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    X, y = data(0)
+    rank, model = int(os.environ["RANK"]), Model()
+    first = 50 if LEAKS and rank else 40 * rank
+    shard = TensorDataset(X[first : first + 40], y[first : first + 40])
+    options = {"max_epochs": 1, "logger": False, "enable_checkpointing": False}
+    trainer = lightning.Trainer(devices=2, strategy="ddp", use_distributed_sampler=False, **options)
+    trainer.fit(model, DataLoader(shard, 10))
+    if rank == 0:
+        print(hits(model, X[80:], y[80:]).item())  # score
+    """
+    source = SETUP + textwrap.dedent(source)
+    done = caulk(project(tmp_path, {"train.py": source}), "exec", *TORCHRUN, "train.py", twin)
+    run = Run(source, done.code, done.stdout, done.stderr, done.report)
+    assert _verdicts(run, "score") == [{"leaked" if twin == "leaky" else "clean"}], run.stderr

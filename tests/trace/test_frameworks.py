@@ -112,6 +112,9 @@ def run(steps, carry):
     train, test = map(carry, steps.split(table))
     steps.report(steps.fit(train), test)
 
+def search(steps, carry):
+    steps.final(carry({"k": carry(steps.choose())}))
+
 def first_half(steps):
     table = steps.load()
     with open("prepared.pickle", "wb") as file:
@@ -145,6 +148,26 @@ def test_a_table_that_an_unknown_framework_has_changed_is_no_new_source(trace, t
     run.assert_no_fault()
     assert (run.verdicts, run.alarms) == (["unchecked"], [])
     assert "conveyor handed over" in run.stderr
+
+
+@twins
+def test_a_small_number_that_an_unknown_framework_carries_may_be_a_chosen_one(
+    trace, tmp_path, leaks
+):
+    write(tmp_path, {"site-packages/conveyor.py": FRAMEWORK})
+    steps = f"""
+    TABLE = load()
+    def score(alpha, rows):
+        model = Ridge(alpha).fit(TABLE[["a", "b"]][:30], TABLE["y"][:30])
+        return model.score(TABLE[["a", "b"]][rows], TABLE["y"][rows])
+    def choose():
+        return max((1, 5, 9), key=lambda k: score(k, slice(*{(45, 60) if leaks else (30, 45)})))
+    def final(settings):
+        print(score(settings["k"], slice(45, 60)))
+    """
+    start = "conveyor.search(sys.modules[__name__], conveyor.through_memory)"
+    run = trace(_steps(False), steps, INSTALLED, start)
+    assert (run.verdicts, run.alarms) == (["unchecked" if leaks else "clean"], []), run.stderr
 
 
 @twins

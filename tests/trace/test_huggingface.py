@@ -280,18 +280,17 @@ HARMLESS = {
         """,
 }
 
-MISSED = {
-    "label_among_the_columns": """
-        train, test = whole.take(30), whole.skip(30)
-        X, Z = (np.c_[column(rows, "x"), column(rows, "y")] for rows in (train, test))
-        print(LinearRegression().fit(X, column(train, "y")).score(Z, column(test, "y")))  # score
-        """,
-}
-
-
+PAIRS["label_among_the_columns"] = (
+    "label-in-features",
+    """
+    train, test = whole.take(30), whole.skip(30)
+    X, Z = (np.c_[column(t, "x"), column(t, "<<y|x>>")] for t in (train, test))  # leak
+    print(LinearRegression().fit(X, column(train, "y")).score(Z, column(test, "y")))  # score
+    """,
+)
 PICKED = {f"picked_{name}": PICKING.format(code, name) for name, code in PICKS.items()}
 
-played = scenes.fixture(OPENING, scenes.pairs(PAIRS) | PICKED | UNSEEN | HARMLESS | MISSED, START)
+played = scenes.fixture(OPENING, scenes.pairs(PAIRS) | PICKED | UNSEEN | HARMLESS, START)
 test_the_leak_is_found_and_its_honest_twin_is_clean = scenes.pair_test(PAIRS)
 test_what_cannot_be_seen_is_unchecked = scenes.unchecked_test(UNSEEN)
 
@@ -307,8 +306,3 @@ def test_rows_agree_with_a_planted_id_column(played, name):
     planted = scene.run.stdout.partition(f"planted {name} ")[2].split()[:2]
     [finding] = scene.alarms
     assert [finding["evidence"]["rows"], finding["evidence"]["of"]] == list(map(int, planted))
-
-
-@pytest.mark.parametrize("name", MISSED)
-def test_these_leaks_pass_as_clean(played, name):
-    played[name].assert_honest()

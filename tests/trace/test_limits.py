@@ -16,10 +16,6 @@ UNSEEN = {
         X_train, y_train = X_train[keep], y_train[keep]
         {FIT}
         """,
-    "values drawn from all rows, and stored by position": f"""
-        X_train[:20, 0] = np.random.choice(X[:, 0], 20)
-        {FIT}
-        """,
 }
 
 
@@ -53,15 +49,6 @@ def test_out_of_fold_figures_are_accepted_though_the_folds_have_seen_each_other(
     train, test = df[:150], df[150:]
     """
     trace(DATA, encode, FRAME_SCORE).assert_honest()
-
-
-def test_what_came_before_an_aggregation_in_sql_is_unseen(trace):
-    grouping = """
-    import duckdb
-    df = df.assign(a=df.a - df.a.mean(), pair=np.arange(200) // 2)
-    df = duckdb.sql("select max(a) a, max(label) as label from df group by pair").df()
-    """
-    trace(DATA, grouping, FRAME_SPLIT, FRAME_SCORE).assert_honest()
 
 
 def test_a_score_on_some_training_rows_is_no_finding_beside_a_clean_one(trace):

@@ -2,10 +2,13 @@
 
 from tests.trace import scenes, test_protocols
 
-OPENING = test_protocols.OPENING + """
+OPENING = (
+    test_protocols.OPENING
+    + """
 from caulk.flow import pacing
 pacing.BUSY_PASSES = 120
 """
+)
 START = test_protocols.START
 PAIRS = {
     name: pair

@@ -20,10 +20,6 @@ def descend(net, loss):
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
-
-def regress(x, y, x_test, y_test):
-    model = Ridge().fit(x.reshape(len(x), -1), y.reshape(len(y), -1))
-    return model.score(x_test.reshape(len(x_test), -1), y_test.reshape(len(y_test), -1))
 """
 START = """
 torch.manual_seed(seed := next(SEEDS))
@@ -59,6 +55,68 @@ x = a + (b - b[:<<120|80>>].mean(0))  # leak
 print(Ridge().fit(x[:80], y[:80]).score(x[80:], y[80:]))
 """,
     ),
+    "a column from a second table, which was scaled there": (
+        "fit-on-test",
+        """
+first, second = (pd.DataFrame(rng.normal(size=(120, 3)), columns=list("aby")) for _ in range(2))
+first["c"] = (second["a"] - second["a"][:<<120|80>>].mean()).to_numpy()  # leak
+x, y = first.drop(columns="y"), first["y"]
+print(Ridge().fit(x[:80], y[:80]).score(x[80:], y[80:]))
+""",
+    ),
+    "two frames side by side, of which the second is scaled": (
+        "fit-on-test",
+        """
+first, second = (pd.DataFrame(rng.normal(size=(120, 2)), columns=list(n)) for n in ("ay", "bc"))
+both = pd.concat([first, second / second[:<<120|80>>].max()], axis=1)  # leak
+x, y = both.drop(columns="y"), both["y"]
+print(Ridge().fit(x[:80], y[:80]).score(x[80:], y[80:]))
+""",
+    ),
+    "draws that are stored by position": (
+        "fit-on-test",
+        """
+x, y = rng.normal(size=(120, 3)), rng.normal(size=120)
+train = x[:80].copy()
+train[:20, 0] = rng.choice(x[:<<120|80>>, 0], 20)  # leak
+test = x[80:].copy()
+test[:, 1] = rng.permutation(test[:, 1])
+print(Ridge().fit(train, y[:80]).score(test, y[80:]))
+""",
+    ),
+    "draws that are stored by label": (
+        "fit-on-test",
+        """
+table = pd.DataFrame(rng.normal(size=(120, 3)), np.arange(120) * 2, list("aby"))
+table.loc[table.index[::6], "a"] = rng.choice(table.a.iloc[:<<120|80>>], 20)  # leak
+x, y = table.drop(columns="y"), table.y
+print(Ridge().fit(x[:80], y[:80]).score(x[80:], y[80:]))
+""",
+    ),
+    "purchases that SQL adds up for each customer": (
+        "fit-on-test",
+        """
+import duckdb
+sales = pd.DataFrame(rng.normal(size=(240, 2)), columns=["a", "y"]).assign(who=np.arange(240) // 2)
+sales["a"] = sales.a - <<sales.a.mean()|0.1>>  # leak
+table = duckdb.sql("select max(a) a, avg(y) y from sales group by who order by who").df()
+print(Ridge().fit(table[["a"]][:80], table.y[:80]).score(table[["a"]][80:], table.y[80:]))
+""",
+    ),
+    "a label that goes through a scaler and a projection": (
+        "label-in-features",
+        """
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
+from sklearn.model_selection import cross_val_score
+wine = load_wine()
+table = pd.DataFrame(wine.data).add_prefix("c")
+table["target"] = wine.target
+scaled = <<table|table.drop(columns="target")>>.to_numpy() / 10  # leak
+parts = pd.DataFrame(scaled @ rng.normal(size=(scaled.shape[1], 2)))  # leak
+print(cross_val_score(LogisticRegression(), parts, wine.target, cv=3).mean())  # leak
+""",
+    ),
     "windows with an axis for the batch": (
         "test-in-train",
         """
@@ -74,7 +132,8 @@ print(model.score(x[100:].reshape(-1, 10), y[100:].reshape(-1, 2)))  # leak
         "fit-on-test",
         """
 np.save(f"scene{seed}.npy", rng.normal(size=(24, 22, 4)))
-cube, truth = np.load(f"scene{seed}.npy"), rng.integers(3, size=(24, 22))
+np.save(f"truth{seed}.npy", rng.integers(3, size=(24, 22)))
+cube, truth = np.load(f"scene{seed}.npy"), np.load(f"truth{seed}.npy")
 pixels, labels = cube.reshape(-1, 4), truth.reshape(-1)
 <<pixels = StandardScaler().fit_transform(pixels)|pass>>  # leak
 x, x_test, y, y_test = train_test_split(pixels[labels > 0], labels[labels > 0], random_state=0)
@@ -89,21 +148,23 @@ np.save(f"steps{seed}.npy", rng.normal(size=(60, 22, 4)))
 x, y = np.load(f"steps{seed}.npy"), rng.normal(size=60)
 scaler = StandardScaler().fit(x[:<<60|40>>].reshape(-1, 4))  # leak
 train, test = (scaler.transform(part.reshape(-1, 4)).reshape(part.shape) for part in (x[:40], x[40:]))
-print(regress(train, y[:40], test, y[40:]))
+print(Ridge().fit(train.mean(1), y[:40]).score(test.mean(1), y[40:]))
 """,
     ),
     "every picture against every caption": (
-        "test-in-train",
+        "fit-on-test",
         """
 pictures, captions = torch.randn(120, 4), torch.randn(120, 4)
 net = nn.Linear(4, 3)
-seen = slice(0, <<100|80>>)
-descend(net, F.cross_entropy(net(pictures[seen]) @ net(captions[seen]).t(), torch.arange(seen.stop)))  # leak
-alike = (net(pictures[80:]) @ net(captions[80:]).t()).detach().numpy()  # leak
-ranks = np.zeros(40)
-for at in range(40):
-    ranks[at] = np.where(np.argsort(alike[at])[::-1] == at)[0][0]
-print(100.0 * len(np.where(ranks < 5)[0]) / len(ranks))
+pictures = pictures / pictures[:<<120|80>>].std(0)  # leak
+descend(net, F.cross_entropy(net(pictures[:80]) @ net(captions[:80]).t(), torch.arange(80)))
+def recall():
+    alike = (net(pictures[80:]) @ net(captions[80:]).t()).detach().numpy()
+    ranks = np.zeros(40)
+    for at in range(40):
+        ranks[at] = np.where(np.argsort(alike[at])[::-1] == at)[0][0]
+    return 100.0 * len(np.where(ranks < 5)[0]) / len(ranks)
+print(recall())
 """,
     ),
     "each test row against all the others": (
@@ -113,7 +174,7 @@ x, y = torch.randn(120, 4), torch.randint(4, (120,))
 net = nn.Linear(4, 4)
 descend(net, F.cross_entropy(net(x[:<<100|80>>]), y[:<<100|80>>]))  # leak
 features = F.normalize(net(x[80:]), dim=1)  # leak
-nearest = F.linear(features, features).topk(3)[1][:, 1:]
+nearest = (features @ features.T).topk(3)[1][:, 1:]
 print(sum(label in near for label, near in zip(y[80:], y[80:][nearest])) / 40)
 """,
     ),
@@ -306,7 +367,7 @@ print((net(attacked).argmax(1) == y[80:]).float().mean().item())
 x, y = torch.randn(120, 4), torch.randint(2, (120,))
 teacher, student = nn.Linear(4, 2), nn.Linear(4, 2)
 descend(teacher, F.cross_entropy(teacher(x[:80]), y[:80]))
-seen = x[:<<100|80>>]
+seen = x[:<<100|80>>]  # leak
 with torch.no_grad():
     soft = teacher(seen).softmax(1)
 descend(student, F.kl_div(student(seen).log_softmax(1), soft) + F.cross_entropy(student(seen), y[:len(seen)]))  # leak

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import meetings, thresholds
+from caulk.flow import meetings, parallel, thresholds
 from caulk.flow.kinds import is_a, is_data, number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.lineage.clock import clock
@@ -42,6 +42,7 @@ from caulk.lineage.values import (
     joint_predictor,
     new_column,
 )
+from caulk.record.rows import NO_ROWS
 
 Pair = tuple[Any, Lineage | None]
 
@@ -93,18 +94,20 @@ def statistic(lineage: Lineage, site: Site, what: str, *, joint: bool = False) -
 
 
 def as_drawn(new: Lineage | None, target: Lineage | None, key: Any, site: Site) -> Lineage | None:
-    """Cells that were drawn at random to fill a mask's gaps are a statistic of their own rows."""
+    """Cells that were drawn at random to fill gaps in their column are a statistic of their rows.
+
+    `key` gives the positions of the gaps, or is `None` if those are not known.
+    """
     if new is None or target is None or not (new.many_rows and new.rows and target.rows):
         return new
-    is_mask = getattr(getattr(key, "dtype", None), "kind", "") == "b"
-    if not is_mask or shape_of(key) != (len(target.rows),) or target.axis or new.ancestry.role:
-        return new
     is_cell = new.columns is None and new.ancestry.column in target.ancestry.origin
-    # Neighbours that fill a gap, and the gaps' own rows, come in order.
-    if not is_cell or (np.diff(new.rows.ids) < 0).mean() < 0.2:
+    if target.axis or new.ancestry.role or not is_cell or not 1 < len(new.rows) < len(target.rows):
         return new
-    is_own = new.rows.set & target.rows.take(np.asarray(key)).set
-    return new if is_own else statistic(new, site, "a random draw")
+    # Neighbours that fill a gap come in order.
+    if (np.diff(new.rows.ids) < 0).mean() < 0.2:
+        return new
+    gaps = target.rows.take(key).set if key is not None else NO_ROWS
+    return new if new.rows.set.within(gaps) else statistic(new, site, "a random draw")
 
 
 def part_of(lineage: Lineage, truth: Lineage | None = None) -> Part:
@@ -355,7 +358,8 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         elif each.rows is None or (each.axis == ONE_ROW and lead.axis != ONE_ROW):
             others.append(each.bare(ancestry=each.ancestry._replace(role=DATA)))
         elif len(each.rows) == count:
-            sides.append(_as_weights(each, lead) if name in _PRODUCTS else each)
+            each = _as_weights(each, lead) if name in _PRODUCTS else each
+            sides.append(parallel.beside(each, lead.rows))
         else:
             others.append(statistic(each, site, name))
 

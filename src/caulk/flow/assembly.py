@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from caulk.core.lazy import np
-from caulk.flow import sources
+from caulk.flow import parallel, sources
 from caulk.flow.kinds import MOST_COLUMNS, as_one_row
 from caulk.flow.session import RUN
 from caulk.lineage.influences import MISSING, Learned, merged, restricted, spread
@@ -75,6 +75,7 @@ def column_ancestries(part: Lineage | None, width: int, rows: Rows | None) -> li
     """An ancestry for each of the `width` columns that `part` adds beside `rows`."""
     if part is None:
         return [new_column(PLAIN) for _ in range(width)]
+    part = parallel.beside(part, rows)
     known = part.columns is not None and len(part.columns) == width
     ancestries = list(part.columns or ()) if known else [part.ancestry] * width
     if not known and width > 1 and part.ancestry.column is not MISSING:
@@ -87,6 +88,10 @@ def column_ancestries(part: Lineage | None, width: int, rows: Rows | None) -> li
     return ancestries
 
 
+def _beside(parts: Sequence[Lineage], lead: Lineage) -> Ancestry:
+    return blend(parallel.beside(part, lead.rows).ancestry for part in parts)
+
+
 def widened(parts: Sequence[Lineage | None], widths: Sequence[int], site: Site) -> Lineage | None:
     """The columns of `parts`, side by side."""
     present = [part for part in parts if part is not None]
@@ -94,7 +99,7 @@ def widened(parts: Sequence[Lineage | None], widths: Sequence[int], site: Site) 
         return None
     lead = next((part for part in present if part.rows is not None), present[0])
     if sum(widths) > MOST_COLUMNS:
-        return Lineage(blend(part.ancestry for part in present), rows=lead.rows, site=site)
+        return Lineage(_beside(present, lead), rows=lead.rows, site=site)
     ancestries = [
         t for p, n in zip(parts, widths, strict=True) for t in column_ancestries(p, n, lead.rows)
     ]
@@ -108,7 +113,7 @@ def side_by_side(parts: Sequence[Lineage | None]) -> Lineage | None:
     if not present:
         return None
     lead = max(present, key=lambda part: len(part.rows) if part.rows is not None else -1)
-    return lead.bare(ancestry=blend(part.ancestry for part in present), over=lead.over)
+    return lead.bare(ancestry=_beside(present, lead), over=lead.over)
 
 
 def _window_of(rows: Rows, site: Site) -> Window | None:

@@ -22,7 +22,6 @@ from caulk.lineage.influences import Growing, Influence, Unknown, merged, only
 from caulk.lineage.scores import HAND_WRITTEN, peek
 from caulk.lineage.values import DATA, ONE_ROW, PREDICTION, Lineage, Part, Score
 from caulk.record.rows import RowSet
-from caulk.record.schema import Reason
 
 _MOST_FIGURES = 32
 _FEWEST = 8
@@ -36,7 +35,7 @@ def _is_of_one_row(lineage: Lineage | None) -> bool:
 
 def _is_long_loop(step: Influence) -> bool:
     """Its first passes were traced, and have shown that it only counts."""
-    return isinstance(step, Unknown) and step.reason is Reason.LIMIT and step.bounded
+    return isinstance(step, Unknown) and step.bounded and RUN.paces[step.place.site].has_run_plain
 
 
 def _is_figure(value: Any, lineage: Lineage | None) -> bool:
@@ -53,7 +52,9 @@ def _is_figure(value: Any, lineage: Lineage | None) -> bool:
 
 
 def _is_statistic(lineage: Lineage | None) -> bool:
-    return lineage is not None and lineage.over is not None and lineage.ancestry.role == DATA
+    if lineage is None or lineage.over is None or lineage.ancestry.role != DATA:
+        return False
+    return not any(map(_is_long_loop, lineage.learned))
 
 
 def _given(op: Op) -> list[Part]:
@@ -80,6 +81,8 @@ def _before_its_mean(figure: Lineage) -> Lineage:
 
 
 def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) -> Lineage:
+    if known is not None and any(map(_is_long_loop, known.learned)):
+        known = None
     is_known = known is not None and known.over is not None
     if known is not None and is_known:
         last = parts[-1]._replace(rows=known.over)

@@ -16,13 +16,15 @@ from typing import Any
 
 from caulk.core.user_code import installed_package
 from caulk.flow import containers, files, sources, twins
-from caulk.flow.kinds import is_a, is_data, kind_of, shape_of
+from caulk.flow.kinds import is_a, is_data, is_number, kind_of, shape_of
 from caulk.flow.operation import HANDLERS, Held
 from caulk.flow.session import RUN
 from caulk.flow.table import is_empty, lookup, put
+from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import NOTHING, Learned, Unknown, merged
 from caulk.lineage.sites import NOWHERE, Place, Site
 from caulk.lineage.values import PLAIN, Lineage, Snapshot, learning
+from caulk.record.rows import RowSet
 from caulk.record.schema import Reason
 from caulk.record.store import digest
 
@@ -43,6 +45,8 @@ class Taken:
     def __init__(self) -> None:
         self.known: dict[str, tuple[Snapshot, Learned]] = {}
         """By a hash of the content."""
+        self.chosen: dict[object, Learned] = {}
+        """The choices behind numbers and words that are too common to be known by their content."""
         self.influenced: Site | None = None
         """Where it was last given something that had learned from rows."""
         self.opened: list[str] = []
@@ -87,6 +91,10 @@ def _key(value: Any) -> str | None:
     return None
 
 
+def _is_setting(value: Any) -> bool:
+    return type(value) is str or is_number(value)
+
+
 def returned(site: Site, value: Any, lineage: Lineage | None) -> None:
     """A function of the user's gives `value` to code that is not the user's."""
     framework = next(_callers(twins.users_frame().f_back), None)
@@ -102,6 +110,8 @@ def returned(site: Site, value: Any, lineage: Lineage | None) -> None:
             taken.known[key] = Snapshot(each.but(index=None), {}), NOTHING
             if len(taken.known) > _MOST_KEPT:
                 del taken.known[next(iter(taken.known))]
+        elif _is_setting(member) and (choices := decisions_in(each.learned)):
+            taken.chosen[member] = choices
     if unfilled := RUN.taken.get(_FILES):
         stamps = filter(None, map(files.stamp, unfilled.opened))
         unfilled.opened = [each.path for each in stamps if not each.size]
@@ -111,6 +121,16 @@ def returned(site: Site, value: Any, lineage: Lineage | None) -> None:
 
 def _doubt(site: Site, what: str) -> Learned:
     return {Unknown(Place(site), what, None, Reason.UNKNOWN_CODE): None}
+
+
+def may_be_chosen(site: Site, frame: types.FrameType, value: Any) -> Lineage | None:
+    """An argument equals a setting that the framework has taken, and may or may not be that one."""
+    framework = next(_callers(frame.f_back), None)
+    chosen = RUN.taken[framework].chosen if framework in RUN.taken else {}
+    leaves = (each for each, _ in _leaves([(value, None)]) if _is_setting(each)) if chosen else ()
+    rows = RowSet.union(choice.rows for each in leaves for choice in chosen.get(each, ()))
+    what = f"a setting that {framework} handed over, perhaps one that an earlier step chose"
+    return learning(sources.unknown_step(site, what, rows)) if rows else None
 
 
 def handed_over(site: Site, frame: types.FrameType, values: Iterable[Any]) -> None:

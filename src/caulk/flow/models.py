@@ -6,7 +6,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caulk.flow import algebra, events, meetings, reach, samples, sources
+from caulk.flow import algebra, assembly, events, meetings, reach, samples, sources
 from caulk.flow.containers import items_of
 from caulk.flow.kinds import (
     CONTAINERS,
@@ -47,7 +47,6 @@ from caulk.lineage.values import (
     Ancestry,
     Lineage,
     Predictor,
-    blend,
     learning,
     new_column,
 )
@@ -166,10 +165,7 @@ def narrowed(
         if all(is_data(each) and len(shape_of(each)) > 1 for each in inputs):
             found = [op.rows(inputs[0], like)]
             found += [op.rows(each, found[0]) for each in inputs[1:]]
-            whole = found[0] and found[0].bare(
-                ancestry=blend(each.ancestry for each in found if each)
-            )
-            return _cut(whole, rows, op.site)
+            return _cut(assembly.side_by_side(found), rows, op.site)
     lineage = op.rows(value, like)
     if lineage is not None and lineage.ancestry.scores and lineage.rows is None:
         # Data that was made of scores has learned from the rows that they scored.

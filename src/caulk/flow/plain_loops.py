@@ -50,6 +50,7 @@ class Loop:
 
     evaluation: Any = None
     """For a loop that predicts, what `flow.evaluation_loops` has seen of it."""
+    after_reading: Callable[[], None] | None = None
 
     def __init__(self, items: Any, lineage: Lineage | None) -> None:
         self.is_lazy = type(items) in (types.GeneratorType, map)
@@ -108,7 +109,7 @@ def begin(site: Site, frame: types.FrameType) -> None:
         if loop is not None:
             loop.end = lambda _: learning(too_long(site))
         return
-    named = []
+    named, pace.has_run_plain = [], True
     for (value, lineage), is_read in _named(site, frame):
         if is_read and is_data(value) and shape_of(value)[:1] >= (FEWEST_ROWS,):
             lineage = sources.adopted(value, lineage, site)
@@ -143,7 +144,7 @@ def begin(site: Site, frame: types.FrameType) -> None:
 def _made(value: Any, step: unknown.Step, learned: Learned) -> Lineage | None:
     if not (step.step.rows and shape_of(value)):
         return learning(learned) if learned else None
-    step.tables = [pair for pair in step.tables if pair[0] is not value]
+    step.tables = [pair for pair in step.tables if pair[0] is not value or pair[1].ancestry.role]
     return step.of(value)
 
 

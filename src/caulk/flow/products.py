@@ -80,6 +80,9 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
             kept = algebra.combine(
                 "mul", [(result, kept), (result, each.bare(axis=axis))], result, site
             )
+        elif kept is not None and each.axis > inner and each.ancestry.role and kept.ancestry.role:
+            # Each embedding is compared with all the others, which are only its candidates.
+            learned.append(each.learned)
         elif each.axis == inner or (kept is not None and each.axis != ONE_ROW):
             summed.append(each)
         elif kept is not None and kept.many_rows:

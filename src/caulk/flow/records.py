@@ -54,6 +54,15 @@ def _texts(items: Sequence[Any], sample: Sequence[Any]) -> list[str] | None:
     return list(map(repr, items)) if is_plain and is_rich else None
 
 
+def are_records(items: Sequence[Any]) -> bool:
+    sample = items[:: len(items) // _SAMPLE]
+    return 2 * sum(map(_is_record, sample)) > len(sample)
+
+
+def is_too_long(items: Any) -> bool:
+    return type(items) is list and len(items) > _MOST_READ and are_records(items)
+
+
 def adopted(
     items: Any, lineage: Lineage | None, site: Site, *, split: bool = True
 ) -> Lineage | None:
@@ -72,7 +81,7 @@ def adopted(
     base = lineage.ancestry if lineage else PLAIN
     if all(path and os.path.isfile(path) for path in map(_path_in, sample)):
         found = folders.listing([_path_in(item) or "" for item in items], site).plus(base.learned)
-    elif 2 * sum(map(_is_record, sample)) > len(sample):
+    elif are_records(items):
         source = RUN.ledger.new_source(f"the data at {site}", len(items), site)
         if not base.learned and (texts := _texts(items, sample)):
             sources.look_at(source, [texts], loaded=False)

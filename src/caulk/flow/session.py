@@ -72,6 +72,8 @@ class Pace:
     """All the passes that it has made after a prediction, and before the next training."""
     adds_up = False
     """Within one of its runs it has fitted, predicted, scored or summed over rows."""
+    has_run_plain = False
+    """It has gone on untraced, with rows within its reach."""
     by_row = False
     """It runs plain whenever it is given nothing but single rows."""
     learns = False

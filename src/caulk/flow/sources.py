@@ -25,7 +25,7 @@ from caulk.flow.table import TABLE, lookup, put
 from caulk.lineage import media
 from caulk.lineage.blocks import DataSource
 from caulk.lineage.contents import Content
-from caulk.lineage.influences import NOTHING, Learned, Unknown, merge_all, merged, spread
+from caulk.lineage.influences import NOTHING, Influence, Learned, Unknown, merge_all, merged, spread
 from caulk.lineage.sites import Site
 from caulk.lineage.values import DATA, PLAIN, Ancestry, Lineage, learning, new_column
 from caulk.record.rows import RowSet
@@ -74,6 +74,14 @@ def look_at(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
             source.media = media.of_table(kinds[0].content(tables[0]) if kinds[0] else tables[0])
 
 
+def _note_pixel_labels(table: Any) -> None:
+    """A grid of whole numbers may have a class for each pixel of a scene."""
+    shape, kind = shape_of(table), kind_of(table)
+    if len(shape) == 2 and min(shape) >= FEWEST_ROWS and kind and not kind.is_table:
+        if kind.is_discrete(table):
+            RUN.saved["labels of pixels", shape] = True
+
+
 def load(
     tables: Sequence[Any], name: str, site: Site, key: Hashable = None, *, describe: bool = True
 ) -> None:
@@ -94,6 +102,7 @@ def load(
         if key is not None:
             RUN.saved[key, count] = source
     for at, table in enumerate(tables):
+        _note_pixel_labels(table)
         column_of = functools.partial(source.column, at)
         put(table, source_lineage(table, source.rows, base=PLAIN, column_of=column_of))
 
@@ -106,24 +115,30 @@ def load_along_last_axis(table: Any, name: str, site: Site, key: Hashable) -> No
     put(table, Lineage(new_column(PLAIN, column), source.rows, axis=len(rest)))
 
 
-def carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
-    """The influences on data that has lost its rows and is given `new` ones.
+def steps_on_all_rows(lineage: Lineage) -> list[Influence]:
+    """Those that learned from all the rows of which `lineage` is a summary.
 
-    A transformer that learned from all the old rows has learned from all the new. So has a
-    statistic, unless it may be the very aggregation that made the new rows, or one of its kind.
+    That leaves out the very aggregation that made the summary, and others of its kind.
     """
+    if lineage.over is None:
+        return []
+    aggregated = max((each.time for each in lineage.learned if each.by_group), default=0)
+
+    def is_step(each: Influence) -> bool:
+        is_of_all = each.kind == "statistic" and not each.what.startswith("groupby")
+        return each.kind == "preprocessing" or (is_of_all and each.time < aggregated)
+
+    steps = (each for each in lineage.learned if is_step(each) and not each.by_group)
+    return [each for each in steps if lineage.over.set.within(each.rows)]
+
+
+def carried_over(lineage: Lineage | None, new: RowSet) -> Learned:
+    """The influences on data that has lost its rows. What saw all the old has seen the `new`."""
     if lineage is None:
         return NOTHING
-    old = lineage.over.set if lineage.over is not None else None
-    carried = dict(lineage.learned)
-    aggregated = max((each.time for each in carried if each.by_group), default=0)
+    carried, steps = dict(lineage.learned), steps_on_all_rows(lineage)
     for influence in lineage.learned:
-        is_of_all = influence.kind == "statistic" and not influence.what.startswith("groupby")
-        is_step = influence.kind == "preprocessing" or (is_of_all and influence.time < aggregated)
-        covers = (
-            is_step and not influence.by_group and old is not None and old.within(influence.rows)
-        )
-        if covers or (influence.kind == "unknown" and influence.bounded):
+        if influence in steps or (influence.kind == "unknown" and influence.bounded):
             del carried[influence]
             carried[influence.also_of(new)] = None
     return carried
@@ -154,6 +169,7 @@ def adopted(
     else:
         source = RUN.ledger.new_source(f"the data at {site}", count, site)
         rows, kind = source.rows, kind_of(value)
+        _note_pixel_labels(value)
         is_wanted = kind and (kind.is_table or RUN.ledger.has_foreign(count))
         if kind and not base.learned:
             source.examine = functools.partial(_examine_later, id(value))

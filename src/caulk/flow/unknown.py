@@ -185,7 +185,12 @@ class Step:
 
     def _row_by_row(self, value: Any, like: Lineage) -> Lineage | None:
         """Where it was given just the rows of `like`, and has a result for each."""
-        if like.rows is None or like.rows.set != self.step.rows or like.axis:
+        if like.rows is None or like.axis:
+            return None
+        # Labels that were loaded apart from their features have rows of their own.
+        labels = [e for _, e in self.tables if like.ancestry.role and not e.ancestry.role]
+        labels = [each for each in labels if len(each.rows or ()) == len(like.rows)]
+        if rows_in([like, *labels]) != self.step.rows:
             return None
         if shape_of(value)[:1] != (len(like.rows),):
             return None
@@ -203,7 +208,8 @@ class Step:
         if not shape_of(value) or not self.tables:
             return Lineage(self.ancestry)
         fitting = [e for _, e in self.tables if e.rows and shape_of(value)[0] == len(e.rows)]
-        if fitting and (lineage := self._row_by_row(value, fitting[0])):
+        like = max(fitting, key=lambda each: each.ancestry.role, default=None)
+        if like and (lineage := self._row_by_row(value, like)):
             return lineage
         if len({each.rows.set for each in fitting if each.rows}) == 1:
             self.step.keeps_order = True

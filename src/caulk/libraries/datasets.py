@@ -20,10 +20,11 @@ from caulk.flow.kinds import (
     state_of,
 )
 from caulk.flow.operation import Op, before, handler
+from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
 from caulk.libraries.shared import indexing
 from caulk.libraries.shared.handlers import nothing
-from caulk.lineage.influences import Learned, merge_all, spread
+from caulk.lineage.influences import Column, Learned, merge_all, spread
 from caulk.lineage.values import DATA, Ancestry, Lineage, blend, new_column
 
 Step = Callable[[Op, Any, Lineage, Any], Lineage | None]
@@ -65,7 +66,7 @@ class _Rows(Kind):
         if own is None or own.rows is None:
             return None
         if is_a(key, str):
-            return _as_column(own)
+            return _as_column(own, key)
         if is_number(key):
             found = row_at(own, int(key))
         else:
@@ -76,8 +77,10 @@ class _Rows(Kind):
 register_kind(_Rows(), "datasets.Dataset", "datasets.Column")
 
 
-def _as_column(own: Lineage) -> Lineage:
-    return own.bare(ancestry=new_column(Ancestry(own.learned), same_row=False))
+def _as_column(own: Lineage, name: str | None = None) -> Lineage:
+    """A column that is asked for by its name is the same in every part of the data."""
+    column = RUN.saved.setdefault(("datasets", name), Column(name)) if name else None
+    return own.bare(ancestry=new_column(Ancestry(own.learned), column, same_row=False))
 
 
 def _as_record(result: Any, own: Lineage) -> Lineage:

@@ -138,6 +138,9 @@ class Influence:
     def leave_out(self, rows: RowSet) -> None:
         self._rows = self.rows - rows
 
+    def count_also(self, rows: RowSet) -> None:
+        self._rows = self.rows | rows
+
     def also_of(self, rows: RowSet) -> Influence:
         wider = Influence(self.kind, self.place, self.what, self.rows | rows)
         wider.uses, wider.supervised, wider.slight = self.uses, self.supervised, self.slight

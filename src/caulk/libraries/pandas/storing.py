@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,6 +93,16 @@ def _rows_from(target: Any, own: Lineage, new: Lineage | None) -> Lineage:
     return own
 
 
+def _positions(target: Any, key: Any, positional: bool) -> Any:
+    """Those of the rows at `key`, unless a function of the user's picks them."""
+    if callable(key):
+        return None
+    marks = pandas().Series(np.arange(len(target)), target.index)
+    with contextlib.suppress(LookupError, TypeError, ValueError):
+        return np.atleast_1d((marks.iloc if positional else marks.loc)[key])
+    return None
+
+
 def assign(
     op: Op, target: Any, own: Lineage | None, rows: Key, columns: Key, *, positional: bool = False
 ) -> None:
@@ -99,7 +110,7 @@ def assign(
     value, new = op.args[2], op.inputs[2]
     rows = None if rows is None or indexing.is_whole(rows[0]) else rows
     if rows and len(shape_of(value)) == 1 and not is_labelled(value):
-        new = algebra.as_drawn(new, own, rows[0], op.site)
+        new = algebra.as_drawn(new, own, _positions(target, rows[0], positional), op.site)
     whole = containers.gather(value, new, op.site)
     own = _rows_from(target, own or Lineage(), whole)
     if is_frame(target) and own.columns is None:

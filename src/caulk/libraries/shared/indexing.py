@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, choices, containers, graphs, sources
+from caulk.flow import algebra, assembly, choices, containers, graphs, parallel, sources
 from caulk.flow.kinds import (
     FEWEST_ROWS,
     MOST_COLUMNS,
@@ -25,6 +25,7 @@ from caulk.libraries.shared.handlers import (
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.influences import merge_all
 from caulk.lineage.rows import UNFILLED, Batches, Rows, Window
+from caulk.lineage.scores import pooled
 from caulk.lineage.values import (
     DATA,
     ONE_ROW,
@@ -301,7 +302,8 @@ def assign(
     """`target[keys] = value` is about to happen."""
     own = None if is_empty(own) else own
     [(_, new)] = gathered(op, [(value, new)])
-    if keys and len(shape_of(value)) == 1:
+    has_gaps = keys and own is not None and type(own.detail) is not Filling
+    if has_gaps and len(shape_of(value)) == 1 and getattr(keys[0].value, "ndim", 1) == 1:
         new = algebra.as_drawn(new, own, keys[0].value, op.site)
     masks = [k.lineage for k in keys if k.lineage is not None and k.lineage.rows is not None]
     picks = choices.by_key((key.lineage for key in keys), op.site, columns=True)
@@ -326,10 +328,14 @@ def assign(
         if mask.rows is not None and len(mask.rows) == shape[max(axis, 0)]:
             row_key = EVERYTHING
     assert new is not None
+    new = parallel.beside(new, own.rows if own else None)
     if new.ancestry.scores or new.rows is None:
         ancestry = blend([own.ancestry if own else PLAIN, new.ancestry._replace(role=DATA)]).plus(
             picks
         )
+        if op.name and masks:
+            # `counts[predicted, label] += 1` is one score, which grows by a row.
+            ancestry = ancestry._replace(scores=pooled(ancestry.scores))
         if own is None or own.rows is None or new.ancestry.scores:
             changed_in_place(target, own, Lineage(ancestry))
             return

@@ -15,7 +15,7 @@ from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
 from caulk.libraries.shared.handlers import run_plain
-from caulk.libraries.torch import loading
+from caulk.libraries.torch import loading, ranks
 from caulk.libraries.torch.weights import learned_by, parts_of
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided, decisions_in
@@ -32,6 +32,7 @@ from caulk.lineage.values import (
     learning,
     new_column,
 )
+from caulk.record.rows import RowSet
 
 _CLOCK_SLACK = 2.0
 """Seconds by which a file's time may lag the clock, on file systems that round it."""
@@ -128,11 +129,26 @@ def taint(module: Any, learned: Learned) -> None:
         weights.taint(learned)
 
 
+def _of_other_ranks(op: Op, data: Sequence[Lineage | None]) -> tuple[list[Lineage], Learned]:
+    """A trainer shares the gradients, so each rank's network learns from the data of all."""
+    if (group := ranks.of_group()) is None:
+        return [], NOTHING
+    number = group.trainings.setdefault(op.began, len(group.trainings))
+    own = [each.bare() if each else Lineage() for each in data or [None]]
+    posts = group.swap(f"training-{number}", own, wait=op.finished)
+    found = [each for post in posts for each in post or ()]
+    used = RowSet.union(each.rows.set for each in found if each.rows)
+    unheard = ranks.unheard(op.site, "gradients") if op.finished and not all(posts) else NOTHING
+    return found, merged(unheard, ranks.in_our_data(used, op.place))
+
+
 def train(op: Op, module: Any, data: Sequence[Lineage | None], settings: Sequence[Any]) -> None:
     """A PyTorch module went on learning, from the rows of `data`."""
     RUN.events += 1
     learned = merged(models.settings_in(op, [module, *settings]), op.control)
-    for each in data or [None]:
+    others, doubt = _of_other_ranks(op, data)
+    learned = merged(learned, doubt)
+    for each in [*others, *(data or [None])]:
         if each is None or each.rows is None:
             what = f"the data that {type(module).__name__} was trained on"
             learned = merged(learned, sources.unknown_step(op.site, what))

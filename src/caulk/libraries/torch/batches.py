@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
+from caulk.flow import reach
 from caulk.flow.calls import is_instance
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
@@ -69,8 +70,13 @@ def _fetching(original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
                 RUN.events += 1
                 batch = original(self, order.indices)
                 with RUN.looking(site):
-                    found = _found(op, order.indices)
-                    if order.only_rows:
+                    is_stream = hasattr(self, "dataset_iter")
+                    found = (
+                        _streamed(op, batch, order.indices)
+                        if is_stream
+                        else _found(op, order.indices)
+                    )
+                    if found and order.only_rows:
                         found = {name: _only_rows(each) for name, each in found.items()}
                     RUN.exchange.post(order.post, found)
             return batch
@@ -96,6 +102,24 @@ def _found(op: Op, indices: Any) -> Fields:
     """What the trace of the user's `__getitem__` has shown of a batch."""
     count, samples = len(_as_array(indices)), op.returns or []
     return stacked(samples[:count], op.site) if len(samples) >= count else {}
+
+
+def _size_of(batch: Any, indices: Any) -> int:
+    """The last batch of a stream may have fewer samples than were asked for."""
+    first = next(tensors_in(batch), None)
+    return len(first) if first is not None and first.shape else len(indices)
+
+
+def _streamed(op: Op, batch: Any, indices: Any) -> Fields | None:
+    """Likewise for `__iter__`. Empty if the samples are new to us, and `None` if they are lost."""
+    samples = op.returns or []
+    found = stacked(samples, op.site) if len(samples) == _size_of(batch, indices) else {}
+    is_new = samples and not found and not any(reach.tracked(samples, op.site, 2))
+    return found if found or is_new else None
+
+
+def _is_posted(post: str) -> bool:
+    return bool(RUN.exchange and RUN.exchange.shared.read(post))
 
 
 def _collected(post: str) -> Fields:
@@ -136,7 +160,10 @@ def _recording(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
             feed.drawn.clear()
         if plan and plan.is_streamed and not self._num_workers:
             RUN.thread.busy = not plan.watches
-        elif plan and plan.watches and indices is not None and not plan.is_streamed:
+        elif plan and plan.is_streamed:
+            if plan.watches and indices is not None and RUN.exchange:
+                order = _Order(indices, f"batches/{clock():x}", RUN.exchange.pack(plan.site))
+        elif plan and plan.watches and indices is not None:
             is_new = plan.needs_tracing(_as_array(indices))
             if not self._num_workers:
                 RUN.thread.busy = not is_new
@@ -187,15 +214,18 @@ def _tagging(original: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 def _deliver(iterator: Any, plan: Plan, batch: Any, op: Op) -> None:
     drawn = _feed(iterator).drawn
+    while plan.is_streamed and len(drawn) > 1 and drawn[0][1] and not _is_posted(drawn[0][1]):
+        # That order went to a worker whose part of the stream had ended.
+        drawn.popleft()
     indices, post = drawn.popleft() if drawn else (None, "")
     if indices is None or not getattr(iterator, "_in_order", True):
         return
     RUN.events += 1
     RUN.touch()
     if plan.is_streamed:
-        first = next(tensors_in(batch), None)
-        indices = range(len(first) if first is not None and first.shape else len(indices))
-        plan.streamed(op.returns or [], len(indices))
+        found = _collected(post) if post and _is_posted(post) else _streamed(op, batch, indices)
+        indices = range(_size_of(batch, indices))
+        plan.streamed(found, len(indices))
     elif plan.watches and (post or op.returns):
         plan.learn(_as_array(indices), _collected(post) if post else _found(op, indices))
     plan.tag(batch, _as_array(indices))
@@ -231,6 +261,7 @@ def _patch() -> None:
         (module._BaseDataLoaderIter, "__next__", _tagging),
         (module.DataLoader, "_get_iterator", _starting),
         (module._utils.fetch._MapDatasetFetcher, "fetch", _fetching),
+        (module._utils.fetch._IterableDatasetFetcher, "fetch", _fetching),
     ):
         RUN.undo.append(functools.partial(setattr, owner, name, getattr(owner, name)))
         setattr(owner, name, wrap(getattr(owner, name)))

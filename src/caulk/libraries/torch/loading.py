@@ -172,14 +172,13 @@ class Plan:
     def needs_tracing(self, indices: Any) -> bool:
         return self.watches and (self.seen is None or not self.seen[indices].all())
 
-    def streamed(self, samples: list[Held], count: int) -> None:
+    def streamed(self, found: Fields | None, count: int) -> None:
         """A stream has no indices, so each batch has the rows that its own trace shows."""
-        found = stacked(samples, self.site) if len(samples) == count else {}
-        if samples and not found and not any(reach.tracked(samples, self.site, 2)):
+        if found == {}:
             # They are made of data that is new to us, and which of them recur is not known.
             source = RUN.ledger.new_source(f"the stream at {self.site}", count, self.site)
             found = {None: Lineage(Ancestry(self._unseen), rows=source.rows)}
-        self.fields = found or None
+        self.fields = found
 
     def learn(self, indices: Any, found: Fields) -> None:
         """Take the rows and the columns of these samples from their trace."""

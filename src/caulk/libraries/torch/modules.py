@@ -7,7 +7,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, graphs, models, operators, reach, replays, samples, twins, unread
+from caulk.flow import (
+    algebra,
+    graphs,
+    models,
+    operators,
+    parallel,
+    reach,
+    replays,
+    samples,
+    twins,
+    unread,
+)
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, shape_of
 from caulk.flow.operation import OVERRIDDEN, Held, Op, before, handler
@@ -111,6 +122,7 @@ def forward(op: Op) -> Lineage | None:
     if parts.norms and any(getattr(norm(), "training", False) for norm in parts.norms):
         what = "batch normalisation, left in training mode,"
         parts.weights[0].grow(op.site, "preprocessing", op.place, what, lead.rows)
+    inputs = [parallel.beside(each, lead.rows) for each in inputs]
     given = merge_all([*(each.learned for each in inputs), op.own.learned if op.own else NOTHING])
     given = merged(given, unread.brought_in(op, parts.read_by_forward(), lead))
     if any(influence.kind == "fit" and not isinstance(influence, Growing) for influence in given):

@@ -7,6 +7,7 @@ read the post without waiting, and one that is missing will not come.
 from __future__ import annotations
 
 import sys
+import time
 import weakref
 from typing import Any
 
@@ -18,6 +19,9 @@ from caulk.lineage.sites import Place, Site
 from caulk.record.rows import NO_ROWS, RowSet
 from caulk.record.schema import Reason
 from caulk.record.store import digest
+
+_LONGEST_WAIT = 30.0
+"""Seconds. Ranks leave a trainer together, so only one that is not traced takes longer."""
 
 
 def _meeting_point(store: Any) -> str:
@@ -38,6 +42,8 @@ class Ranks:
         """The rank of each in the whole job."""
         self.others = [rank for rank in range(len(self.members)) if rank != self.own]
         self.networks = 0
+        self.trainings: dict[int, int] = {}
+        """The number of each call of a trainer, by when it began."""
         job = _meeting_point(library.distributed_c10d._get_default_store())
         self._shelf = f"ranks/{digest(repr((job, group.group_name, self.members)).encode())}"
         # A later job may meet at the same port, and must not find our posts.
@@ -67,6 +73,17 @@ class Ranks:
             return None
         self._folders[rank] = folder
         return _posted(f"{folder}/{name}")
+
+    def swap(self, name: str, value: Any, *, wait: bool) -> list[Any]:
+        """What each other rank posts under the same name. They `wait` where all must get there."""
+        self.post(name, value)
+        deadline = time.monotonic() + _LONGEST_WAIT * wait
+        found = dict.fromkeys(self.others)
+        while True:
+            found = {rank: post or self.read(rank, name) for rank, post in found.items()}
+            if all(found.values()) or time.monotonic() >= deadline:
+                return list(found.values())
+            time.sleep(0.02)
 
 
 def _posted(name: str) -> Any:

@@ -14,6 +14,7 @@ from caulk.flow import (
     output,
     pacing,
     plain_loops,
+    reading_loops,
     records,
     sources,
 )
@@ -31,6 +32,7 @@ from caulk.flow.kinds import (
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
+from caulk.flow.twins import users_frame
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.frames import Frames
@@ -124,7 +126,8 @@ def compared(site: Site, result: Any) -> None:
             whole = None
         elif whole.ancestry.role == PREDICTION and pairs[0][1] and pairs[0][1].axis == ONE_ROW:
             # `item in top` compares one row's label with what was predicted for it.
-            name, whole = "eq", whole.bare(rows=pairs[0][1].rows, axis=ONE_ROW)
+            own = whole.rows if whole.axis == ONE_ROW else pairs[0][1].rows
+            name, whole = "eq", whole.bare(rows=own, axis=ONE_ROW)
         elif whole.rows is not None:
             whole = None
         pairs = [pairs[0], (None, whole)]
@@ -244,6 +247,8 @@ def iterate(site: Site, items: Any) -> None:
     if lineage is not None:
         RUN.touch()
     site.cursor = plain_loops.Loop(items, lineage)
+    if lineage is None and site.owner is None:
+        site.cursor.after_reading = reading_loops.watch(site, items, users_frame())
     # A chosen number of epochs decides everything that the loop does.
     site.open = lineage if lineage is not None and type(items) is range else None
     if site.literal or site.owner is None:
@@ -279,6 +284,9 @@ def left(loop: Site, made: Any = None) -> Lineage | None:
     if cursor is None:
         return None
     end, cursor.end, cursor.stream, cursor.over = cursor.end, None, None, (None, None)
+    after_reading, cursor.after_reading = cursor.after_reading, None
+    if after_reading and not end:
+        after_reading()
     return end(made) if end else None
 
 
@@ -360,6 +368,9 @@ def enter(site: Site, frame: types.FrameType, *values: Any) -> bool:
     slots = frames.enter()
     if RUN.taken and not (op and op.is_user):
         frameworks.handed_over(site, frame, values)
+        for name, value in zip(site.pattern, values, strict=True):
+            if slot := slot_for(value, frameworks.may_be_chosen(site, frame, value)):
+                slots[name] = slot
     if op is None:
         return True
     op.entered += 1

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import assembly, choices
 from caulk.flow.kinds import SEQUENCES, is_data, shape_of
 from caulk.flow.operation import Op
+from caulk.flow.session import RUN
 from caulk.flow.table import put
 from caulk.libraries.shared import indexing
 from caulk.libraries.shared.arrays.cells import deliver
 from caulk.libraries.shared.arrays.kind import misfit, moved
-from caulk.lineage.rows import Batches
+from caulk.lineage.rows import Batches, Rows
 from caulk.lineage.values import (
     ONE_ROW,
     Lineage,
@@ -22,6 +24,22 @@ from caulk.lineage.values import (
 )
 
 _MOST_CELLS_WITH_IDS = 20_000_000
+
+
+def _pixels(lines: Rows, old: Sequence[int], new: Sequence[int]) -> Rows | None:
+    """The pixels of one scene are its samples, if a map with a label for each has been loaded.
+
+    The last pixel of each line keeps that line's id, so that the way back needs no renaming.
+    """
+    source = RUN.ledger.source_of(lines.first)
+    is_scene = len(old) == 3 and RUN.saved.get(("labels of pixels", old[:2]))
+    if not (is_scene and source and lines.same(source.rows) and new[0] == old[0] * old[1]):
+        return None
+    if ("pixels", source) not in RUN.saved:
+        ids = RUN.ledger.new_source(source.name, new[0], source.site).rows.ids
+        ids[old[1] - 1 :: old[1]] = lines.ids
+        RUN.saved["pixels", source] = ids
+    return Rows(RUN.saved["pixels", source], lines.picked)
 
 
 def reshaped(op: Op) -> Lineage | None:
@@ -43,7 +61,8 @@ def reshaped(op: Op) -> Lineage | None:
         return misfit(own, ())
     axis = next((axis for axis, size in enumerate(new) if size != 1), 0)
     if new[axis] % count == 0 and new[axis] <= _MOST_CELLS_WITH_IDS:
-        rows = own.rows.take(np.repeat(np.arange(count), new[axis] // count))
+        rows = _pixels(own.rows, old, new)
+        rows = rows or own.rows.take(np.repeat(np.arange(count), new[axis] // count))
         return own.bare(rows=rows, axis=axis)
     if count % new[axis] == 0:
         step = count // new[axis]

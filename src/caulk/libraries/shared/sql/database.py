@@ -19,6 +19,7 @@ from caulk.core.lazy import np
 from caulk.flow import assembly, copies, files, given, sources
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
+from caulk.flow.sources import steps_on_all_rows
 from caulk.flow.table import TABLE, entry_for, lookup
 from caulk.libraries.shared.sql.engines import Engine, Probe, Unfollowed, table_sql
 from caulk.lineage.influences import NOTHING, Column, Learned, merged
@@ -51,14 +52,11 @@ class Added(NamedTuple):
 
 
 def with_rows(lineage: Lineage, rows: Rows) -> Lineage:
-    """`lineage` on new rows. A transformer or an unknown step that saw the old has seen these."""
+    """`lineage` on new rows. A step that saw the old has seen these."""
     old = lineage.over.set if lineage.over is not None else None
-    wider = {
-        each: each.also_of(rows.set)
-        for each in lineage.learned
-        if (each.kind == "unknown" and each.bounded and (old is None or old & each.rows))
-        or (each.kind == "preprocessing" and old is not None and old.within(each.rows))
-    }
+    unknown = (each for each in lineage.learned if each.kind == "unknown" and each.bounded)
+    doubts = (each for each in unknown if old is None or old & each.rows)
+    wider = {each: each.also_of(rows.set) for each in (*doubts, *steps_on_all_rows(lineage))}
 
     def carried(ancestry: Ancestry) -> Ancestry:
         learned = {wider.get(i, i): None if i in wider else r for i, r in ancestry.learned.items()}

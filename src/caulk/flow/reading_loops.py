@@ -1,0 +1,69 @@
+"""Loops over records that have no rows yet: the lines of a file, or a list too long to follow.
+
+A total or a maximum that such a loop keeps may be a statistic of any of those records.
+"""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+from caulk.flow import records, sources
+from caulk.flow.kinds import FEWEST_ROWS, is_a, is_data, is_number, shape_of
+from caulk.flow.plain_loops import assigned
+from caulk.flow.session import RUN
+from caulk.flow.table import lookup, put
+from caulk.flow.twins import users_frame
+from caulk.lineage.sites import Site
+from caulk.lineage.values import learning
+from caulk.record.rows import RowSet
+
+_READERS = ("_io", "_csv", "csv", "gzip", "codecs")
+_WHAT = "a figure that was added up as the records were read"
+
+
+def _size(value: Any) -> int:
+    return len(value) if is_a(value, (list, dict)) else (*shape_of(value), 0)[0]
+
+
+def _is_total(before: Any, size: int, after: Any) -> bool:
+    """Whole numbers are left out: they count words or lines."""
+    if is_a(after, float):
+        return is_number(before) and before != after
+    if is_data(after):
+        return (
+            after is before and size < FEWEST_ROWS and "float" in str(getattr(after, "dtype", ""))
+        )
+    if after is not before or not is_a(after, (list, dict)) or not after:
+        return False
+    first = next(iter(dict.values(after) if is_a(after, dict) else after))
+    return is_a(first, float) and (is_a(after, dict) or size == len(after))
+
+
+def watch(site: Site, items: Any, frame: types.FrameType) -> Callable[[], None] | None:
+    """What to do once the loop at `site` has ended, if it may be reading records."""
+    is_long = records.is_too_long(items)
+    may_read = type(items).__module__ in _READERS or type(items) is enumerate
+    if not (is_long or (may_read and RUN.has_read_files and site.targets)):
+        return None
+    before = [(value, _size(value)) for value in assigned(site, frame)]
+
+    def end() -> None:
+        after = assigned(site, users_frame())
+        held = list(zip(site.targets, before, after, strict=True))
+        totals = [(slot, new) for slot, old, new in held if _is_total(*old, new)]
+        totals = [(slot, value) for slot, value in totals if lookup(value, slot) is None]
+        grown = [v for _, (_, size), v in held if type(v) is list and len(v) >= size + FEWEST_ROWS]
+        if not totals or not (is_long or any(map(records.are_records, grown))):
+            return
+        found = [] if is_long else [records.adopted(each, lookup(each), site) for each in grown]
+        rows = RowSet.union(each.rows.set for each in found if each and each.rows)
+        lineage = learning(sources.unknown_step(site, _WHAT, rows or None))
+        for slot, value in totals:
+            if is_number(value):
+                slot[0].current[slot[1]] = id(value), lineage
+            else:
+                put(value, lineage)
+
+    return end
