@@ -107,7 +107,6 @@ print(Ridge().fit(table[["a"]][:80], table.y[:80]).score(table[["a"]][80:], tabl
         "label-in-features",
         """
 from sklearn.datasets import load_wine
-from sklearn.decomposition import PCA
 from sklearn.model_selection import cross_val_score
 wine = load_wine()
 table = pd.DataFrame(wine.data).add_prefix("c")

@@ -80,9 +80,9 @@ def column_ancestries(part: Lineage | None, width: int, rows: Rows | None) -> li
     ancestries = list(part.columns or ()) if known else [part.ancestry] * width
     if not known and width > 1 and part.ancestry.column is not MISSING:
         # Which of several cells went into which of these columns is not known.
-        ancestries = [
-            new_column(ancestry, same_row=len(ancestry.origin) == 1) for ancestry in ancestries
-        ]
+        whole = part.ancestry
+        is_known = len(whole.origin) == 1 or bool(whole.column and whole.column.is_mixture)
+        ancestries = [new_column(ancestry, same_row=is_known) for ancestry in ancestries]
     if rows is not None and part.rows is not None and not part.rows.same(rows):
         return [new_column(ancestry, same_row=False) for ancestry in ancestries]
     return ancestries

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import assembly
+from caulk.flow import assembly, score_tables
 from caulk.flow.kinds import (
     CONTAINERS,
     SEQUENCES,
@@ -195,7 +195,10 @@ def gather(value: Any, lineage: Lineage | None, site: Site, depth: int = 4) -> L
     found = [gather(each, held, site, depth - 1) for each, held in pairs]
     if not is_sequence:
         return assembly.side_by_side(found) or lineage
-    return assembly.stacked(found, site) or (None if is_empty(lineage) else lineage)
+    whole = assembly.stacked(found, site)
+    if whole is not None and len(whole.ancestry.scores) > 1:
+        return score_tables.stacked(whole, [*zip(value, found, strict=True)])
+    return whole or (None if is_empty(lineage) else lineage)
 
 
 def sampled(value: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
@@ -262,6 +265,8 @@ def stream_of(value: Any, lineage: Lineage | None) -> Any:
         stream = lineage.stream
         return lambda position, _: decided(stream(position), lineage.learned)
     if kind := kind_of(value):
+        if row := score_tables.rows_of(lineage, value):
+            return lambda position, _: row(position)
         if lineage.rows is None and kind.is_data and not kind.is_table:
             return lambda _, each: picked(lineage, each)
         # The function must not keep a large value alive.

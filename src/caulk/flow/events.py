@@ -78,6 +78,8 @@ class Transform(NamedTuple):
     columns: Sequence[Any] | None = None
     columnwise: bool = False
     """Each output column comes from the input column at the same position."""
+    mixes: bool = False
+    """Each output column comes from all the input columns."""
 
 
 class Score(NamedTuple):

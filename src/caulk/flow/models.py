@@ -417,5 +417,5 @@ def transform(op: Op, event: events.Transform) -> Lineage | None:
         return data.but(names=None, index=None, axis=0, detail=None).plus(learned)
     ancestry = data.ancestry.plus(learned)
     if ancestry.column is None and ancestry.role == DATA:
-        ancestry = new_column(ancestry)
+        ancestry = new_column(ancestry, Column(is_mixture=event.mixes))
     return _one_per_row(data, ancestry, event.into).but(site=data.site)

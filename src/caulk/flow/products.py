@@ -103,6 +103,8 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
     if kept is None:
         return Lineage(parameters)
     ancestry = algebra.mixed([kept.ancestry, parameters], [kept.ancestry], True)
+    if ancestry.column is not None:
+        ancestry.column.is_mixture = True
     if not ancestry.role and algebra.has_fit(Lineage(parameters)):
         ancestry = ancestry._replace(
             role=PREDICTION, predictor=ancestry.predictor or Predictor(clock())

@@ -10,7 +10,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.flow import containers, folders, sources
-from caulk.flow.kinds import FEWEST_ROWS, SEQUENCES, is_a, is_data, is_scalar, state_of
+from caulk.flow.kinds import (
+    CONTAINERS,
+    FEWEST_ROWS,
+    SEQUENCES,
+    is_a,
+    is_data,
+    is_scalar,
+    row_at,
+    state_of,
+)
 from caulk.flow.session import RUN
 from caulk.flow.table import put
 from caulk.lineage.influences import RECORD, Column
@@ -92,3 +101,19 @@ def adopted(
         return lineage
     put(items, found)
     return found
+
+
+def of_keys(table: Any, site: Site) -> Lineage | None:
+    """The keys of a dict that has the held-out items of each user, as an evaluation meets them."""
+    if not (RUN.fits and is_a(table, dict) and len(table) >= FEWEST_ROWS):
+        return None
+    first = next(iter(dict.values(table)))
+    if not is_a(first, CONTAINERS) or containers.may_hold_lineage(table):
+        return None
+    key = "keys", id(table), len(table)
+    if key not in RUN.saved:
+        rows = RUN.ledger.new_source(f"the data at {site}", len(table), site).rows
+        # The dict is kept, so that no other can have its id.
+        RUN.saved[key] = Lineage(new_column(PLAIN), rows), table
+    whole = RUN.saved[key][0]
+    return Lineage(stream=lambda at: row_at(whole, at) if at < len(whole.rows) else None)

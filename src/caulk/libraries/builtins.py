@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import re
 import types
 from typing import Any
@@ -147,7 +148,27 @@ def keys_of(op: Op, items: Any) -> Lineage | None:
     table = getattr(key, "__self__", None) if type(key).__module__ == "builtins" else None
     if table is not None and not is_a(table, types.ModuleType):
         return containers.gather(table, op.lineage(table), op.site)
-    return None if is_a(items, dict) else op.data(items)
+    return None if is_a(items, dict) else _ranked_by(op, items, key) or op.data(items)
+
+
+def _ranked_by(op: Op, items: Any, key: Any) -> Lineage | None:
+    """Tuples go by their first member, and the others only settle ties."""
+    wanted = key.__reduce__()[1][0] if type(key) is operator.itemgetter else 0
+    if not is_a(items, SEQUENCES) or not items or not is_a(items[0], (dict, *SEQUENCES)):
+        return None
+    own = op.lineage(items)
+    if own is not None and own.rows is not None:
+        return None
+    found = []
+    for each, held in containers.items_of(items, own):
+        is_there = (
+            is_a(each, SEQUENCES) and type(wanted) is int and -len(each) <= wanted < len(each)
+        )
+        if not (is_there or (type(each) is dict and wanted in each)):
+            return None
+        found.append(containers.item(each, held, wanted, each[wanted]))
+    whole = assembly.stacked(found, op.site)
+    return whole if whole is not None and whole.ancestry.scores else None
 
 
 def _member(op: Op, items: Any, value: Any) -> Lineage | None:
@@ -372,6 +393,8 @@ def _streams(op: Op, values: Any) -> list[Any]:
             found = records.adopted(value, None, op.site, split=False) if not is_beside else None
             lineages[at] = op.rows(value, like) if is_beside else found
             like = like or found
+        elif lineages[at] is None:
+            lineages[at] = records.of_keys(value, op.site)
     return [containers.stream_of(v, each) for v, each in zip(values, lineages, strict=True)]
 
 
@@ -443,6 +466,7 @@ def _map_arrays(op: Op) -> None:
 def _iterator(op: Op) -> Lineage | None:
     items = op.args[-1] if op.name == "map" else op.argument(0)
     own = records.adopted(items, op.lineage(items), op.site, split=False)
+    own = own or records.of_keys(items, op.site)
     if op.result is items or own is None:
         op.fresh = False
         return own

@@ -19,7 +19,7 @@ Kind = Literal["fit", "preprocessing", "statistic", "resample", "decision", "unk
 class Column:
     """One column of data. A recoding of that column alone keeps its identity."""
 
-    __slots__ = ("home", "id", "is_node", "lag", "loaded", "name", "shift")
+    __slots__ = ("home", "id", "is_mixture", "is_node", "lag", "loaded", "name", "shift")
 
     def __init__(
         self,
@@ -27,9 +27,12 @@ class Column:
         loaded: bool = False,
         lag: tuple[Column, Window] | None = None,
         is_node: bool = False,
+        is_mixture: bool = False,
     ) -> None:
         self.is_node = is_node
         """It is one end of each pair in what may be a list of edges."""
+        self.is_mixture = is_mixture
+        """It stands for several columns, each of which is made of all the cells of its origin."""
         self.id = clock()
         self.home: tuple[Any, int] | None = None
         """For one that was loaded, its block of rows and which of their tables it is in."""

@@ -6,7 +6,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, choices, containers, graphs, parallel, sources
+from caulk.flow import (
+    algebra,
+    assembly,
+    choices,
+    containers,
+    graphs,
+    parallel,
+    score_tables,
+    sources,
+)
 from caulk.flow.kinds import (
     FEWEST_ROWS,
     MOST_COLUMNS,
@@ -170,6 +179,8 @@ def from_summary(op: Op, own: Lineage | None, keys: Sequence[Key]) -> Lineage | 
     if own is None:
         return decided(None, learned)
     order = own.ancestry.order
+    if of_scores and all(getattr(key.value, "ndim", 1) == 1 for key in keys):
+        own = score_tables.taken(own, op.subject, tuple(key.value for key in keys)) or own
     if own.columns and len(keys) == 2 and not is_whole(keys[1].value):
         own = with_columns(own, keys[1].value, op)
     lineage = own if shape_of(op.result) else containers.picked(own, op.result)
@@ -337,7 +348,10 @@ def assign(
             # `counts[predicted, label] += 1` is one score, which grows by a row.
             ancestry = ancestry._replace(scores=pooled(ancestry.scores))
         if own is None or own.rows is None or new.ancestry.scores:
-            changed_in_place(target, own, Lineage(ancestry))
+            at = tuple(key.value for key in keys)
+            is_table = ancestry.scores and not op.name
+            cells = score_tables.stored(target, own, at, value, new) if is_table else None
+            changed_in_place(target, own, Lineage(ancestry, detail=cells))
             return
     lineage = own or Lineage()
     is_stretch = type(row_key) is int and new.many_rows and len(new.rows or ()) > 1

@@ -51,6 +51,11 @@ def fit_events(call: Call) -> Iterator[Event]:
 summary(f"{_BASE}.fit", f"{_BASE}.partial_fit")(fit_events)
 
 
+_PROJECTIONS = tuple(
+    f"sklearn.{name}" for name in ("decomposition", "discriminant", "manifold", "random_projection")
+)
+
+
 @summary(f"{_BASE}.transform", "sklearn.TransformerMixin.transform")
 def transform(call: Call) -> Iterator[Event]:
     estimator, columns = call.receiver, structure.columns_read(call.receiver)
@@ -67,9 +72,9 @@ def transform(call: Call) -> Iterator[Event]:
         yield Statistic(
             learned[-1], [call.argument(1)], "the encoding that transform() made with y"
         )
-    yield Transform(
-        estimator if len(learned) == 1 else learned, data, call.result, columns, columnwise
-    )
+    model = estimator if len(learned) == 1 else learned
+    mixes = type(estimator).__module__.startswith(_PROJECTIONS)
+    yield Transform(model, data, call.result, columns, columnwise, mixes)
 
 
 def _support(selector: Any) -> list[int]:

@@ -1,5 +1,23 @@
 """PyTorch."""
 
-from caulk.libraries.torch import batches, distributed, loading, modules, tensors, training, weights
+from caulk.libraries.torch import (
+    batches,
+    distributed,
+    distributions,
+    loading,
+    modules,
+    tensors,
+    training,
+    weights,
+)
 
-__all__ = ["batches", "distributed", "loading", "modules", "tensors", "training", "weights"]
+__all__ = [
+    "batches",
+    "distributed",
+    "distributions",
+    "loading",
+    "modules",
+    "tensors",
+    "training",
+    "weights",
+]

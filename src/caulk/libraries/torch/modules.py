@@ -79,15 +79,28 @@ def _held(op: Op) -> Iterator[Held]:
             yield from ((each, lookup(each)) for each in inside if is_data(each))
 
 
+def _own_features(op: Op) -> list[Held]:
+    """A network that is given nothing may keep a table with a line for each of its outputs."""
+    size = shape_of(next(tensors_in(op.result), None))[:1]
+    held = [
+        (value, lineage)
+        for value, lineage in parts_of(op.receiver).read_by_forward()
+        if is_instance(value, "torch.Tensor") and not value.requires_grad
+        if value.ndim == 2 and value.shape[:1] == size
+    ]
+    return held if any(value.shape[1:] != size for value, _ in held) else []
+
+
 def _inputs(op: Op) -> tuple[list[Lineage], list[Any]]:
     """Their lineage, led by that with the rows of the output; and the graphs among them."""
-    held = list(_held(op))
+    held = list(_held(op)) or _own_features(op)
     found = [value for value, _ in held if graphs.is_graph(value, held)] if held[1:] else []
     tables = [pair for pair in held if all(pair[0] is not each for each in found)] or held
     if len(tables) > 1:
         size = shape_of(next(tensors_in(op.result), None))[:1]
         tables.sort(key=lambda pair: shape_of(pair[0])[:1] != size)
-    inputs = [each for _, each in tables if each]
+    # Rows that were only moved are still known as a set, and so are their predictions.
+    inputs = [e.bare(rows=e.over) if e.over and e.ancestry.origin else e for _, e in tables if e]
     new = (v for v, each in tables if not (each and algebra.are_weights(each.ancestry)))
     if all(each.rows is None for each in inputs) and (first := next(new, None)) is not None:
         inputs.insert(0, op.rows(first) or Lineage())
@@ -98,16 +111,22 @@ def _inputs(op: Op) -> tuple[list[Lineage], list[Any]]:
 OVERRIDDEN.register("torch.Module.forward")(True)
 
 
+def _trains_itself(cls: type) -> bool:
+    """Its `forward` is a whole step of training, as in meta-learning, and is traced as any code."""
+    code = getattr(getattr(cls, "forward", None), "__code__", None)
+    return code is not None and code.co_filename in RUN.files and "backward" in code.co_names
+
+
 @before("torch.Module.__call__", "torch.Module.forward")
 def _before_forward(op: Op) -> None:
-    if parts_of(op.receiver).weights:
+    if parts_of(op.receiver).weights and not _trains_itself(type(op.receiver)):
         run_plain(op)
 
 
 @handler("torch.Module.__call__", "torch.Module.forward", "torch.Module.generate")
 def forward(op: Op) -> Lineage | None:
     parts = parts_of(op.receiver)
-    if not parts.weights:
+    if not parts.weights or _trains_itself(type(op.receiver)):
         is_users, lineage = operators.returned(op)
         return lineage if is_users else _passed(op)
     RUN.events += 1
@@ -115,7 +134,7 @@ def forward(op: Op) -> Lineage | None:
     lead = next((each for each in inputs if each.rows is not None), None)
     if lead is None or lead.rows is None:
         for member in tensors_in(op.result):
-            put(member, as_weights(parts.weights, inputs))
+            put(member, as_weights(parts.weights, inputs).plus(op.own.learned if op.own else {}))
         return None
     if op.args and inputs[0] is lead:
         samples.of_batch(op.args[0], lookup(op.args[0]))

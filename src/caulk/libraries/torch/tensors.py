@@ -11,7 +11,7 @@ from caulk.flow import algebra, assembly, copies, output, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, register_kind, shape_of
 from caulk.flow.operation import Handler, Op, handler
-from caulk.flow.table import entry_for, put
+from caulk.flow.table import entry_for, is_empty, put
 from caulk.libraries.shared import arrays, indexing
 from caulk.libraries.shared.arrays import ArrayKind, register
 from caulk.libraries.torch import training, weights
@@ -77,7 +77,8 @@ class _Tensor(ArrayKind):
 
     def getattr(self, op: Op) -> Lineage | None:
         tensor, name = op.args
-        op.inputs = [op.inputs[0] or self.held_by(None, tensor), None]
+        if is_empty(op.inputs[0]):
+            op.inputs = [self.held_by(None, tensor) or op.inputs[0], None]
         is_weight = tensor.requires_grad or is_instance(tensor, "torch.Parameter")
         if name == "data" and is_weight and (entry := entry_for(op.result)):
             # To write into it is to change the parameter.

@@ -243,7 +243,7 @@ def iterate(site: Site, items: Any) -> None:
     if kind and kind.is_data and not kind.is_table and len(shape_of(items)) > 1:
         lineage = sources.adopted(items, lineage, site)
     elif lineage is None:
-        lineage = records.adopted(items, None, site, split=False)
+        lineage = records.adopted(items, None, site, split=False) or records.of_keys(items, site)
     if lineage is not None:
         RUN.touch()
     site.cursor = plain_loops.Loop(items, lineage)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from caulk.flow import algebra, sources
+from caulk.flow import algebra, score_tables, sources
 from caulk.flow.kinds import Kind, is_a
 from caulk.flow.operation import Op
 from caulk.libraries.shared import indexing
@@ -76,7 +76,8 @@ def misfit(lineage: Lineage, shape: Sequence[int]) -> Lineage:
 def moved(own: Lineage, order: Sequence[int]) -> Lineage:
     """`own` after its axes were put in `order`. Columns wait in `detail` for the way back."""
     if not own.many_rows:
-        return own.bare(over=own.over) if len(order) > 1 else own
+        cells = score_tables.moved(own, order)
+        return own.bare(over=own.over, detail=cells) if len(order) > 1 else own
     axis = [each % len(order) for each in order].index(own.axis)
     if axis == own.axis:
         return own

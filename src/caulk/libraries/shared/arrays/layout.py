@@ -42,6 +42,29 @@ def _pixels(lines: Rows, old: Sequence[int], new: Sequence[int]) -> Rows | None:
     return Rows(RUN.saved["pixels", source], lines.picked)
 
 
+def _merged_with_earlier_axes(own: Lineage, lead: int, new: Sequence[int]) -> Lineage | None:
+    """As when steps by samples become one long axis, on which the samples come round again."""
+    count = len(own.rows or ())
+    for axis, size in enumerate(new):
+        before = math.prod(new[:axis])
+        rounds = lead // before
+        if not lead % before and rounds and not size % (rounds * count):
+            if own.rows is not None and size <= _MOST_CELLS_WITH_IDS:
+                positions = np.tile(np.arange(count).repeat(size // (rounds * count)), rounds)
+                return own.bare(rows=own.rows.take(positions), axis=axis)
+    return None
+
+
+def _unfolded(own: Lineage, new: Sequence[int]) -> Lineage | None:
+    """The way back from that."""
+    rows = own.rows
+    if rows is None or len(new) < 2 or new[0] < 2 or new[0] * new[1] != len(rows):
+        return None
+    grid = rows.ids.reshape(new[:2])
+    is_repeated = new[1] > 1 and grid[0, 0] != grid[0, 1] and (grid == grid[0]).all()
+    return own.bare(rows=rows.take(slice(new[1])), axis=1) if is_repeated else None
+
+
 def reshaped(op: Op) -> Lineage | None:
     own = op.data(op.subject)
     if own is None or own.rows is None or own.axis == ONE_ROW:
@@ -58,7 +81,9 @@ def reshaped(op: Op) -> Lineage | None:
                 op, own if (axis, new) == (own.axis, old) else own.bare(axis=axis, site=own.site)
             )
     if lead != 1 or not new:
-        return misfit(own, ())
+        return _merged_with_earlier_axes(own, lead, new) or misfit(own, ())
+    if folded := _unfolded(own, new):
+        return folded
     axis = next((axis for axis, size in enumerate(new) if size != 1), 0)
     if new[axis] % count == 0 and new[axis] <= _MOST_CELLS_WITH_IDS:
         rows = _pixels(own.rows, old, new)

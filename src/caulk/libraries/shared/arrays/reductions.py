@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, choices, sources
+from caulk.flow import algebra, choices, score_tables, sources
 from caulk.flow.kinds import SEQUENCES, is_data, is_number, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.table import is_empty, put
@@ -76,8 +76,17 @@ def reduction(op: Op) -> Lineage | None:
         return deliver(op, _within_rows(op, own, axes, op.result).plus(extra))
     if op.name in ("any", "all"):
         return None if own.many_rows else own.bare()
-    if op.name.removeprefix("nan") in ("max", "min", "amax", "amin") and not shape_of(op.result):
+    is_extreme = op.name.removeprefix("nan") in ("max", "min", "amax", "amin")
+    if is_extreme and not shape_of(op.result):
         return choices.extreme(own, op.site, op.name, op.result)
+
+    def of_one_cell(scores: Lineage) -> Lineage | None:
+        if is_extreme:
+            return choices.extreme(scores, op.site, op.name, None)
+        return algebra.summarised(scores.ancestry, pool=True)
+
+    if axes is not None and (table := score_tables.along(own, op.subject, axes, of_one_cell)):
+        return deliver(op, table.plus(extra))
     return deliver(op, algebra.reduced(own, op.site, op.name, op.result).plus(extra))
 
 
