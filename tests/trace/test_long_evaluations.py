@@ -1,18 +1,18 @@
 """Evaluations whose loops are too long to trace to their end."""
 
-from tests.trace import scenes, test_protocols
+from tests.trace import scenes, test_paper_protocols
 
 OPENING = (
-    test_protocols.OPENING
+    test_paper_protocols.OPENING
     + """
 from caulk.flow import pacing
 pacing.BUSY_PASSES = 120
 """
 )
-START = test_protocols.START
+START = test_paper_protocols.START
 PAIRS = {
     name: pair
-    for name, pair in test_protocols.PAIRS.items()
+    for name, pair in test_paper_protocols.PAIRS.items()
     if any(word in name for word in ("nested loops", "concordance", "anomalies", "gallery", "map"))
 }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.trace import scenes, test_protocols
+from tests.trace import scenes, test_paper_protocols
 
 pytestmark = pytest.mark.heavy
 
@@ -28,7 +28,7 @@ rng, key = np.random.default_rng(seed := next(SEEDS)), jax.random.PRNGKey(0)
 TRAIN, VAL, TEST = slice(0, 60), slice(60, 90), slice(90, 120)
 X, y = rng.normal(size=(120, 6)).astype("float32"), rng.integers(3, size=120)
 """
-EPOCHS = test_protocols.EPOCHS.replace("with torch.no_grad():", "if True:")
+EPOCHS = test_paper_protocols.EPOCHS.replace("with torch.no_grad():", "if True:")
 PROTOCOLS = {
     "a state with batch statistics, and figures that are stacked": """
 class State(train_state.TrainState):

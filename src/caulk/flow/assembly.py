@@ -23,7 +23,8 @@ _MOST_JOINED = 4
 def with_copies(rows: Rows, site: Site) -> Rows:
     """`rows`, with a way to tell them apart if some of them are repeated."""
     apart = rows.copies.rows if rows.copies else rows
-    if apart.set.size < len(rows) and (rows.ids >= 0).all():
+    # Those that are repeated within a loader's batch stay on one side of the split.
+    if apart.set.size < len(rows) and (rows.ids >= 0).all() and rows.split is None:
         new = RUN.ledger.new_rows(len(rows))
         first = new.take(np.unique(rows.ids, return_index=True)[1]).set if RUN.fix else NO_ROWS
         rows = Rows(rows.ids, rows.picked, rows.windows, Copies(site, new, new.set, first))

@@ -34,7 +34,7 @@ from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, TRACKED, entry_for, is_empty, lookup, put, slot_for, write
 from caulk.lineage.decisions import decided, decisions_in
-from caulk.lineage.influences import Growing, merge_all, restricted, spread
+from caulk.lineage.influences import RECORD, Growing, merge_all, restricted, spread
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, Predictor
 
@@ -179,6 +179,20 @@ def getattribute(op: Op) -> Lineage | None:
     )
 
 
+def _with_repeats(items: Any, site: Site) -> Lineage | None:
+    """Records that now recur in a list were copied here, and not where it becomes an array."""
+    if len(items) < FEWEST_ROWS or id(items) not in TABLE or is_scalar(items[0]):
+        return None
+    if len(set(map(id, items))) == len(items):
+        return None
+    whole = containers.gather(items, TRACKED, site)
+    is_records = whole and whole.ancestry.column and whole.ancestry.column.name == RECORD
+    if not (whole and is_records and containers.is_columnar(items, whole)):
+        return None
+    containers.set_slots(items, None)
+    return whole
+
+
 def _joined_sequences(op: Op) -> Lineage | None:
     left, right = op.args
     if op.name in ("add", "iadd") and is_a(right, SEQUENCES):
@@ -195,6 +209,8 @@ def _joined_sequences(op: Op) -> Lineage | None:
         items, own = (left, op.inputs[0]) if is_a(left, SEQUENCES) else (right, op.inputs[1])
         if op.name == "mul" and items and (once := containers.slots_of(items, own)):
             containers.set_slots(op.result, once * (len(op.result) // len(items)))
+    if op.name in ("add", "mul") and (repeated := _with_repeats(op.result, op.site)):
+        return repeated
     found = (
         models.settings_of(each, v) for v, each in op.arguments() if each and each.rows is None
     )

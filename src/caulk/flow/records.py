@@ -79,6 +79,7 @@ def adopted(
     if type(items) is not list or len(items) < FEWEST_ROWS or (lineage and lineage.rows):
         return lineage
     is_wanted = split or RUN.has_read_files or is_a(items[0], os.PathLike)
+    is_wanted = is_wanted or (type(items[0]) is tuple and any(map(is_data, items[0][:1])))
     if not is_wanted or (lineage and lineage.ancestry.scores):
         return lineage
     tries = RUN.saved["lists", site] = RUN.saved.get(("lists", site), 0) + 1

@@ -164,7 +164,9 @@ def _iterated(op: Op) -> Lineage | None:
             return Lineage(parts=[None, own.bare(ancestry=own.columns[position])])
         row = row_at(own, position) if own.rows is not None else own.but(index=None)
         if op.name == "itertuples":
-            return row.bare() if has_index else row
+            if not has_index:
+                return row
+            return row.but(columns=(PLAIN, *row.columns), names=None) if row.columns else row.bare()
         return Lineage(parts=[selecting.chosen_labels(own, "index"), row])
 
     return Lineage(stream=item)

@@ -38,7 +38,7 @@ from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.frames import Frames
 from caulk.lineage.influences import merge_all
 from caulk.lineage.sites import HOOKED, Site
-from caulk.lineage.values import ONE_ROW, PREDICTION, Lineage, learning
+from caulk.lineage.values import ERROR, ONE_ROW, PREDICTION, Lineage, learning
 from caulk.tracer.instrument.operations import hand_on
 
 _TRACED_CALLBACKS = 100
@@ -128,6 +128,9 @@ def compared(site: Site, result: Any) -> None:
             # `item in top` compares one row's label with what was predicted for it.
             own = whole.rows if whole.axis == ONE_ROW else pairs[0][1].rows
             name, whole = "eq", whole.bare(rows=own, axis=ONE_ROW)
+        elif whole.ancestry.role == PREDICTION and whole.axis == ONE_ROW:
+            # The wanted item was put at a known place among the candidates.
+            whole = whole.bare(ancestry=whole.ancestry._replace(role=ERROR))
         elif whole.rows is not None:
             whole = None
         pairs = [pairs[0], (None, whole)]

@@ -1,9 +1,9 @@
 """Models and searches as papers write them, with a choice on test rows or on validation rows."""
 
-from tests.trace import scenes, test_protocols
+from tests.trace import scenes, test_paper_protocols
 
 OPENING = (
-    test_protocols.OPENING
+    test_paper_protocols.OPENING
     + """
 import argparse, copy, io, json, logging, os, pickle, tempfile
 import pandas as pd
@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 """
 )
 START = (
-    test_protocols.START
+    test_paper_protocols.START
     + """
 X, y = torch.randn(120, 6), torch.randint(3, (120,))
 net = nn.Linear(6, 3)
