@@ -91,6 +91,15 @@ class Finding:
         }
 
 
+def column_evidence(names: Sequence[str]) -> dict[str, Any]:
+    """The evidence that names the columns of a leak which was traced to a line of code.
+
+    `traced` says that the finding is known by that line, whichever columns pass through it.
+    """
+    named = {"column": names[0]} if len(names) == 1 else {"columns": list(names)}
+    return {**named, "traced": True} if names else {}
+
+
 @dataclass(frozen=True)
 class Skipped:
     """Something that was not checked, and why."""

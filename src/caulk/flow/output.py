@@ -17,6 +17,7 @@ from caulk.flow.kinds import (
     number_of,
     state_of,
 )
+from caulk.flow.labels import labels_of
 from caulk.flow.session import RUN
 from caulk.flow.sources import unknown_step
 from caulk.flow.table import TABLE
@@ -104,8 +105,9 @@ def show(pairs: Pairs, site: Site, *, plotted: bool = False) -> None:
     pairs = [(value, figures.as_shown(value, each, site)) for value, each in pairs]
     ancestries = list(_ancestries(pairs))
     scores = dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores)
+    labels = labels_of(pairs, scores)
     for score in scores:
-        RUN.ledger.show(score, site, plotted)
+        RUN.ledger.show(score, site, plotted, labels.get(score, ""))
     for value, lineage in pairs:
         if lineage is not None and lineage.rows is None and is_scalar(value):
             for influence in lineage.learned:

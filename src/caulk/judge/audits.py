@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, assert_never
 
-from caulk.core.findings import Severity
-from caulk.core.plaintext import plural
+from caulk.core.findings import Severity, column_evidence
+from caulk.core.plaintext import listed, plural
 from caulk.core.strict_json import capped
 from caulk.record import schema
 from caulk.record.schema import Audit, Score
@@ -56,6 +57,10 @@ def of_scored(count: int, score: Score) -> str:
     return f"{count:,} of the {plural(score.rows.size, 'row')} scored at {score.place}"
 
 
+def the_columns(names: Sequence[str]) -> str:
+    return f"the column{'s' * (len(names) > 1)} {listed([repr(name) for name in names])}"
+
+
 class Wording(NamedTuple):
     rule: str
     severity: Severity
@@ -78,7 +83,14 @@ def wording(audit: Audit, score: Score) -> Wording:
             rule, name = "label-in-features", f" {audit.label!r}" if audit.label else ""
             message = f"the label{name} reaches the features of {rows}"
             advice = "drop the label, and whatever was computed from it, from the features"
-            evidence["used_labels"] = True
+            made = [each for each in audit.columns if each != audit.label]
+            if made:
+                message += f", through {the_columns(made)}"
+                advice = f"drop {the_columns(made)}, or do not use a row's own label there"
+            evidence |= {
+                "used_labels": True,
+                **column_evidence(made or [*filter(None, [audit.label])]),
+            }
         case schema.OverlappingWindows():
             rule = "test-in-train"
             message = f"training windows of {audit.width} samples overlap {rows}"
@@ -108,7 +120,7 @@ def wording(audit: Audit, score: Score) -> Wording:
             evidence["column"] = audit.column
         case _:
             assert_never(audit)
-    for sign in _signs_of(score):
+    for sign in () if "traced" in evidence else _signs_of(score):
         if (sign.rule, sign.evidence.get("column", "")) == (rule, evidence.get("column")):
             # The scan has measured what the column that the user named is worth.
             evidence = sign.evidence | evidence

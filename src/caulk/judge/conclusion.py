@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from caulk.core.findings import Skipped
 from caulk.judge import findings, prices
 from caulk.judge.report import Doubt, RunReport, ScoreLine, columns_of
+from caulk.judge.supersession import replacement
 from caulk.judge.verdicts import Judged, judge
 from caulk.record.rows import RowSet
 from caulk.record.schema import NotRun, Reason, Record, Scanned, Unknown
@@ -59,10 +60,8 @@ def _reason(record: Record, judged: Judged, rules: Iterable[str]) -> str:
     match judged.verdict:
         case "leaked":
             return ", ".join(dict.fromkeys(rules))
-        case "superseded" if judged.superseded_by:
-            later = judged.superseded_by.score.place
-            is_same_line = later.key == judged.score.place.key
-            return f"quote {(is_same_line and later.caller) or later} instead"
+        case "superseded":
+            return replacement(judged)
         case "unchecked":
             return _why_unchecked(judged)[0]
         case "clean":
@@ -113,6 +112,8 @@ def _score_lines(
                 split.location("split") if split else None,
                 list(dict.fromkeys(doubts)),
                 prices.without_rerun(last),
+                score.label,
+                score.is_number,
             )
         )
     return found

@@ -7,10 +7,10 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from caulk.core.findings import SEVERITIES, Finding, Location, Severity
+from caulk.core.findings import SEVERITIES, Finding, Location, Severity, column_evidence
 from caulk.core.rules.learning import RULE_OF, severity_of
 from caulk.core.rules.trace import RULES
-from caulk.judge.audits import of_scored, wording
+from caulk.judge.audits import of_scored, the_columns, wording
 from caulk.judge.report import columns_of
 from caulk.judge.verdicts import Judged, descends_from
 from caulk.record import schema
@@ -18,6 +18,8 @@ from caulk.record.rows import NO_ROWS, RowSet
 from caulk.record.schema import Choice, Fit, Hit, Influence, Place, Record, Score
 
 _ORDER = [rule.name for rule in RULES]
+_MOST_COLUMNS = 3
+"""A step that learns from more is about the table, and not about a feature."""
 _OF_SPLITS = ("shared-group", "train-on-future")
 
 
@@ -133,6 +135,9 @@ def _influenced(judged: Judged, hit: Hit, rows: RowSet) -> Occurrence:
                 advice = "fit it on the training rows, and only apply it to the test rows"
     if not isinstance(influence, Choice):
         evidence["step"] = influence.what
+        if 0 < len(influence.columns) <= _MOST_COLUMNS:
+            evidence |= column_evidence(influence.columns)
+            evidence["notes"] = [f"it learned from {the_columns(influence.columns)}"]
         if score.cross_validated:
             advice = "put this step in a Pipeline, so that each fold learns it from its own "
             advice += "training rows"

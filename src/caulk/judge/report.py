@@ -8,18 +8,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from caulk.core.plaintext import listed
+from caulk.core.plaintext import code_at, listed, shortened
 from caulk.core.report import Finding, Location, Report, Section
 from caulk.judge.prices import HOW, RERUN, Honest
 from caulk.judge.verdicts import Verdict
 from caulk.record.schema import Record, Sign, Stage
 
 _MOST_LINES = 30
+_NAME_WIDTH = 44
 MEANINGLESS = "under --quick the scores are meaningless; only the verdicts hold"
 
 
 def columns_of(finding: Finding | Sign) -> tuple[str, ...]:
-    evidence = finding.evidence
+    """The columns that it is known by. One that was traced to a line is known by that line."""
+    evidence = {} if finding.evidence.get("traced") else finding.evidence
     return (evidence["column"],) if "column" in evidence else tuple(evidence.get("columns", ()))
 
 
@@ -53,6 +55,18 @@ class ScoreLine:
     """While any stands, the score is not to be quoted. `verdict` and `reason` hold without them."""
     honest: Honest | str = ""
     """What it would be without its leaks, or why that is not known."""
+    label: str = ""
+    """The words that the user showed it with."""
+    is_number: bool = True
+
+    @property
+    def name(self) -> str:
+        """What the user knows it by."""
+        return self.label or code_at(self.location, 200) or self.metric
+
+    @property
+    def short_name(self) -> str:
+        return shortened(self.name, _NAME_WIDTH)
 
     @property
     def is_leaked(self) -> bool:
@@ -74,6 +88,9 @@ class ScoreLine:
             "cell": self.location.cell,
             "line": self.location.line,
             "metric": self.metric,
+            "name": self.name,
+            "label": self.label or None,
+            "is_number": self.is_number,
             "value": self.value if self.value is not None and math.isfinite(self.value) else None,
             "rows": self.rows,
             "verdict": "leaked" if self.doubts else self.verdict,
@@ -141,9 +158,9 @@ class RunReport(Report):
         wanted = (s for s in self.scores if s.is_leaked or isinstance(s.honest, Honest))
         leaked = [score for score in wanted if score.value is not None][-_MOST_LINES:]
         rows = [
-            (s.where, s.metric, s.honest.beside(s.value or 0), HOW[s.honest.method])
+            (s.where, s.short_name, s.honest.beside(s.value or 0), HOW[s.honest.method])
             if isinstance(s.honest, Honest)
-            else (s.where, s.metric, f"not priced: {s.honest}", "")
+            else (s.where, s.short_name, f"not priced: {s.honest}", "")
             for s in leaked
             if s.honest != RERUN
         ]
@@ -160,8 +177,8 @@ class RunReport(Report):
         rows = [
             (
                 score.where,
-                score.metric + (f" x{score.count}" if score.count > 1 else ""),
-                blank if score.value is None else f"{score.value:.4g}",
+                score.short_name + (f" (last of {score.count:,})" if score.count > 1 else ""),
+                blank * score.is_number if score.value is None else f"{score.value:.4g}",
                 "" if score.rows is None else f"{score.rows:,}",
                 "doubtful" if score.doubts else score.verdict,
                 score.why.removeprefix("clean "),
@@ -173,17 +190,18 @@ class RunReport(Report):
             lines.append(
                 f"These are the last {_MOST_LINES} of {len(self.scores)}; --report has all."
             )
-        safe = list(dict.fromkeys(score.where for score in self.quotable))
+        best = [score for score in self.quotable if score.is_number] or self.quotable
+        safe = list(dict.fromkeys(s.where + f" ({s.label})" * bool(s.label) for s in best))
         if not safe:
             lines.append("No score is safe to quote.")
         else:
             more = f", and {len(safe) - 4} more above" if len(safe) > 4 else ""
             lead = "Safe to quote" + " from a full run" * self.is_quick
             lines.append(f"{lead}: {', '.join(safe[-4:])}{more}.")
-            since = dict.fromkeys(score.reason for score in self.quotable[-4:])
+            since = dict.fromkeys(score.reason for score in best[-4:])
             lines.append(f"That is: {'; '.join(since)}. caulk cannot see what was done before.")
         return [
             *notes,
-            Section("Scores", ("line", "metric", "value", "rows", "verdict", ""), rows, lines),
+            Section("Scores", ("line", "score", "value", "rows", "verdict", ""), rows, lines),
             *self._prices(),
         ]

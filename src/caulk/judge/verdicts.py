@@ -44,7 +44,8 @@ class Judged:
     failed: Sequence[Audit] = ()
     signs: Sequence[Sign] = ()
     """What the data itself shows, where the code has not already explained it."""
-    superseded_by: Judged | None = None
+    superseded_by: Sequence[Judged] = ()
+    """The later scores that test what its rows chose or shaped, the latest first."""
     depends_on: Judged | None = None
     """An unchecked score that may supersede this one."""
     reuses_model: bool = False
@@ -159,8 +160,9 @@ def _weigh(judged: Judged, latest_first: Sequence[Judged]) -> None:
     later = [other for other in latest_first if _comes_after(other, score)]
     for hit in score.hits:
         excusing = [other for other in later if _excuses(other.score, score, hit.influence)]
-        if test := next((other for other in excusing if other.is_followed), None):
-            judged.superseded_by = test
+        if tests := [other for other in excusing if other.is_followed]:
+            of_the_others = set(judged.superseded_by)
+            judged.superseded_by = [test for test in tests if test in of_the_others] or tests
         elif excusing:
             judged.depends_on = excusing[0]
         else:
@@ -168,8 +170,8 @@ def _weigh(judged: Judged, latest_first: Sequence[Judged]) -> None:
             if _is_minor(score, hit.influence, latest_first):
                 judged.minor.add(hit.influence)
     if not judged.is_followed and not judged.superseded_by:
-        tests = (o for o in later if o.is_followed and _tests_the_outcome(o.score, score))
-        judged.superseded_by = next(tests, None)
+        followed = (other for other in later if other.is_followed)
+        judged.superseded_by = [o for o in followed if _tests_the_outcome(o.score, score)]
     # A validation score is audited by way of the test score that supersedes it.
     if judged.leaks or not judged.superseded_by:
         judged.failed = failed_audits(score)

@@ -116,7 +116,8 @@ def label_in_features(evaluation: Evaluation) -> Iterator[schema.LabelInFeatures
         # That line only made the label; the mistake is to leave it among the features.
         cause = predictor.features.get(SELECTION)
     name = str(label.name) if isinstance(label.name, str) else None
-    yield schema.LabelInFeatures(name, cause.recorded() if cause else None)
+    made = tuple(each for each, ids in (cause.stored if cause else {}).items() if label.id in ids)
+    yield schema.LabelInFeatures(name, cause.recorded() if cause else None, made)
 
 
 def _overlapping(_: Ledger, train: RowSet, test: RowSet, window: Window, ahead: int) -> int:

@@ -25,12 +25,14 @@ _KEPT_PER_LINE = 200
 class Shown:
     """A score that reached the user, perhaps many times."""
 
-    __slots__ = ("count", "plotted", "score", "site")
+    __slots__ = ("count", "label", "plotted", "score", "site")
 
-    def __init__(self, score: Score, site: Site, plotted: bool) -> None:
+    def __init__(self, score: Score, site: Site, plotted: bool, label: str = "") -> None:
         self.score = score
         self.site = site
         self.plotted = plotted
+        self.label = label
+        """What the user called it there."""
         self.count = 1
 
 
@@ -101,9 +103,9 @@ class Ledger(Blocks):
             self.computed.setdefault(score.place, collections.deque(maxlen=_LATEST)).append(score)
         return score
 
-    def show(self, score: Score, site: Site, plotted: bool = False) -> None:
+    def show(self, score: Score, site: Site, plotted: bool = False, label: str = "") -> None:
         self.computed.clear()
-        self._waiting.append(Shown(score, site, plotted))
+        self._waiting.append(Shown(score, site, plotted, label))
         if len(self._waiting) > _WAITING:
             self._file(self._waiting.popleft())
 
@@ -123,6 +125,8 @@ class Ledger(Blocks):
         if earlier := line.pop(key, None):
             shown.count += earlier.count - (earlier.score.time == score.time)
             shown.plotted = shown.plotted and earlier.plotted
+            if not shown.label or score.value is None:
+                shown.label = earlier.label
             if score.value is None:
                 shown.score = earlier.score
         line[key] = shown

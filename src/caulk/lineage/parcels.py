@@ -152,7 +152,7 @@ class Parcels:
                 place = value.recorded()
                 key = (self.outward(place.file), place.cell, place.line, place.number, place.code)
                 self._known.setdefault(key, value)
-                return "Site", {"key": key}
+                return "Site", {"key": key, "stored": value.stored}
             case Rows():
                 return "Rows", self._of_rows(value)
             case RowSet():
@@ -231,12 +231,13 @@ class Parcels:
                     self._known.setdefault(each.id, each)
         return self._known.get(id)
 
-    def _site(self, key: tuple[str, int | None, int, int, str | None]) -> Site:
+    def _site(self, key: tuple[str, int | None, int, int, str | None], stored: Any = ()) -> Site:
         if key not in self._known:
             file, cell, line, number, code = key
             lines = [] if code is None else [*[""] * (line - 1), code]
             self._known[key] = Site(Unit(self.inward(file), cell, lines), line)
             self._known[key].number = number
+        self._known[key].stored.update(stored)
         return self._known[key]  # type: ignore[no-any-return]
 
     def _of_block(self, block: Block) -> dict[str, Any]:

@@ -101,6 +101,8 @@ class Recorder:
                 among=frozenset(map(self._place, live.places)),
                 named_at=_at(self._ledger.named.get(live)),
             )
+        if all(type(column.name) is str for column in live.uses if column.loaded):
+            fields["columns"] = tuple(sorted({str(c.name) for c in live.uses if c.loaded}))
         if live.kind == "preprocessing":
             return schema.Preprocessing(**fields, slight=live.slight)
         return (schema.Resampling if live.kind == "resample" else schema.Statistic)(**fields)
@@ -122,7 +124,9 @@ class Recorder:
         return schema.Score(
             place=self._place(score.place),
             metric=score.metric,
+            label=shown.label,
             value=score.value,
+            is_number=score.value is not None,
             time=self._when(score.time),
             chosen_at=self._when(score.chosen_at or score.time),
             reported_at=shown.site.recorded(),

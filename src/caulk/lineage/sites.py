@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from caulk.lineage.frames import Frame, ModuleFrame, Operand
 from caulk.record import schema
 
+_MOST_STORED = 100
 SITES: list[Site] = []
 HOOKED: list[bool] = []
 """For each loop or function, whether its instrumented body runs, and not its plain twin."""
@@ -50,7 +51,7 @@ class Site:
     __slots__ = (
         *("unit", "line", "guards", "frame", "index", "number", "name", "function", "operands"),
         *("keywords", "receiver", "literal", "pattern", "targets", "counters", "names", "owner"),
-        *("local", "can_cool", "route", "place", "reads", "last_line"),
+        *("local", "can_cool", "route", "place", "reads", "last_line", "stored"),
     )
     noted = _in_frame(1, "The operands that have been evaluated so far.")
     open = _in_frame(2, "For a branch, the lineage of its condition.")
@@ -90,6 +91,8 @@ class Site:
         """The loop that a `break` leaves, or the first test of an `elif` chain."""
         self.local = False
         self.can_cool = True
+        self.stored: dict[str, frozenset[int]] = {}
+        """The columns that it has written, each with the ids of those that it was made from."""
 
         # Two caches, each checked before it is used.
         self.route: Any = None
@@ -103,6 +106,10 @@ class Site:
     @property
     def key(self) -> tuple[str, int, int]:
         return self.unit.file, self.unit.cell or 0, self.line
+
+    def note_column(self, name: object, origin: Iterable[int]) -> None:
+        if type(name) is str and (name in self.stored or len(self.stored) < _MOST_STORED):
+            self.stored[name] = frozenset(origin)
 
     def recorded(self, callers: Sequence[Site] = ()) -> schema.Place:
         file, cell, lines = self.unit

@@ -24,9 +24,10 @@ def plain_code(code: str) -> str:
 def identity(finding: Finding) -> dict[str, Any]:
     """The rule, the file, the text of the line to change and the subject, but no line number."""
     place = finding.locations[0] if finding.locations else None
+    keys = [key for key in _SUBJECT if key != "column" or not finding.evidence.get("traced")]
     return {
         "rule": finding.rule,
         "file": place.file if place else None,
         "code": plain_code(place.code) if place and place.code else None,
-        "subject": {k: to_json(finding.evidence[k]) for k in _SUBJECT if k in finding.evidence},
+        "subject": {k: to_json(finding.evidence[k]) for k in keys if k in finding.evidence},
     }

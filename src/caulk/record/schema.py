@@ -64,6 +64,8 @@ class Influence:
     rows: RowSet = NO_ROWS
     time: int = 0
     runs: int = 1
+    columns: tuple[str, ...] = ()
+    """The loaded columns that it learned from, if all of them have names."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Influence) and self.id == other.id
@@ -159,6 +161,8 @@ class Hit:
 class LabelInFeatures:
     label: str | None
     place: Place | None
+    columns: tuple[str, ...] = ()
+    """The features that were made from the label there."""
 
 
 @dataclass(frozen=True)
@@ -266,7 +270,11 @@ class Score:
 
     place: Place
     metric: str = ""
+    label: str = ""
+    """The words that the user showed it with."""
     value: float | None = None
+    is_number: bool = True
+    """It is one figure, and no matrix or curve. A quick run has no `value` even for those."""
     time: int = 0
     chosen_at: int = 0
     """When a choice last picked it."""

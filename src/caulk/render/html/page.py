@@ -71,15 +71,7 @@ def view(report: Report, name: str | None = None) -> Page:
     if isinstance(report, ProjectReport):
         parts = [view(part.report, part.name) for part in report.parts]
         return Page(
-            report,
-            title,
-            _verdict(report),
-            headline(report),
-            [report.overview()],
-            quotable=[figure for part in parts for figure in part.quotable],
-            unquotable=[figure for part in parts for figure in part.unquotable],
-            parts=parts,
-            is_quick=any(part.is_quick for part in parts),
+            report, title, _verdict(report), headline(report), [report.overview()], parts=parts
         )
     figures: Mapping[str, Any] = to_json(report.figures())
     if not name and figures.get("script"):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from caulk.judge.prices import Honest, number
-from caulk.render.html.scores import Score, place
+from caulk.render.html.scores import Score, name_of, place
 
 _MOST_SCALES = 8
 
@@ -32,7 +32,7 @@ def _scale(score: Score) -> Scale:
     is_share = "error" not in score["metric"] and "loss" not in score["metric"].lower()
     last = 1 if is_share and last <= 1 else last or 1
     return Scale(
-        f"{score['metric']} at {place('score', score)}",
+        f"{name_of(score)} at {place('score', score)}",
         honest.beside(reported),
         (f"{first:.3g}", number(last) if last != 1 else "1"),
         *(round(100 * (each - first) / (last - first), 2) for each in values),

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from caulk.core.plaintext import plural
+from caulk.core.plaintext import plural, shortened
 from caulk.core.report import Finding, Location, Report
 
 Score = Mapping[str, Any]
 
 _MOST_PATHS = 8
+_NAME_WIDTH = 80
 _ORDER = ("source", "cause", "split", "fit", "score")
 _TITLES = {"source": "Rows loaded", "split": "Held out", "fit": "Model trained"}
 
@@ -19,10 +20,12 @@ _TITLES = {"source": "Rows loaded", "split": "Held out", "fit": "Model trained"}
 @dataclass(frozen=True)
 class Figure:
     value: str
-    metric: str
+    name: str
     where: str
     verdict: str
     remark: str = ""
+    is_code: bool = False
+    advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,20 +51,39 @@ def _value(value: object) -> str:
     return f"{value:.4g}" if isinstance(value, float) else "" if value is None else str(value)[:24]
 
 
+def name_of(score: Score) -> str:
+    return shortened(score.get("name") or score["metric"], _NAME_WIDTH)
+
+
 def title_of(score: Score) -> str:
-    return f"{score['metric']} {_value(score['value'])}".strip()
+    """For a small box, which has no room for a line of code."""
+    return f"{score.get('label') or score['metric']} {_value(score['value'])}".strip()
+
+
+def _figure(score: Score, *, is_quick: bool) -> Figure:
+    remarks = [
+        score["rows"] and plural(score["rows"], "row"),
+        score["count"] > 1 and f"last of {score['count']:,}",
+        score["called_from"] and f"called from {place('caller', score['called_from'])}",
+    ]
+    return Figure(
+        "meaningless" if is_quick else _value(score["value"]),
+        name_of(score),
+        str(place("score", score)),
+        _verdict(score),
+        ", ".join(filter(None, remarks)),
+        not score.get("label"),
+        score["reason"] if score["verdict"] == "superseded" else "",
+    )
 
 
 def figures(report: Report, data: Mapping[str, Any]) -> list[Figure]:
+    """A card for each number. Matrices and curves have their verdicts in the table of scores."""
+    is_quick = bool(data.get("quick"))
     shown = [
-        Figure(
-            "meaningless" if data.get("quick") else _value(score["value"]),
-            score["metric"] + (f", last of {score['count']:,}" if score["count"] > 1 else ""),
-            str(place("score", score)),
-            _verdict(score),
-            plural(score["rows"], "row") if score["rows"] else "",
-        )
+        _figure(score, is_quick=is_quick)
         for score in data.get("scores", ())
+        if (score.get("is_number", True) if is_quick else score["value"] is not None)
     ]
     # A guard judges the whole block, not each figure in it.
     verdict = "leaked" if report.errors else "unchecked"
@@ -70,6 +92,7 @@ def figures(report: Report, data: Mapping[str, Any]) -> list[Figure]:
     return shown + [
         Figure(_value(each["value"]), each["name"], each["location"], verdict)
         for each in data.get("reported", ())
+        if each["value"] is not None
     ]
 
 
