@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,21 +10,16 @@ from typing import TYPE_CHECKING
 import click
 from click.core import ParameterSource
 
-from caulk.cli import BAD_INPUT, cli, usage
+from caulk.cli import BAD_INPUT
 from caulk.cli.common import CheckCommand
+from caulk.cli.listed import named_checks
 from caulk.cli.output import Output
 from caulk.cli.streams import say
 from caulk.core.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
-    from caulk.core.config import Config
     from caulk.project.listing import Listed
     from caulk.project.report import Part
-
-_NOT_LISTED = {
-    "report": "the checks give one report together: caulk check --report FILE",
-    "discover": "save the map with caulk lookahead --discover, and list the check with --declared",
-}
 
 
 @click.command("check", cls=CheckCommand)
@@ -55,13 +49,11 @@ def command(
     from caulk.core.files import BASELINE, OutputFile
     from caulk.core.scripts import display_path
     from caulk.project import baseline as baselines
-    from caulk.project.listing import listed_checks
     from caulk.project.report import join
 
-    listed = listed_checks(output.config)
+    checks = {name: each.check for name, each in named_checks(ctx, output.config).items()}
     assert output.config.path
     root = output.folder = output.config.path.parent
-    checks = _named(ctx, output.config, listed)
     if unknown := [name for name in names if name not in checks]:
         raise InputError(f"no check is named {unknown[0]!r}", did_you_mean(unknown[0], checks))
     left_out = {name for name in checks if names and name not in names}
@@ -69,7 +61,7 @@ def command(
     name = display_path(file, root) if file else ""
     accepted = baselines.read(file, name) if file and file.exists() else []
     target = OutputFile(file, BASELINE) if file and update_baseline else None
-    output.protect(root / word for check in listed for word in check.words[1:])
+    output.protect(root / word for check in checks.values() for word in check.words[1:])
 
     with contextlib.chdir(root):
         parts = [_run(ctx, output, *each) for each in checks.items() if each[0] not in left_out]
@@ -96,47 +88,6 @@ def command(
                 )
         code = output.deliver(join(parts, notes).replace(fail_on=output.fail_on))
     return BAD_INPUT if is_refused else code
-
-
-def _subjects(parsed: click.Context) -> list[str]:
-    """The files that a check is given, or its command up to that command's first option."""
-    if parsed.command.name == "exec":
-        return list(itertools.takewhile(lambda word: word[:1] != "-", parsed.params["words"]))
-    return [
-        word
-        for param in parsed.command.params
-        if isinstance(param, click.Argument) and param.name != "args"
-        for value in [parsed.params[str(param.name)]]
-        for word in (value if isinstance(value, tuple) else filter(None, [value]))
-    ]
-
-
-def _named(ctx: click.Context, config: Config, listed: list[Listed]) -> dict[str, Listed]:
-    """Parse every command line, so that a slip in the last is not found after the first has run.
-
-    A check is named after its files, so that a new option does not part it from its baseline.
-    """
-    named: dict[str, Listed] = {}
-    for number, check in enumerate(listed, 1):
-        kind, *arguments = check.words
-        subcommand = cli.get_command(ctx, kind)
-        assert subcommand
-        try:
-            parsed = subcommand.make_context(kind, arguments, help_option_names=[])
-        except click.UsageError as error:
-            slip = usage.reworded(error, cli)
-            raise config.error(f"check {number}: {slip.message}", slip.hint) from error
-        for option, hint in _NOT_LISTED.items():
-            if parsed.get_parameter_source(option) == ParameterSource.COMMANDLINE:
-                raise config.error(f"check {number}: --{option} cannot go in a listed check", hint)
-        short = " ".join([kind, *_subjects(parsed)])
-        names = [check.name] if check.name else [short, " ".join(check.words)]
-        name = next((name for name in names if name not in named), None)
-        if name is None:
-            message = f"check {number}: another check is named {names[-1]!r} too"
-            raise config.error(message, hint="remove it, or give it a name of its own")
-        named[name] = check
-    return named
 
 
 def _baseline_file(

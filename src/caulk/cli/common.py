@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from caulk.cli import cli
+from caulk.cli.listed import accepted_for
 from caulk.cli.output import Output
 from caulk.cli.table_options import TABLE_OPTIONS
 from caulk.cli.usage import long_flags
@@ -138,6 +139,9 @@ class CheckCommand(click.Command):
             debug,
         )
         output.hand_over = Path(parent) if parent else None
+        if not parent and self.name in ("run", "exec"):
+            # `caulk check` applies the baseline to the reports that it is handed.
+            output.accepted = accepted_for(ctx, output.config)
         try:
             return super().invoke(ctx)
         except Exception as error:

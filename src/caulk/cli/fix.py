@@ -80,6 +80,10 @@ def command(
             report, output.texts = applied, drawn
     finally:
         code = output.deliver(report, sys.stderr)
-    if report.is_applied and report.after and output.settle(report.after).status != "fail":
+    if (
+        report.is_applied
+        and report.after
+        and output.settle(report.after, quietly=True).status != "fail"
+    ):
         return 0
     return code

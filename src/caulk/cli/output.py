@@ -14,6 +14,7 @@ from caulk.core.errors import InputError
 if TYPE_CHECKING:
     from caulk.core.config import Config
     from caulk.core.report import FailOn, Report
+    from caulk.project.accepted import Accepted
 
 R = TypeVar("R", bound="Report")
 
@@ -25,6 +26,8 @@ class Output:
 
     hand_over: Path | None = None
     """Where to leave the report for `caulk check`, instead of showing it."""
+    accepted: Accepted | None = None
+    """What the project's baseline accepts of this command's findings."""
 
     def __init__(
         self, config: Config, reports: Iterable[str], fail_on: FailOn, color: str, debug: bool
@@ -52,11 +55,20 @@ class Output:
         for file, _ in self.files.values():
             file.protect(paths)
 
-    def settle(self, report: R) -> R:
-        """The report after waivers, configured severities and `--fail-on`."""
-        from caulk.core.waivers import apply_waivers
+    def settle(self, report: R, *, quietly: bool = False) -> R:
+        """The report after waivers, configured severities and `--fail-on`.
 
-        settled = self.config.apply(apply_waivers(self._placed(report)))
+        Unless `quietly`, each faulty waiver draws a note.
+        """
+        from caulk.core.plaintext import printable
+        from caulk.core.scripts import display_path
+        from caulk.core.waivers import Waivers
+
+        waivers = Waivers()
+        scripts = [display_path(path, self.folder) for path in self.inputs]
+        for fault in () if quietly else waivers.faults(report, scripts):
+            say(f"note: {printable(str(fault))}")
+        settled = self.config.apply(waivers.apply(self._placed(report)))
         return settled.replace(fail_on=self.fail_on)
 
     def _placed(self, report: R) -> R:
@@ -75,18 +87,8 @@ class Output:
 
     def finish(self, report: Report, stream: TextIO | None = None) -> int:
         """Settle, show and write the report, and return the exit code."""
-        from caulk.core.plaintext import printable
-        from caulk.core.scripts import display_path
-        from caulk.core.waivers import faulty_waivers
-
-        scripts = [
-            display_path(path, self.folder)
-            for path in self.inputs
-            if path.endswith((".py", ".ipynb"))
-        ]
-        for fault in faulty_waivers(report, scripts):
-            say(f"note: {printable(fault)}")
-        return self.deliver(self.settle(report), stream)
+        report = self.settle(report)
+        return self.deliver(self.accepted.apply(report) if self.accepted else report, stream)
 
     def deliver(self, report: Report, stream: TextIO | None = None) -> int:
         if self.hand_over:

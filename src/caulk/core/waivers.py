@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import io
 import re
 import tokenize
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from caulk.core.errors import InputError, did_you_mean
@@ -72,81 +71,113 @@ def _in_source(source: str, cell: int | None) -> list[_Comment]:
     return _comments(source if cell is None else _MAGIC.sub(_comment_only, source))
 
 
-def _waiver(finding: Finding, read: Callable[[Location], list[_Comment]]) -> Waiver | None:
-    for location in finding.locations:
-        for comment in read(location):
-            if location.line in comment.covers and finding.rule in comment.rules:
-                place = Location("waiver", location.file, comment.line, location.cell)
-                return Waiver(comment.reason, place, finding)
-    return None
+@dataclasses.dataclass(frozen=True)
+class Fault:
+    """What is wrong with a waiver."""
+
+    place: Location
+    problem: str
+    is_stale: bool = False
+    """It is well written, and only this run did not need it."""
+
+    def __str__(self) -> str:
+        return f"the waiver at {self.place} {self.problem}"
 
 
-def apply_waivers(report: R) -> R:
-    """Move the findings that a comment waives from `findings` to `waived`."""
+class Waivers:
+    """The waivers in the user's code. Each file is read once, when it is first asked about.
 
-    @functools.cache
-    def in_file(file: str, cell: int | None) -> list[_Comment] | None:
-        source = read_source(file, cell)
-        return None if source is None else _in_source(source, cell)
+    `held` gives the text of code that is in no file: a live notebook's cells, by name and number.
+    """
 
-    def read(location: Location) -> list[_Comment]:
+    def __init__(self, held: Mapping[str, Mapping[int | None, str]] | None = None) -> None:
+        self._sources = dict(held or {})
+        self._comments: dict[tuple[str, int | None], list[_Comment]] = {}
+
+    def _cells(self, file: str, *, is_notebook: bool) -> Mapping[int | None, str]:
+        if file not in self._sources:
+            self._sources[file] = {}
+            if is_notebook:
+                with contextlib.suppress(InputError):
+                    self._sources[file] = {cell.number: cell.source for cell in read_notebook(file)}
+            elif (source := read_source(file)) is not None:
+                self._sources[file] = {None: source}
+        return self._sources[file]
+
+    def _in(self, file: str, cell: int | None) -> list[_Comment]:
+        if (file, cell) not in self._comments:
+            self._comments[file, cell] = _in_source(self._sources[file][cell], cell)
+        return self._comments[file, cell]
+
+    def _covering(self, place: Location) -> list[_Comment]:
         # Locations in data files have no code, and those files may be huge.
-        if location.line is None or not (location.code or location.file.endswith(".py")):
+        if place.line is None or not (place.code or place.file.endswith(".py")):
             return []
-        comments = in_file(location.file, location.cell)
-        if comments is None:
-            # The cells of a live notebook are in no file.
-            return _comments("\n" * (location.line - 1) + (location.code or "").strip() + "\n")
-        return comments
+        if place.cell in self._cells(place.file, is_notebook=place.cell is not None):
+            comments = self._in(place.file, place.cell)
+        else:
+            # The line that was recorded is all there is.
+            comments = _comments("\n" * (place.line - 1) + (place.code or "").strip() + "\n")
+        return [comment for comment in comments if place.line in comment.covers]
 
-    judged = [(finding, _waiver(finding, read)) for finding in report.findings]
-    if not any(waiver for _, waiver in judged):
-        return report
-    return report.replace(
-        findings=[finding for finding, waiver in judged if not waiver],
-        waived=[*report.waived, *(waiver for _, waiver in judged if waiver)],
-    )
+    def _waiver(self, finding: Finding) -> Waiver | None:
+        for place in finding.locations:
+            for comment in self._covering(place):
+                if finding.rule in comment.rules:
+                    here = Location("waiver", place.file, comment.line, place.cell)
+                    return Waiver(comment.reason, here, finding)
+        return None
+
+    def apply(self, report: R) -> R:
+        """Move the findings that a comment waives from `findings` to `waived`."""
+        judged = [(finding, self._waiver(finding)) for finding in report.findings]
+        if not any(waiver for _, waiver in judged):
+            return report
+        return report.replace(
+            findings=[finding for finding, waiver in judged if not waiver],
+            waived=[*report.waived, *(waiver for _, waiver in judged if waiver)],
+        )
+
+    def faults(self, report: Report, scripts: Iterable[str]) -> Iterator[Fault]:
+        """What is wrong with the waivers in `scripts`, and in the code that the findings name."""
+        findings = [*report.findings, *(each.finding for each in report.waived if each.finding)]
+        places = [(each.rule, place) for each in findings for place in each.locations]
+        for file in dict.fromkeys([*scripts, *(place.file for _, place in places)]):
+            if not (file in self._sources or file.endswith((".py", ".ipynb"))):
+                continue
+            cells = self._cells(file, is_notebook=file.endswith(".ipynb"))
+            for cell, source in cells.items():
+                for comment in self._in(file, cell):
+                    # A live cell that ran twice has two numbers, and a finding may name either.
+                    needed = {
+                        rule
+                        for rule, place in places
+                        if place.file == file and place.line in comment.covers
+                        if cells.get(place.cell) == source
+                    }
+                    here = Location("waiver", file, comment.line, cell)
+                    yield from _faults(comment, here, needed, report)
 
 
-def _faults(comment: _Comment, here: Location, report: Report) -> Iterator[str]:
+def _faults(comment: _Comment, here: Location, needed: set[str], report: Report) -> Iterator[Fault]:
     from caulk.core.rules import all_rules
 
     if not comment.rules:
-        yield "is not understood; write it as `# caulk: ignore[RULE] reason`"
+        yield Fault(here, "is not understood; write it as `# caulk: ignore[RULE] reason`")
         return
     if not comment.covers:
-        yield "is on a line of its own and waives nothing; put it at the end of the statement"
+        problem = "is on a line of its own and waives nothing; put it at the end of the statement"
+        yield Fault(here, problem)
         return
-    found = {
-        finding.rule
-        for finding in report.findings
-        for place in finding.locations
-        if (place.file, place.cell) == (here.file, here.cell) and place.line in comment.covers
-    }
-    for rule in sorted(comment.rules - found):
+    for rule in sorted(comment.rules - needed):
         if rule not in all_rules():
-            yield f"names the unknown rule {rule!r}; {did_you_mean(rule, all_rules())}"
+            yield Fault(here, f"names the unknown rule {rule!r}; {did_you_mean(rule, all_rules())}")
         elif rule in report.checked and not report.incomplete:
-            yield f"is not needed: this run has no {rule} finding on that statement"
+            problem = f"is not needed: this run has no {rule} finding on that statement"
+            yield Fault(here, problem, is_stale=True)
     if not comment.reason:
-        yield "gives no reason; add one after the `]`"
+        yield Fault(here, "gives no reason; add one after the `]`")
 
 
-def faulty_waivers(report: Report, scripts: Iterable[str]) -> Iterator[str]:
-    """What is wrong with the waivers in `scripts`, and in the code that the findings name.
-
-    `report` is the one from before `apply_waivers`.
-    """
-    named = (place.file for finding in report.findings for place in finding.locations)
-    for file in dict.fromkeys([*scripts, *named]):
-        sources: dict[int | None, str] = {}
-        if file.endswith(".py"):
-            sources[None] = read_source(file) or ""
-        elif file.endswith(".ipynb"):
-            with contextlib.suppress(InputError):
-                sources = {cell.number: cell.source for cell in read_notebook(file)}
-        for cell, source in sources.items():
-            for comment in _in_source(source, cell):
-                here = Location("waiver", file, comment.line, cell)
-                for fault in _faults(comment, here, report):
-                    yield f"the waiver at {here} {fault}"
+def apply_waivers(report: R) -> R:
+    return Waivers().apply(report)

@@ -23,8 +23,10 @@ _FROM_A_WORD = re.compile(r"\[?[^\W_].*")
 
 
 def _number(value: Any) -> float | None:
+    if type(value) is int:
+        return value if abs(value) < 1e15 else None
     kind = kind_of(value)
-    return value if type(value) is int else kind.shown_number(value) if kind else number_of(value)
+    return kind.shown_number(value) if kind else number_of(value)
 
 
 def _text(value: Any, keys: str = "", depth: int = 3) -> str:

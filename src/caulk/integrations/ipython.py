@@ -6,14 +6,16 @@ import contextlib
 import inspect
 import shlex
 import sys
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caulk.cli.run import command as run_command
 from caulk.cli.tracing import settings_from
 from caulk.core.config import load_config
 from caulk.core.errors import InputError
-from caulk.core.plaintext import Line, finding_lines, unstyled
-from caulk.core.waivers import apply_waivers
+from caulk.core.findings import Finding
+from caulk.core.plaintext import finding_lines, printable, unstyled
+from caulk.core.waivers import Waivers
 from caulk.flow.session import RUN
 from caulk.judge.report import RunReport
 from caulk.tracer.conclusion import conclude
@@ -22,7 +24,6 @@ from caulk.tracer.launch import live
 __all__: list[str] = []
 
 _USAGE = "%caulk [-o] [--report FILE]..."
-_SUPERSEDE = "if this is a validation score, a later score on untouched rows will supersede it"
 _loaded: list[_Extension] = []
 
 
@@ -46,6 +47,25 @@ def _parsed(arguments: list[str]) -> tuple[bool, list[str]]:
     if not all(names):
         raise InputError("--report needs a file name", hint=f"usage: {_USAGE}")
     return returns, names
+
+
+def _say(texts: Iterable[str], *, is_alarm: bool = False) -> None:
+    """Front ends show standard error in red, so only alarms go there."""
+    if not (text := "\n".join(texts).rstrip()):
+        return
+    sys.stdout.flush()
+    if is_alarm:
+        print(text, file=sys.stderr, flush=True)
+    else:
+        sys.modules["IPython.display"].display({"text/plain": text}, raw=True)
+
+
+def _reminder(known: Sequence[Finding]) -> Iterable[str]:
+    """One line for the causes that other cells show, since silence would pass for a clean score."""
+    if alarms := [each for each in known if each.severity != "note"]:
+        verdict = "leaked" if any(each.severity == "error" for each in alarms) else "doubtful"
+        causes = ", ".join(f"{each.rule} at {each.locations[0]}" for each in alarms)
+        yield printable(f"caulk: also {verdict} ({causes})")
 
 
 class _Extension:
@@ -74,8 +94,11 @@ class _Extension:
             self.shell.events.unregister("post_run_cell", self.after_cell)
             self.live.close()
 
-    def settled(self, report: RunReport) -> RunReport:
-        report = self.config.apply(apply_waivers(report))
+    def waivers(self) -> Waivers:
+        return Waivers({live.NAME: self.live.sources} if self.live else None)
+
+    def settled(self, report: RunReport, waivers: Waivers) -> RunReport:
+        report = self.config.apply(waivers.apply(report))
         return report.replace(fail_on=self.options["fail_on"])
 
     def deleted_cells(self) -> list[str]:
@@ -103,18 +126,24 @@ class _Extension:
             return
         self.running = None
         try:
-            report = self.settled(self.live.end(getattr(result, "result", None)))
+            self.tell(self.live.end(getattr(result, "result", None)))
         except Exception as error:
             RUN.fault(error, None)
-            return
-        lines: list[Line] = []
-        for finding in report.findings:
-            lines += finding_lines(finding)
-            if finding.rule == "tuned-on-test":
-                lines.append([("quiet", "  note: "), ("", _SUPERSEDE)])
-        if lines:
-            sys.stdout.flush()
-            print(unstyled(lines), file=sys.stderr, flush=True)
+
+    def tell(self, report: RunReport) -> None:
+        """Show what is new under the cell that has just run."""
+        assert self.live is not None
+        number = self.live.number
+        # Whether a waiver is needed shows only in the whole report.
+        own = Waivers({live.NAME: {number: self.live.sources[number]}})
+        faults = own.faults(RunReport(), [live.NAME])
+        found = self.settled(report, self.waivers()).findings
+        new = [each for each in found if self.live.is_news(each)]
+        for is_alarm in (True, False):
+            shown = (each for each in new if (each.severity != "note") == is_alarm)
+            _say((f"{unstyled(finding_lines(each))}\n" for each in shown), is_alarm=is_alarm)
+        known = [each for each in found if each not in new]
+        _say([*_reminder(known), *(printable(f"note: {fault}") for fault in faults)])
 
     def caulk(self, line: str) -> RunReport | None:
         """Show caulk's report on the scores of this notebook.
@@ -136,7 +165,19 @@ class _Extension:
             returns, names = _parsed(words)
             files = [(format_of(n), OutputFile(n, REPORT)) for n in names]
             with live.looking():
-                report = self.settled(self.live.report() if self.live else conclude(live.NAME))
+                report, waivers = (
+                    self.live.report() if self.live else conclude(live.NAME),
+                    self.waivers(),
+                )
+            if self.live:
+                standing = {None, *self.live.standing}
+                faults = waivers.faults(report, [live.NAME])
+                _say(
+                    printable(f"note: {fault}")
+                    for fault in faults
+                    if fault.place.file != live.NAME or fault.place.cell in standing
+                )
+            report = self.settled(report, waivers)
             for format, file in files:
                 file.write_text(render(report, format))
         except ValueError as error:

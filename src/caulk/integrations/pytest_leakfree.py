@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 from collections.abc import Generator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -13,9 +15,11 @@ from caulk.core import declared
 from caulk.core.config import load_config
 from caulk.core.errors import InputError
 from caulk.core.plaintext import plural, printable
-from caulk.core.waivers import apply_waivers
+from caulk.core.scripts import display_path
+from caulk.core.waivers import Waivers
 from caulk.holdout.ledger import NOTHING_MARKED
 from caulk.holdout.marks import Mark
+from caulk.project.accepted import Accepted
 from caulk.render import github, markdown
 
 
@@ -32,6 +36,8 @@ class Guarded:
         self._guard: Any = None
         self._report: Any = None
         self._tracer: Any = None
+        self._waivers = Waivers()
+        self._faults: dict[str, Any] = {}
         if config.getoption("--caulk"):
             from caulk.tracer.launch.under_pytest import Tests
 
@@ -104,7 +110,26 @@ class Guarded:
         fail_on = config.table.get("fail-on", "error")
         if fail_on not in ("error", "warning", "never"):
             raise config.error(f"bad value for fail-on: {fail_on!r}")
-        return config.apply(apply_waivers(report)).replace(fail_on=fail_on)
+        self._faults = self._faulty_waivers(item, report)
+        report = config.apply(self._waivers.apply(report))
+        if accepted := Accepted.configured(config, item.config.invocation_params.dir):
+            report = accepted.apply(report)
+        return report.replace(fail_on=fail_on)
+
+    def _faulty_waivers(self, item: pytest.Item, report: Any) -> dict[str, Any]:
+        """Code outside the test serves other tests too, which may need the waivers there."""
+        file, own = display_path(item.path), range(0)
+        with contextlib.suppress(AttributeError, OSError, TypeError):
+            function = inspect.unwrap(item.function)  # type: ignore[attr-defined]
+            lines, first = inspect.getsourcelines(function)
+            file, own = display_path(inspect.getfile(function)), range(first, first + len(lines))
+        faults = list(self._waivers.faults(report, [display_path(item.path), file]))
+        stale = (each for each in faults if each.is_stale and each.place.file == file)
+        return {
+            "function": f"{file}:{own.start}",
+            "stale": [str(each) for each in stale if each.place.line in own],
+            "others": [str(each) for each in faults if not each.is_stale],
+        }
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> Generator[None, Any, None]:
@@ -112,7 +137,7 @@ class Guarded:
         if call.when != "call" or self._report is None:
             return
         # Plain data, because xdist sends it to another process.
-        result.caulk = self._report.to_dict()
+        result.caulk, result.caulk_waivers = self._report.to_dict(), self._faults
         if github.in_job() and not result.skipped:
             result.caulk_github = {
                 "annotations": github.annotate(self._report, item.config.invocation_params.dir),
@@ -151,6 +176,8 @@ def summarise(tests: list[Any], terminalreporter: Any) -> None:
     terminalreporter.section("caulk")
     for line in dict.fromkeys(line for test in tests for line in _gaps(test.caulk)):
         write(printable(line))
+    for fault in _waiver_notes([test.caulk_waivers for test in tests]):
+        write(printable(f"note: {fault}"))
     statuses = [test.caulk["status"] for test in tests]
     counts = ", ".join(f"{statuses.count(s)} {s}" for s in sorted(set(statuses), reverse=True))
     write(f"{plural(len(tests), 'leakfree test')}: {counts}")
@@ -160,6 +187,16 @@ def summarise(tests: list[Any], terminalreporter: Any) -> None:
         commands = (command for each in published for command in each["annotations"])
         for command in dict.fromkeys(filter(None, (*commands, failed))):
             write(command)
+
+
+def _waiver_notes(tests: list[dict[str, Any]]) -> list[str]:
+    """A waiver is stale only if no run of its test function needed it, whatever the parameters."""
+    stale: dict[str, list[str]] = {}
+    for test in tests:
+        earlier = stale.get(test["function"], test["stale"])
+        stale[test["function"]] = [fault for fault in earlier if fault in test["stale"]]
+    groups = [*(test["others"] for test in tests), *stale.values()]
+    return list(dict.fromkeys(fault for group in groups for fault in group))
 
 
 def _gaps(report: dict[str, Any]) -> Generator[str, None, None]:

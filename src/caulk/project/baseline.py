@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from caulk.core.errors import InputError
 from caulk.core.files import OutputFile, read_json
 from caulk.core.plaintext import plural
-from caulk.core.report import SEVERITIES, Finding, Waiver
+from caulk.core.report import SEVERITIES, Finding, Report, Waiver
 from caulk.project.identity import identity
 from caulk.project.report import Part
 
 FORMAT = "caulk-baseline"
 VERSION = 2
 
+R = TypeVar("R", bound=Report)
 Entry = Mapping[str, Any]
 _KEY: dict[str, Any] = {
     "check": str,
@@ -51,12 +53,12 @@ def _size(evidence: Mapping[str, Any]) -> dict[str, float]:
     return {name: value for name, value in figures.items() if isinstance(value, int | float)}
 
 
-def _entry(part: Part, finding: Finding) -> Entry:
+def entry_for(check: str, finding: Finding) -> Entry:
     known, evidence = identity(finding), finding.evidence
     causes = [evidence["step"]] if "step" in evidence else []
     causes += evidence.get("columns", ()) if "feature" in evidence else ()
     return {
-        "check": part.name,
+        "check": check,
         **known,
         "severity": finding.severity,
         # For a line of code, `count` is how often it ran; for data, how many rows or groups leak.
@@ -147,26 +149,42 @@ def updated(
     old: Sequence[Entry], parts: Sequence[Part], left_out: Iterable[str] = ()
 ) -> list[Entry]:
     """Today's findings. A check that was left out or stopped early keeps its old ones."""
-    new = [_entry(part, finding) for part in parts for finding in part.report.findings]
+    new = [entry_for(part.name, finding) for part in parts for finding in part.report.findings]
     seen, unfinished = set(map(_key, new)), {*_unfinished(parts), *left_out}
     kept = [entry for entry in old if entry["check"] in unfinished and _key(entry) not in seen]
     return sorted([*new, *kept], key=lambda entry: (_key(entry), _gravity(entry)))
 
 
+def by_key(entries: Iterable[Entry]) -> dict[str, list[Entry]]:
+    """The entries of each finding, the slightest first."""
+    found: dict[str, list[Entry]] = {}
+    for entry in sorted(entries, key=_gravity):
+        found.setdefault(_key(entry), []).append(entry)
+    return found
+
+
+def weight(alike: Sequence[Entry]) -> tuple[int, Any]:
+    """Greater for the entries of one finding that accept more."""
+    return len(alike), alike and _gravity(alike[-1])
+
+
 def apply(entries: Sequence[Entry], parts: Sequence[Part], name: str) -> tuple[list[Part], int]:
     """The parts with the accepted findings waived, and how many entries are no longer found."""
-    left: dict[str, list[Entry]] = {}
-    for entry in sorted(entries, key=_gravity):
-        left.setdefault(_key(entry), []).append(entry)
-    judged = [_judge(part, left, name) for part in parts]
+    left, done = by_key(entries), []
+    for part in parts:
+        report = judged(part.report, left, name, functools.partial(entry_for, part.name))
+        done.append(dataclasses.replace(part, report=report))
     unfinished = _unfinished(parts)
-    return judged, sum(it["check"] not in unfinished for group in left.values() for it in group)
+    return done, sum(it["check"] not in unfinished for group in left.values() for it in group)
 
 
-def _judge(part: Part, left: dict[str, list[Entry]], name: str) -> Part:
-    findings, waived = [], list(part.report.waived)
-    for finding in part.report.findings:
-        now = _entry(part, finding)
+def judged(
+    report: R, left: dict[str, list[Entry]], name: str, as_entry: Callable[[Finding], Entry]
+) -> R:
+    """`report` with the findings waived that an entry covers. That entry is taken from `left`."""
+    findings, waived = [], list(report.waived)
+    for finding in report.findings:
+        now = as_entry(finding)
         alike = left.get(_key(now), [])
         if covering := [entry for entry in alike if not _growth(entry, now)]:
             alike.remove(covering[0])
@@ -178,4 +196,4 @@ def _judge(part: Part, left: dict[str, list[Entry]], name: str) -> Part:
             notes = [*finding.evidence.get("notes", ()), note]
             finding = dataclasses.replace(finding, evidence={**finding.evidence, "notes": notes})
         findings.append(finding)
-    return dataclasses.replace(part, report=part.report.replace(findings=findings, waived=waived))
+    return report.replace(findings=findings, waived=waived)

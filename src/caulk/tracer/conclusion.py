@@ -72,12 +72,12 @@ def conclude_command(command: str, code: int, settings: Settings) -> RunReport:
     return report.replace(check="exec")
 
 
-def leaks_of(shown: Sequence[Shown]) -> RunReport:
-    """The findings against these scores alone, in the light of all the others."""
+def leaks_of(shown: Sequence[Shown]) -> list[findings.Occurrence]:
+    """The leaks of these scores alone, in the light of all the others."""
     own = {(each.score.time - RUN.ledger.began, each.site.recorded()) for each in shown}
     recorded = record()
     scores = (j for j in judge(recorded) if (j.score.time, j.score.reported_at) in own)
-    return RunReport(findings=findings.grouped(findings.leaks(scores, recorded)))
+    return list(findings.leaks(scores, recorded))
 
 
 def is_certain_leak(score: Score) -> bool:

@@ -108,11 +108,14 @@ def _causes(report: Report, score: Score) -> list[Finding]:
 
 
 def paths(report: Report, scores: Sequence[Score], scripts: Sequence[str]) -> list[list[Step]]:
-    """The leaked scores that a finding names, then the clean ones, the latest first."""
-    leaked = [score for score in scores if _causes(report, score)]
-    clean = [score for score in reversed(scores) if score["verdict"] == "clean"]
-    chosen = {str(place("score", score)) + score["verdict"]: score for score in (*leaked, *clean)}
-    shown = list(chosen.values())[:_MOST_PATHS]
+    """The leaked scores that a finding names, then the last clean number of each split."""
+    leaked = {place("score", score): score for score in scores if _causes(report, score)}
+    clean = {
+        repr((score["sources"], score["split"])): score
+        for score in sorted(scores, key=lambda score: score["value"] is not None)
+        if score["verdict"] == "clean"
+    }
+    shown = [*leaked.values(), *reversed(clean.values())][:_MOST_PATHS]
     return [_path(score, _causes(report, score), scripts) for score in shown]
 
 

@@ -14,13 +14,15 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from caulk.core.findings import Finding
 from caulk.flow import files
 from caulk.flow.session import RUN
+from caulk.judge import findings
 from caulk.judge.report import RunReport
 from caulk.lineage.ledger import Page, Shown
 from caulk.lineage.scores import settle
 from caulk.tracer.conclusion import conclude, leaks_of
-from caulk.tracer.launch import root, tracing
+from caulk.tracer.launch import pending, root, tracing
 from caulk.tracer.launch.cells import Cells
 
 NAME = "<notebook>"
@@ -34,6 +36,8 @@ class _Run(NamedTuple):
     number: int
     source: str
     page: Page
+    told: set[object]
+    """The causes that its output shows in full."""
 
 
 def _assigned(source: str) -> set[str]:
@@ -69,6 +73,10 @@ def _is_edit(old: _Run, new: _Run) -> bool:
 class Live:
     def __init__(self, shell: Any, **options: Any) -> None:
         self._runs: dict[tuple[str, str], _Run] = {}
+        self._shell = shell
+        self.sources: dict[int | None, str] = {}
+        """The text of each cell that has run, by its number."""
+        self._latest: dict[tuple[str, str], int] = {}
         self._exits = contextlib.ExitStack()
         root.start(**options)
         self._exits.callback(tracing.stop)
@@ -85,10 +93,22 @@ class Live:
     def forget(self, cell_ids: Iterable[str]) -> None:
         for cell_id in cell_ids:
             self._runs.pop(("id", cell_id), None)
+            self._latest.pop(("id", cell_id), None)
+
+    @property
+    def number(self) -> int:
+        """That of the cell which is running, or else ran last."""
+        return self._running[0]
+
+    @property
+    def standing(self) -> set[int]:
+        """The numbers of the cells that have not run again since, or been deleted."""
+        return set(self._latest.values())
 
     def begin(self, number: int, source: str, cell_id: str | None) -> None:
         self._running = number, source, cell_id
         self._runs.pop(self._key(), None)
+        self.sources[number], self._latest[self._key()] = source, number
         self._cells.begin(number, source)
 
     def _key(self) -> tuple[str, str]:
@@ -103,7 +123,7 @@ class Live:
             with RUN.looking():
                 files.publish(only_saved=True)
                 RUN.exchange.gather()
-        key, run = self._key(), _Run(*self._running[:2], RUN.ledger.take())
+        key, run = self._key(), _Run(*self._running[:2], RUN.ledger.take(), set())
         if key[0] == "text":
             self._replace_edited(run)
         if any(run.page):
@@ -111,12 +131,22 @@ class Live:
         if not run.page.shown:
             return RunReport()
         with self._all_pages():
-            return leaks_of(run.page.shown)
+            leaks = [pending.softened(e, self._shell.user_ns) for e in leaks_of(run.page.shown)]
+        return RunReport(findings=findings.grouped(leaks))
+
+    def is_news(self, finding: Finding) -> bool:
+        """Whether the cell that has just ended is to show it, since no other cell's output does."""
+        cause = findings.line_of(finding), finding.rule, finding.severity
+        if any(cause in run.told for run in self._runs.values()):
+            return False
+        self._runs[self._key()].told.add(cause)
+        return True
 
     def _replace_edited(self, run: _Run) -> None:
         for key, old in reversed(list(self._runs.items())):
             if key[0] == "text" and _is_edit(old, run):
                 del self._runs[key]
+                self._latest.pop(key, None)
                 note = f"cell {run.number} was taken for an edit of cell {old.number}"
                 run.page.notes[f"{note}, whose scores were dropped"] = None
                 return
