@@ -13,10 +13,14 @@ from tests.conftest import ROOT
 
 PAGES = [
     page.relative_to(ROOT).as_posix()
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+    for page in [
+        ROOT / "README.md",
+        ROOT / "CONTRIBUTING.md",
+        *sorted((ROOT / "docs").rglob("*.md")),
+    ]
 ]
 # tests/rules runs the examples that these pages are written from, and tests/trace the plugin.
-RUN_ELSEWHERE = ("docs/rules/", "docs/libraries.md")
+RUN_ELSEWHERE = ("docs/rules/", "docs/libraries.md", "docs/walkthrough.md")
 PRINTS = {"docs/holdout.md": "error[tuned-on-test]", "docs/splits.md": "error[shared-group]"}
 PARSER = MarkdownIt("commonmark").enable("table")
 

@@ -1,11 +1,13 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from caulk import Finding, Location, Report
 from caulk.core.files import BASELINE, OutputFile
+from caulk.core.findings import column_evidence
 from caulk.project import baseline
 from caulk.project.report import Part
 from tests.cli.test_check import COPIES
@@ -223,3 +225,48 @@ def test_a_check_that_is_run_by_name_leaves_the_others_and_their_baseline_alone(
         assert Path("known.json").read_text() == before
     assert project.caulk("check", "overlap train.csv agian.csv") == 2
     assert "did you mean 'overlap train.csv again.csv'" in project.err
+
+
+CONFIGURED = '[tool.caulk.check]\nbaseline = "known.json"\n'
+
+
+def test_run_and_exec_agree_with_check_from_any_folder(project, caulk_command, tmp_path):
+    project.write("src/train.py", LEAKY)
+    project.lists("run src/train.py", more=CONFIGURED)
+    before = caulk_command("run", "src/train.py")
+    assert (before.returncode, "known.json does not exist" in before.stderr) == (1, True)
+    assert project.check("--update-baseline")[0] == 0
+    for words, folder in [
+        (["run", "src/train.py", "--epochs", "1"], "."),
+        (["run", "train.py"], "src"),
+        (["exec", sys.executable, "src/train.py"], "."),
+    ]:
+        done = caulk_command(*words, cwd=tmp_path / folder)
+        assert (done.returncode, "accepted in known.json" in done.stderr) == (0, True), done.stderr
+    project.write("src/train.py", LEAKY.replace("70", "60"))
+    grown = caulk_command("run", "src/train.py")
+    assert (grown.returncode, project.check()[0]) == (1, 1)
+    assert "accepts 30 leaked rows, and there are 40" in grown.stderr
+
+
+def test_a_listed_check_gets_no_other_checks_findings_accepted(project, caulk_command):
+    project.write("model.py", LEAKY)
+    project.write("old.py", "import model")
+    project.write("new.py", "import model")
+    project.lists("run old.py", more=CONFIGURED)
+    assert project.check("--update-baseline")[0] == 0
+    project.lists("run old.py", "run new.py", more=CONFIGURED)
+    codes = [caulk_command("run", script).returncode for script in ("old.py", "new.py")]
+    assert (codes, project.check()[0]) == ([0, 1], 1)
+
+
+def test_a_damaged_baseline_is_refused_before_the_script_runs(project, caulk_command):
+    project.write("train.py", "print('trained')")
+    project.write("known.json", "<<<<<<< HEAD")
+    project.lists("run train.py", more=CONFIGURED)
+    done = caulk_command("run", "train.py")
+    assert (done.returncode, done.stdout, "is not a baseline" in done.stderr) == (2, "", True)
+
+
+def test_a_leak_that_was_accepted_without_the_name_of_its_column_stays_accepted():
+    assert not new([leak()], [leak(**column_evidence(["age"]))])

@@ -1,7 +1,7 @@
 import pytest
 
 from caulk import Finding, Location, Report
-from caulk.core.waivers import apply_waivers
+from caulk.core.waivers import Waivers, apply_waivers
 from tests.trace.processes import notebook
 
 WAIVER = "# caulk: ignore[fit-on-test] on purpose"
@@ -56,3 +56,16 @@ def test_a_notebooks_magics_do_not_hide_a_waiver(magic, tmp_path):
 
 def test_a_live_cell_is_waived_from_its_recorded_line():
     assert waived("<notebook>", 4, cell=2, code=f"    fit(X)  {WAIVER}")
+
+
+def test_a_file_is_read_once_for_its_faults_and_its_waivers(tmp_path):
+    book = tmp_path / "a.ipynb"
+    book.write_text(notebook(f"fit(\n)  {WAIVER}", "other()  # caulk: ignore[fit-on-test] stale"))
+    place = Location("cause", str(book), 1, 1, "fit(")
+    findings = [Finding("fit-on-test", "error", "m", locations=[place])]
+    report, waivers = Report(check="run", findings=findings, checked=["fit-on-test"]), Waivers()
+    assert [(fault.place.cell, fault.is_stale) for fault in waivers.faults(report, [])] == [
+        (2, True)
+    ]
+    book.unlink()
+    assert waivers.apply(report).ok

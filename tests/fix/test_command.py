@@ -13,7 +13,7 @@ import caulk
 from caulk.core.errors import InputError
 from caulk.fix import files
 from tests.fix.harness import OPENING, fix, source_of
-from tests.trace import projects
+from tests.trace import processes, projects
 from tests.trace.scratch import needs_scratch_copy
 
 pytestmark = needs_scratch_copy
@@ -146,3 +146,11 @@ def test_the_tracing_options_of_run_hold_for_fix_too(tmp_path):
     (tmp_path / "pyproject.toml").write_text('[tool.caulk.run]\ngroup = ["ward"]\nquick = true\n')
     done = fix(tmp_path, OPENING, "print(KNN().fit(X[:300], y[:300]).score(X[300:], y[300:]))")
     assert (done.code, "'ward'" in done.report["incomplete"]) == (3, True)
+
+
+def test_a_faulty_waiver_draws_one_note_however_often_the_script_runs(tmp_path, caulk_command):
+    source = processes.LEAKY.replace("axis=0)", "axis=0)  # caulk: ignore[fit-on-tset] why")
+    (tmp_path / "train.py").write_text(source)
+    done = caulk_command("fix", "--apply", "train.py")
+    assert done.stderr.count("did you mean 'fit-on-test'") == 1
+    assert "rerun 1" in done.stderr

@@ -4,8 +4,11 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 
 import pytest
+
+from tests.trace.processes import FIT, LEAK, LOAD, SCORE
 
 TESTS = """
 import numpy as np
@@ -162,3 +165,40 @@ def test_an_unrelated_run_imports_next_to_nothing(tmp_path):
     output, results = run_pytest(tmp_path, {"test_it.py": test})
     assert results["test_it"] == ("passed", None)
     assert "caulk" not in output
+
+
+def test_faulty_waivers_are_listed_and_one_that_any_parameter_needs_is_not_stale(tmp_path):
+    tests = """
+    import numpy as np, pytest
+    from caulk.holdout import taint
+
+    @pytest.mark.leakfree
+    @pytest.mark.parametrize("is_marked", [True, False])
+    def test_one(is_marked):
+        held = taint(np.arange(30.0))
+        (held if is_marked else np.ones(3)).argmax()  # caulk: ignore[tuned-on-test] a demo
+        len(held)  # caulk: ignore[tuned-on-test] stale
+        len(held)  # caulk: ignore[tuned-on-tset] misspelt
+
+    @pytest.mark.leakfree
+    def test_two():
+        taint(np.arange(40.0)).argmax()  # caulk: ignore[tuned-on-test]
+    """
+    output, results = run_pytest(tmp_path, {"test_it.py": tests})
+    assert {outcome for outcome, _ in results.values()} == {"passed"}
+    notes = re.findall(r"note: the waiver at test_it.py:(\d+) (\w+ \w+ \w+)", output)
+    assert notes == [("10", "names the unknown"), ("14", "gives no reason"), ("9", "is not needed")]
+
+
+def test_a_traced_test_accepts_the_leaks_that_the_baseline_does(tmp_path, caulk_command):
+    body = textwrap.indent(f"{LOAD}{LEAK}{FIT}return {SCORE}\n", "    ")
+    model = f"def error():\n{body}\nif __name__ == '__main__':\n    print(error())\n"
+    (tmp_path / "model.py").write_text(model)
+    listed = '[tool.caulk]\nchecks = ["run model.py"]\n[tool.caulk.check]\nbaseline = "known.json"'
+    test = "import model, pytest\n\n@pytest.mark.leakfree\ndef test_it(): assert model.error() < 9"
+    files = {"test_it.py": f"\n{test}", "pyproject.toml": listed}
+    assert run_pytest(tmp_path, files, "--caulk")[1]["test_it"][0] == "failed"
+    assert caulk_command("check", "--update-baseline").returncode == 0
+    output, results = run_pytest(tmp_path, files, "--caulk")
+    assert results["test_it"][0] == "passed"
+    assert "waived at model.py:6: accepted in known.json" in output

@@ -7,17 +7,19 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 from caulk import Finding, Location, Report
 from caulk.cli import invoke
 from caulk.core.plaintext import printable
 from caulk.overlap import check_overlap
+from caulk.project.process import run_check
 from caulk.render import render
 from caulk.render.html import fragment
 from caulk.render.html.matches import differences
 from caulk.render.html.page import view
 from caulk.splits import audit_split
-from tests.render.samples import MARKUP
+from tests.render.samples import HONEST, MARKUP
 from tests.trace.processes import notebook
 
 
@@ -54,12 +56,29 @@ def test_users_text_stays_text(report):
     assert not re.search("[\x1b\u202e]", page)
 
 
-def test_the_page_opens_with_the_verdict_and_the_scores(sample):
+def test_the_page_opens_with_the_verdict_and_the_findings_and_then_the_scores(sample):
     text = " ".join(Parsed(fragment(sample("run"))).text.split())
     assert text.startswith(
-        "caulk run train.py fail The scored rows influenced the model 1 error "
-        "Safe to quote No score is safe to quote. Do not quote 0."
+        "caulk run train.py fail The scored rows influenced the model 1 error Findings error["
     )
+    assert re.search(r"Help: .* Do not quote 0\.\d+ leaked accuracy train.py:9 30 rows", text)
+
+
+def test_a_card_is_a_number_with_the_users_name_for_it_as_text(tmp_path):
+    matrix = """
+from sklearn.metrics import confusion_matrix
+print(confusion_matrix(y_test, X_test @ w > 0))
+print(np.mean((X_test @ w > 0) != y_test))
+"""
+    label = "hits <img src=x> *[a](b)* | &amp;x"
+    (tmp_path / "train.py").write_text(HONEST.replace("accuracy", label) + matrix)
+    report = run_check(["run", "train.py"], tmp_path).report
+    assert len(report.figures()["scores"]) == 3
+    assert [card.name for card in view(report).quotable] == [label, matrix.splitlines()[-1]]
+    as_markdown = MarkdownIt("commonmark").enable("table").render(render(report, "markdown"))
+    for page in (fragment(report), as_markdown):
+        assert label in Parsed(page).text
+        assert not {"img", "a", "em"} & set(Parsed(page).tags)
 
 
 def test_a_leak_that_does_not_fail_is_still_called_one(sample):

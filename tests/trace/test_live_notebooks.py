@@ -223,3 +223,66 @@ def test_unloading_stops_the_trace_and_leaves_functions_working(kernel):
     kernel.run("%load_ext caulk")
     assert kernel.verdicts() == []
     assert "fit-on-test" in kernel.run(LEAKY).stderr
+
+
+def test_a_cause_is_shown_once_and_later_scores_get_one_line(kernel):
+    cause = kernel.run(LOAD + LEAK + FIT, "prepare")
+    assert kernel.run(f"print({SCORE})", "first").stderr.count("error[") == 1
+    reminder = f"caulk: also leaked (fit-on-test at <notebook>:cell {cause.number}:5)"
+    second = kernel.run(f"print({SCORE} ** 0.5)", "second")
+    assert (second.stderr, second.values) == ("", [reminder])
+    # With its cell the finding has left the page.
+    again = kernel.run(f"print({SCORE} ** 0.5)", "second", deletedCells=["first"])
+    assert again.stderr.startswith("error[fit-on-test]")
+
+
+VALIDATE = """
+w = np.linalg.lstsq(A[:30], y[:30], rcond=None)[0]
+print(np.mean((A[30:] @ w - y[30:40]) ** 2))
+"""
+CHOOSE = """
+best = 1e9
+for ridge in (0.1, 10, 1000):
+    v = np.linalg.solve(X[:30].T @ X[:30] + ridge * np.eye(3), X[:30].T @ y[:30])
+    error = np.mean((X[30:40] @ v - y[30:40]) ** 2)
+    if error < best:
+        best, w = error, v
+print(best)
+"""
+
+
+@pytest.mark.parametrize(
+    ("validation", "rule"),
+    [
+        (CHOOSE, "tuned-on-test"),
+        (f"A, B = X[:40], X[40:]\nA = A - A.mean(axis=0){VALIDATE}", "fit-on-test"),
+    ],
+    ids=["a choice", "a step"],
+)
+def test_a_validation_score_is_a_note_while_a_test_may_still_come(kernel, validation, rule):
+    shown = kernel.run(LOAD + validation, "validate")
+    assert shown.stderr == ""
+    assert shown.values[0].startswith(f"note[{rule}]")
+    assert kernel.report()["status"] == "fail"
+    assert kernel.run(f"print({SCORE})", "test").stderr == ""
+    assert kernel.verdicts() == ["superseded", "clean"]
+
+
+def test_a_step_that_has_seen_the_test_rows_too_is_an_error_at_once(kernel):
+    shown = kernel.run(f"{LOAD}{LEAK}A, B = X[:40], X[40:]{VALIDATE}")
+    assert shown.stderr.startswith("error[fit-on-test]")
+
+
+def test_a_faulty_waiver_draws_a_note_under_its_cell_and_a_stale_one_in_the_report(kernel):
+    misspelt = kernel.run(f"{LOAD}{LEAK.strip()}  # caulk: ignore[fit-on-tset] why", "prepare")
+    assert "did you mean 'fit-on-test'" in misspelt.values[0]
+    waived = f"{LOAD}X = X - X.mean(\n    axis=0\n)  # caulk: ignore[fit-on-test] why\n{FIT}"
+    assert kernel.run(waived, "prepare").values == []
+    assert kernel.run(f"print({SCORE})", "score").stderr == ""
+    kernel.run(waived, "prepare")
+    assert "note: the waiver" not in "".join(kernel.run("%caulk").values)
+    stale = kernel.run(f"{LOAD}{FIT.strip()}  # caulk: ignore[fit-on-test] why", "prepare")
+    kernel.run(f"print({SCORE})", "score")
+    note, _ = kernel.run("%caulk").values
+    assert note.startswith(f"note: the waiver at <notebook>:cell {stale.number}:5 is not needed")
+    assert "\n" not in note
