@@ -1,7 +1,8 @@
 """Set up a virtual environment beside this file, then run an example, the tests or the checks.
 
 python dev.py example          `caulk fix` on a bundled script
-python dev.py test [ARGS]      the tests; ARGS go to pytest
+python dev.py quick [ARGS]     a test of every part, in under a minute; ARGS go to pytest
+python dev.py test [ARGS]      the tests
 python dev.py heavy [ARGS]     the second tier: cluster, browser, models, other Pythons
 python dev.py lint             ruff, mypy and the layering check
 """
@@ -56,6 +57,11 @@ def main(task: str = "", *arguments: str) -> int:
             code = tool("caulk", "run", "examples/gene_selection.py")
         # The example leaks on purpose, so a finding (exit code 1) is the success.
         return 0 if code == 1 else code or 1
+    if task == "quick":
+        install(TEST_NEEDS)
+        lines = (ROOT / "tests" / "quick.txt").read_text().splitlines()
+        chosen = [line for line in lines if line and not line.startswith("#")]
+        return tool("pytest", "-q", *chosen, *arguments)
     if task == "test":
         install(TEST_NEEDS)
         return tool("pytest", "-q", "-n", "auto", *arguments)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
@@ -67,13 +68,23 @@ def fields_of(value: Any, lineage: Lineage | None, names: Container[str] | None 
     ]
 
 
+def _is_root(number: float, value: float | None) -> bool:
+    """`np.sqrt(mean_squared_error(...))`, perhaps rounded, is known to the user by that number."""
+    if value is None or not value > 0:
+        return False
+    return abs(number - math.sqrt(value)) < min(0.02 * number, abs(number - value))
+
+
 def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
     scores, kind = ancestry.scores, kind_of(value)
     waiting = [s for s in scores if s.loose or (s.value is None and len(scores) == 1)]
-    number = (kind.shown_number(value) if kind else number_of(value)) if waiting else None
-    if number is None:
+    is_error = len(scores) == 1 and "squared" in scores[0].metric
+    if not (waiting or is_error):
         return ancestry
-    shown = (s.but(value=number, loose=False) if s in waiting else s for s in scores)
+    number = kind.shown_number(value) if kind else number_of(value)
+    if number is None or not (waiting or _is_root(number, scores[0].value)):
+        return ancestry
+    shown = (s.but(value=number, loose=False) if s in (waiting or scores) else s for s in scores)
     return ancestry._replace(scores=tuple(shown))
 
 

@@ -116,7 +116,7 @@ def label_in_features(evaluation: Evaluation) -> Iterator[schema.LabelInFeatures
         # That line only made the label; the mistake is to leave it among the features.
         cause = predictor.features.get(SELECTION)
     name = str(label.name) if isinstance(label.name, str) else None
-    made = tuple(each for each, ids in (cause.stored if cause else {}).items() if label.id in ids)
+    made = cause.columns_made_from(label) if cause else ()
     yield schema.LabelInFeatures(name, cause.recorded() if cause else None, made)
 
 

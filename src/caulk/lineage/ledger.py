@@ -125,7 +125,7 @@ class Ledger(Blocks):
         if earlier := line.pop(key, None):
             shown.count += earlier.count - (earlier.score.time == score.time)
             shown.plotted = shown.plotted and earlier.plotted
-            if not shown.label or score.value is None:
+            if score.value is None or (not shown.label and score.value == earlier.score.value):
                 shown.label = earlier.label
             if score.value is None:
                 shown.score = earlier.score

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from caulk.lineage.frames import Frame, ModuleFrame, Operand
 from caulk.record import schema
@@ -31,6 +31,16 @@ class Named(NamedTuple):
     """If not, the loop only assigns it, or stores into it."""
     attributes: Mapping[str, bool] | None
     """Likewise for each of its attributes, where it is used for nothing else."""
+
+
+class _Column(Protocol):
+    id: int
+    name: object
+
+
+def _key(column: _Column) -> object:
+    """A loaded column has another id in each process that loads it."""
+    return column.name if type(column.name) is str else column.id
 
 
 def _in_frame(number: int, doc: str) -> Any:
@@ -91,8 +101,8 @@ class Site:
         """The loop that a `break` leaves, or the first test of an `elif` chain."""
         self.local = False
         self.can_cool = True
-        self.stored: dict[str, frozenset[int]] = {}
-        """The columns that it has written, each with the ids of those that it was made from."""
+        self.stored: dict[str, frozenset[object]] = {}
+        """The columns that it has written, each with the keys of those that it was made from."""
 
         # Two caches, each checked before it is used.
         self.route: Any = None
@@ -107,9 +117,12 @@ class Site:
     def key(self) -> tuple[str, int, int]:
         return self.unit.file, self.unit.cell or 0, self.line
 
-    def note_column(self, name: object, origin: Iterable[int]) -> None:
+    def note_column(self, name: object, origin: Iterable[_Column]) -> None:
         if type(name) is str and (name in self.stored or len(self.stored) < _MOST_STORED):
-            self.stored[name] = frozenset(origin)
+            self.stored[name] = frozenset(map(_key, origin))
+
+    def columns_made_from(self, column: _Column) -> tuple[str, ...]:
+        return tuple(name for name, origin in self.stored.items() if _key(column) in origin)
 
     def recorded(self, callers: Sequence[Site] = ()) -> schema.Place:
         file, cell, lines = self.unit

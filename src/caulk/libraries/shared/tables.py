@@ -60,7 +60,7 @@ def set_columns(own: Lineage, changes: Sequence[tuple[Any, Ancestry]]) -> Lineag
     """`own` with these columns replaced or added."""
     for name, ancestry in changes:
         if ancestry.site:
-            ancestry.site.note_column(name, (column.id for column in ancestry.origin))
+            ancestry.site.note_column(name, ancestry.origin)
     if own.columns is None or own.names is None:
         return own.plus(blend(ancestry for _, ancestry in changes).learned)
     known = {**ancestries_by_label(own), **dict(changes)}
