@@ -57,7 +57,8 @@ def name_of(score: Score) -> str:
 
 def title_of(score: Score) -> str:
     """For a small box, which has no room for a line of code."""
-    return f"{score.get('label') or score['metric']} {_value(score['value'])}".strip()
+    label, value = score.get("label"), _value(score["value"])
+    return f"{label}: {value}" if label and value else f"{label or score['metric']} {value}".strip()
 
 
 def _figure(score: Score, *, is_quick: bool) -> Figure:
