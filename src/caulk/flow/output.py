@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from caulk.flow.kinds import (
     number_of,
     state_of,
 )
+from caulk.flow.labels import labels_of
 from caulk.flow.session import RUN
 from caulk.flow.sources import unknown_step
 from caulk.flow.table import TABLE
@@ -66,13 +68,23 @@ def fields_of(value: Any, lineage: Lineage | None, names: Container[str] | None 
     ]
 
 
+def _is_root(number: float, value: float | None) -> bool:
+    """`np.sqrt(mean_squared_error(...))`, perhaps rounded, is known to the user by that number."""
+    if value is None or not value > 0:
+        return False
+    return abs(number - math.sqrt(value)) < min(0.02 * number, abs(number - value))
+
+
 def _as_shown(ancestry: Ancestry, value: Any) -> Ancestry:
     scores, kind = ancestry.scores, kind_of(value)
     waiting = [s for s in scores if s.loose or (s.value is None and len(scores) == 1)]
-    number = (kind.shown_number(value) if kind else number_of(value)) if waiting else None
-    if number is None:
+    is_error = len(scores) == 1 and "squared" in scores[0].metric
+    if not (waiting or is_error):
         return ancestry
-    shown = (s.but(value=number, loose=False) if s in waiting else s for s in scores)
+    number = kind.shown_number(value) if kind else number_of(value)
+    if number is None or not (waiting or _is_root(number, scores[0].value)):
+        return ancestry
+    shown = (s.but(value=number, loose=False) if s in (waiting or scores) else s for s in scores)
     return ancestry._replace(scores=tuple(shown))
 
 
@@ -104,8 +116,9 @@ def show(pairs: Pairs, site: Site, *, plotted: bool = False) -> None:
     pairs = [(value, figures.as_shown(value, each, site)) for value, each in pairs]
     ancestries = list(_ancestries(pairs))
     scores = dict.fromkeys(score for ancestry in ancestries for score in ancestry.scores)
+    labels = labels_of(pairs, scores)
     for score in scores:
-        RUN.ledger.show(score, site, plotted)
+        RUN.ledger.show(score, site, plotted, labels.get(score, ""))
     for value, lineage in pairs:
         if lineage is not None and lineage.rows is None and is_scalar(value):
             for influence in lineage.learned:

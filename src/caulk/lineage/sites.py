@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from caulk.lineage.frames import Frame, ModuleFrame, Operand
 from caulk.record import schema
 
+_MOST_STORED = 100
 SITES: list[Site] = []
 HOOKED: list[bool] = []
 """For each loop or function, whether its instrumented body runs, and not its plain twin."""
@@ -32,6 +33,16 @@ class Named(NamedTuple):
     """Likewise for each of its attributes, where it is used for nothing else."""
 
 
+class _Column(Protocol):
+    id: int
+    name: object
+
+
+def _key(column: _Column) -> object:
+    """A loaded column has another id in each process that loads it."""
+    return column.name if type(column.name) is str else column.id
+
+
 def _in_frame(number: int, doc: str) -> Any:
     """A property of a site that each call of its function has for itself."""
 
@@ -50,7 +61,7 @@ class Site:
     __slots__ = (
         *("unit", "line", "guards", "frame", "index", "number", "name", "function", "operands"),
         *("keywords", "receiver", "literal", "pattern", "targets", "counters", "names", "owner"),
-        *("local", "can_cool", "route", "place", "reads", "last_line"),
+        *("local", "can_cool", "route", "place", "reads", "last_line", "stored"),
     )
     noted = _in_frame(1, "The operands that have been evaluated so far.")
     open = _in_frame(2, "For a branch, the lineage of its condition.")
@@ -90,6 +101,8 @@ class Site:
         """The loop that a `break` leaves, or the first test of an `elif` chain."""
         self.local = False
         self.can_cool = True
+        self.stored: dict[str, frozenset[object]] = {}
+        """The columns that it has written, each with the keys of those that it was made from."""
 
         # Two caches, each checked before it is used.
         self.route: Any = None
@@ -103,6 +116,13 @@ class Site:
     @property
     def key(self) -> tuple[str, int, int]:
         return self.unit.file, self.unit.cell or 0, self.line
+
+    def note_column(self, name: object, origin: Iterable[_Column]) -> None:
+        if type(name) is str and (name in self.stored or len(self.stored) < _MOST_STORED):
+            self.stored[name] = frozenset(map(_key, origin))
+
+    def columns_made_from(self, column: _Column) -> tuple[str, ...]:
+        return tuple(name for name, origin in self.stored.items() if _key(column) in origin)
 
     def recorded(self, callers: Sequence[Site] = ()) -> schema.Place:
         file, cell, lines = self.unit
