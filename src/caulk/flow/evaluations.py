@@ -15,7 +15,7 @@ from caulk.flow import algebra, containers
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, number_of, shape_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
-from caulk.flow.sources import unknown_step
+from caulk.flow.sources import is_scratch, unknown_step
 from caulk.flow.table import TRACKED, is_empty, put, slot_for
 from caulk.lineage.decisions import decisions_in
 from caulk.lineage.influences import Growing, Influence, Unknown, merged, only
@@ -81,7 +81,7 @@ def _before_its_mean(figure: Lineage) -> Lineage:
 
 
 def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) -> Lineage:
-    if known is not None and any(map(_is_long_loop, known.learned)):
+    if (known is not None and any(map(_is_long_loop, known.learned))) or (known is not None and not known.ancestry.role and is_scratch(known, op.began)):
         known = None
     is_known = known is not None and known.over is not None
     if known is not None and is_known:

@@ -251,7 +251,8 @@ def extend(items: Any, own: Lineage | None, more: Any, lineage: Lineage | None, 
     if not count or count > len(items):
         return
     added = items[-count:]
-    if lineage is not None and lineage.rows is None and not is_empty(lineage):
+    is_within_row = lineage is not None and lineage.axis == ONE_ROW and not lineage.columns
+    if lineage is not None and (is_within_row or lineage.rows is None) and not is_empty(lineage):
         slots: Any = [slot_for(each, containers.picked(lineage, each)) for each in added]
     else:
         slots = containers.slots_of(more if is_a(more, SEQUENCES) else added, lineage)

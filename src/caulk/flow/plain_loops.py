@@ -32,7 +32,7 @@ from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided
 from caulk.lineage.frames import Operand
 from caulk.lineage.influences import NOTHING, Learned
-from caulk.lineage.rows import Rows
+from caulk.lineage.rows import UNFILLED, Rows
 from caulk.lineage.scores import pooled
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ERROR, ONE_ROW, Ancestry, Lineage, learning
@@ -144,7 +144,12 @@ def begin(site: Site, frame: types.FrameType) -> None:
 def _made(value: Any, step: unknown.Step, learned: Learned) -> Lineage | None:
     if not (step.step.rows and shape_of(value)):
         return learning(learned) if learned else None
-    step.tables = [pair for pair in step.tables if pair[0] is not value or pair[1].ancestry.role]
+    # Predictions that it corrects keep their rows. A buffer that it fills takes those of its input.
+    step.tables = [
+        (table, each)
+        for table, each in step.tables
+        if table is not value or (each.ancestry.role and each.rows and each.rows.last != UNFILLED)
+    ]
     return step.of(value)
 
 

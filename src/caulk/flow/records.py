@@ -111,6 +111,8 @@ def of_keys(table: Any, site: Site) -> Lineage | None:
     first = next(iter(dict.values(table)))
     if not is_a(first, CONTAINERS) or containers.may_hold_lineage(table):
         return None
+    if not all(map(is_scalar, first)):
+        return None
     key = "keys", id(table), len(table)
     if key not in RUN.saved:
         rows = RUN.ledger.new_source(f"the data at {site}", len(table), site).rows
