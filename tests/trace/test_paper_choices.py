@@ -72,6 +72,16 @@ for run in range(2):
 curves = results.transpose(2, 0, 1)
 print(<<curves[1].max(axis=1)|curves[1].mean(0)[curves[0].mean(0).argmax()]>>.mean())  # leak
 """,
+    "a chosen checkpoint, and then a count by hand": """
+best = -1
+for epoch in range(4):
+    train()
+    if (watched := accuracy(net, X[<<TEST|VAL>>], y[<<TEST|VAL>>])) > best:  # leak
+        best, kept = watched, copy.deepcopy(net)
+def rank_of_first():
+    return float(np.mean(kept(X[TEST]).argsort(1).argsort(1)[:, 0].numpy()))
+print(rank_of_first())
+""",
     "a history in a frame": """
 history = []
 for epoch in range(4):

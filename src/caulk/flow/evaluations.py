@@ -38,14 +38,15 @@ def _is_long_loop(step: Influence) -> bool:
     return isinstance(step, Unknown) and step.bounded and RUN.paces[step.place.site].has_run_plain
 
 
-def _is_figure(value: Any, lineage: Lineage | None) -> bool:
+def _is_figure(value: Any, lineage: Lineage | None, since: int) -> bool:
     kind, shape = kind_of(value), shape_of(value)
     is_array = kind is not None and kind.is_data and not kind.is_discrete(value)
     if not (is_array or is_a(value, float) or type(value).__name__ == "float32"):
         return False
     if lineage is None or is_empty(lineage):
         return len(shape) < 2 and math.prod(shape) <= _MOST_FIGURES and not (kind and kind.is_table)
-    steps = decisions_in(lineage.learned)
+    # A figure that the function chose is a setting, such as a threshold.
+    steps = [each for each in decisions_in(lineage.learned) if each.time > since]
     if shape or lineage.ancestry.scores or lineage.many_rows or not all(map(_is_long_loop, steps)):
         return False
     return bool(lineage.ancestry.role != DATA or lineage.rows or lineage.over or steps)
@@ -80,8 +81,14 @@ def _before_its_mean(figure: Lineage) -> Lineage:
     return figure.but(ancestry=figure.ancestry._replace(learned=learned))
 
 
+def _has_made_up_rows(figure: Lineage, since: int) -> bool:
+    """Its rows are not those that were predicted, but those of a list that the function made."""
+    is_new = not figure.ancestry.role and is_scratch(figure, since)
+    return is_new or any(each.time > since and _is_long_loop(each) for each in figure.learned)
+
+
 def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) -> Lineage:
-    if (known is not None and any(map(_is_long_loop, known.learned))) or (known is not None and not known.ancestry.role and is_scratch(known, op.began)):
+    if known is not None and _has_made_up_rows(known, op.began):
         known = None
     is_known = known is not None and known.over is not None
     if known is not None and is_known:
@@ -137,7 +144,7 @@ def after_function(op: Op, returned: Lineage | None) -> Lineage | None:
     if op.result is None or not (has_predicted or (op.tracked and RUN.events)):
         return returned
     leaves = list(_leaves(op.result, returned))
-    figures = [held for held in leaves if _is_figure(*held)]
+    figures = [held for held in leaves if _is_figure(*held, op.began)]
     if any(each and each.ancestry.scores for _, each in leaves):
         # Beside scores that were followed, one with no lineage is more likely a time or a rate.
         figures = [held for held in figures if not is_empty(held[1])]

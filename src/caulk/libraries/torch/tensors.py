@@ -169,6 +169,10 @@ def _reordered(op: Op) -> Lineage | None:
     count = len(own.rows)
     if op.name in ("repeat", "tile") and shape[0] % count == 0:
         positions = np.arange(shape[0]) % count
+    elif (
+        op.name == "repeat_interleave" and not own.axis and type(op.parameter(0, "repeats")) is int
+    ):
+        positions = np.arange(count).repeat(shape[0] // count)
     elif op.name.startswith("flip"):
         positions = np.arange(count)[::-1]
     else:
