@@ -344,7 +344,7 @@ print(final)
 target, best = torch.randn(120), -1e9
 def likelihood(part):
     mean, spread, _ = net(X[part]).chunk(3, -1)
-    return torch.distributions.Normal(mean.squeeze(), F.softplus(spread).squeeze())
+    return torch.distributions.Normal(mean.squeeze(), F.softplus(spread).squeeze() + 1)
 def loss(part):
     median = likelihood(part).sample((9,)).median(0).values
     return -(torch.sum(torch.abs(median - target[part])) / torch.sum(torch.abs(target[part]))).item()
