@@ -320,3 +320,23 @@ X, y = rows[:, 1:3], rows[:, 3]
     files["raw.txt"] = "".join(f"{n} {n * n % 31} {n * 7 % 53} {n % 5}\n" for n in range(60))
     line = "python load.py && python features.py && python train.py"
     shell(project(tmp_path, files, leaks), line).assert_verdict(leaks)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "last", "verdict"),
+    [("50", "$best 50 final", "unchecked"), ("40", "$best 50", "clean"), ("50", "4 50", "clean")],
+    ids=["on the test rows", "on validation rows", "no winner is run again"],
+)
+def test_a_winner_that_the_shell_picks_is_doubted(tmp_path, sweep, last, verdict):
+    train = f"""import sys
+{LOAD}k, first = map(int, sys.argv[1:3])
+X = X[:, :k]
+{FIT}print(np.mean((X[first:][:10] @ w - y[first:][:10]) ** 2), k)
+"""
+    line = f"""
+    best=$(for k in 1 2 3; do python train.py $k {sweep}; done | sort -g | head -1 | cut -d' ' -f2)
+    python train.py {last}
+    """
+    done = shell(project(tmp_path, {"train.py": train}), line)
+    verdicts = {score["verdict"] for score in done.report["figures"]["scores"]}
+    assert verdicts == {"clean", verdict}, done.stderr

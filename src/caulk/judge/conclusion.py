@@ -19,6 +19,7 @@ _WAYS_OUT = {
     Reason.OTHER_PROCESS: "let that process end by itself, and have it return its results or "
     "save them in a file",
     Reason.CHANGED_FILE: "write the file with a Python that has caulk installed, or before the run",
+    Reason.OUTSIDE_CHOICE: "score the sweep on validation rows only, or pick its winner in Python",
     Reason.DAMAGED_STORE: "remove .caulk, and run the earlier stages under caulk again",
     Reason.UNSEEN_MODEL: "run its training under caulk too",
     Reason.LIMIT: "use array operations there, or check the script on fewer rows",

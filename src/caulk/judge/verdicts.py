@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from caulk.judge.audits import failed_audits, further_signs
+from caulk.judge.sweeps import with_doubts
 from caulk.record.rows import RowSet
 from caulk.record.schema import (
     Audit,
@@ -255,7 +256,7 @@ def judge(record: Record) -> list[Judged]:
     """The scores in the order in which they were computed."""
     scores = [
         Judged(score, next((step for step in record.lost if step.time < score.time), None))
-        for score in sorted(record.scores, key=lambda score: (score.time, score.chosen_at))
+        for score in sorted(with_doubts(record), key=lambda score: (score.time, score.chosen_at))
     ]
     _find_progress(scores)
     _find_reuse(scores)

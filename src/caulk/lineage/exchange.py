@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -172,7 +173,8 @@ class Exchange:
     def begin_stage(self, script: str, *, is_child: bool) -> None:
         catch_up()
         self._ledger.began = clock()
-        self.stage = Stage(script, clock())
+        arguments = tuple(store.digest(os.fsencode(each)) for each in sys.argv[1:])
+        self.stage = Stage(script, clock(), arguments=arguments)
         if is_child:
             self.mark_running()
         else:

@@ -186,7 +186,10 @@ class Recorder:
             asked=tuple(dict.fromkeys(rule for rule, _ in self._missing)),
             not_run=(*filter(None, self._missing.values()), *faults),
             notes=tuple(ledger.notes),
-            stages=tuple(sorted(ledger.stages.values(), key=lambda stage: stage.time)),
+            stages=tuple(
+                dataclasses.replace(stage, time=self._when(time))
+                for time, stage in sorted(ledger.stages.items())
+            ),
         )
 
     def estimated(

@@ -139,6 +139,7 @@ class Reason(enum.Enum):
     LIMIT = "limit"
     FAULT = "fault"
     CUT = "cut"
+    OUTSIDE_CHOICE = "outside choice"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -334,6 +335,8 @@ class Stage:
     writes: tuple[str, ...] = ()
     is_earlier: bool = False
     """It belongs to an earlier run, and is known from the store."""
+    arguments: tuple[str, ...] = ()
+    """A hash of each of its arguments, which may be secrets."""
 
 
 @dataclass(frozen=True, kw_only=True)
