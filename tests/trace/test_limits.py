@@ -112,3 +112,38 @@ def test_data_that_never_leaves_plain_lists_shows_no_score(trace):
     """
     run = trace(script)
     assert (run.verdicts, run.code) == ([], 3)
+
+
+FALSE_ALARMS = {
+    "other clicks of the same users": (
+        "no-held-out-score",
+        """
+        seen, later = (np.random.default_rng(seed).random((60, 30)) < 0.2 for seed in (0, 1))
+        found = LinearRegression().fit(seen, seen).predict(seen)
+        print(metrics.roc_auc_score(later.ravel(), found.ravel()))
+        """,
+    ),
+    "a split along the second axis": (
+        "no-held-out-score",
+        """
+        hours = np.random.default_rng(0).normal(size=(30, 100))
+        model = LinearRegression().fit(hours[:, :5], hours[:, 5])
+        print(model.score(hours[:, 90:95], hours[:, 95]))
+        """,
+    ),
+    "cells that are swapped between test rows": (
+        "fit-on-test",
+        f"""
+        {SPLIT}
+        X_test[:20, 0] = X_test[np.random.default_rng(0).permutation(50)[:20], 0]
+        {FIT}
+        {SCORE}
+        """,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FALSE_ALARMS)
+def test_these_honest_scripts_draw_an_alarm(trace, name):
+    rule, source = FALSE_ALARMS[name]
+    assert [finding["rule"] for finding in trace(DATA, source).alarms] == [rule]

@@ -82,6 +82,60 @@ def rank_of_first():
     return float(np.mean(kept(X[TEST]).argsort(1).argsort(1)[:, 0].numpy()))
 print(rank_of_first())
 """,
+    "means over runs, beside a figure of another shape": """
+results = []
+for run in range(2):
+    net.reset_parameters()
+    order, best = torch.randperm(120), -1
+    for epoch in range(3):
+        descend(net, F.cross_entropy(net(X[order[TRAIN]]), y[order[TRAIN]]))
+        watched, result = (accuracy(net, X[order[p]], y[order[p]]) for p in (<<TEST|VAL>>, TEST))
+        if watched > best:  # leak
+            best, final = watched, result
+    results.append([final, best, np.ones(4)])
+mean, _, _ = np.mean(np.array(results, dtype=object), axis=0) * 100
+print(mean)
+""",
+    "a mean over random splits": """
+finals = []
+for run in range(3):
+    net.reset_parameters()
+    order, best = torch.randperm(120), -1
+    for epoch in range(3):
+        descend(net, F.cross_entropy(net(X[order[TRAIN]]), y[order[TRAIN]]))
+        watched = accuracy(net, X[order[<<TEST|VAL>>]], y[order[<<TEST|VAL>>]])
+        if watched > best:  # leak
+            best, final = watched, accuracy(net, X[order[TEST]], y[order[TEST]])
+    finals.append(final)
+print(np.mean(finals), np.std(finals))
+""",
+    "histories whose last two items are held out": """
+path = os.path.join(tempfile.mkdtemp(), "clicks.txt")
+np.savetxt(path, rng.integers(1, 30, (40, 7)), fmt="u%d" + " %d" * 6)
+histories = [[int(item) for item in line.split()[1:]] for line in open(path).readlines()]
+net = nn.Sequential(nn.EmbeddingBag(30, 4), nn.Linear(4, 30))
+class Examples(Dataset):
+    def __init__(self, sequences):
+        self.sequences = sequences
+    def __len__(self):
+        return len(self.sequences)
+    def __getitem__(self, at):
+        items = self.sequences[at]
+        return torch.tensor(([0] * 5 + items[:-1])[-5:]), torch.tensor(items[-1])
+known = Examples([each[:-2][:end] for each in histories for end in range(2, 5)])
+held_out = {60: Examples([each[:-1] for each in histories]), 90: Examples(histories)}
+def hits(part):
+    batches = DataLoader(held_out[part.start], 20)
+    return torch.cat([(net(x).topk(9)[1] == item[:, None]).any(1) for x, item in batches]).float().mean()
+best = -1
+for epoch in range(4):
+    for x, item in DataLoader(known, 40, shuffle=True):
+        descend(net, F.cross_entropy(net(x), item))
+    if (watched := hits(<<TEST|VAL>>)) > best:  # leak
+        best, kept = watched, copy.deepcopy(net.state_dict())
+net.load_state_dict(kept)
+print(hits(TEST))
+""",
     "a history in a frame": """
 history = []
 for epoch in range(4):

@@ -55,6 +55,8 @@ COMPARISONS = _DIFFERENCES | _PRODUCTS | _LOGIC
 _THRESHOLDS = frozenset({"gt", "ge", "lt", "le"})
 _SUMS = frozenset({"add", "iadd"})
 _MOST_OPERANDS = 32
+UNKNOWN = "unknown"
+"""The metric of a number that may be a score."""
 
 _interned: weakref.WeakValueDictionary[Any, Influence] = weakref.WeakValueDictionary()
 
@@ -131,7 +133,7 @@ def hand_written(errors: Lineage, site: Site, result: Any = None) -> Lineage:
 
 def unchecked(site: Site, learned: Learned, value: float | None = None) -> Lineage:
     """A number that may be a score, made in a way that we could not follow."""
-    score = Score(RUN.place(site), "unknown", [Part(None, learned, None, None)])
+    score = Score(RUN.place(site), UNKNOWN, [Part(None, learned, None, None)])
     score.value = value
     return Lineage(Ancestry(learned, scores=(score,)))
 

@@ -265,10 +265,9 @@ def stream_of(value: Any, lineage: Lineage | None) -> Any:
         stream = lineage.stream
         return lambda position, _: decided(stream(position), lineage.learned)
     if kind := kind_of(value):
-        if row := score_tables.rows_of(lineage, value):
-            return lambda position, _: row(position)
         if lineage.rows is None and kind.is_data and not kind.is_table:
-            return lambda _, each: picked(lineage, each)
+            count = (*kind.shape(value), 0)[0]
+            return lambda at, each: score_tables.item(lineage, at, count) or picked(lineage, each)
         # The function must not keep a large value alive.
         small = value if kind.is_table or not kind.is_data else None
         return lambda position, _: kind.item(small, lineage, position)

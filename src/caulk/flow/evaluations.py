@@ -47,7 +47,10 @@ def _is_figure(value: Any, lineage: Lineage | None, since: int) -> bool:
         return len(shape) < 2 and math.prod(shape) <= _MOST_FIGURES and not (kind and kind.is_table)
     # A figure that the function chose is a setting, such as a threshold.
     steps = [each for each in decisions_in(lineage.learned) if each.time > since]
-    if shape or lineage.ancestry.scores or lineage.many_rows or not all(map(_is_long_loop, steps)):
+    is_followed = any(
+        not steps or each.metric != algebra.UNKNOWN for each in lineage.ancestry.scores
+    )
+    if shape or is_followed or lineage.many_rows or not all(map(_is_long_loop, steps)):
         return False
     return bool(lineage.ancestry.role != DATA or lineage.rows or lineage.over or steps)
 
@@ -58,10 +61,12 @@ def _is_statistic(lineage: Lineage | None) -> bool:
     return not any(map(_is_long_loop, lineage.learned))
 
 
-def _given(op: Op) -> list[Part]:
-    """The predictions among its arguments, if it also has something to compare them with."""
+def _given(op: Op, *, has_counted: bool) -> list[Part]:
+    """The predictions among its arguments, if it has something to compare them with or to count."""
     held = [(v, each) for v, each in op.arguments() if not is_scalar(v) or (each and each.rows)]
-    found = [op.data(value) for value, _ in held] if op.tracked and len(held) > 1 else []
+    found = (
+        [op.data(value) for value, _ in held] if op.tracked and len(held) + has_counted > 1 else []
+    )
     predicted = [each for each in found if each and each.ancestry.role == PREDICTION]
     if len(predicted) != 1 or not (predicted[0].rows or predicted[0].over):
         return []
@@ -148,7 +153,10 @@ def after_function(op: Op, returned: Lineage | None) -> Lineage | None:
     if any(each and each.ancestry.scores for _, each in leaves):
         # Beside scores that were followed, one with no lineage is more likely a time or a rate.
         figures = [held for held in figures if not is_empty(held[1])]
-    if not figures or not (parts := _made(op) if has_predicted else _given(op)):
+    if not figures:
+        return returned
+    has_counted = any(_is_of_one_row(each) for _, each in figures)
+    if not (parts := _made(op) if has_predicted else _given(op, has_counted=has_counted)):
         return returned
     if not _are_many(parts):
         figures = [held for held in figures if not _is_of_one_row(held[1])]

@@ -14,6 +14,7 @@ from caulk.flow import (
     containers,
     given,
     graphs,
+    histories,
     meetings,
     models,
     output,
@@ -75,9 +76,13 @@ def getitem(op: Op) -> Lineage | None:
     if is_a(container, SEQUENCES):
         if type(key) is slice:
             op.fresh = True
-            lineage = _sliced(op, container, own, key)
+            lineage = earlier = histories.sliced(container, own, key, op.site)
+            if earlier is None or earlier.rows is None:
+                lineage = _sliced(op, container, own, key)
+                lineage = (lineage or earlier).but(detail=earlier.detail) if earlier else lineage
         else:
-            lineage = containers.item(container, own, _position(key), op.result)
+            lineage = containers.item(container, own, position := _position(key), op.result)
+            lineage = histories.last_item(own, lineage, op.site) if position == -1 else lineage
         if op.site.literal or (type(key) is slice and len(op.result) < len(container)):
             lineage = choices.top(lineage, own.ancestry.order if own else None)
     elif is_a(container, dict):
@@ -193,8 +198,19 @@ def _with_repeats(items: Any, site: Site) -> Lineage | None:
     return whole
 
 
+def _padded(op: Op) -> Lineage | None:
+    """The words or the clicks of one row, to which only constants or more of that row are added."""
+    known = [each for each in op.inputs if each is not None]
+    rows = [each.rows for each in known if each.axis == ONE_ROW and each.rows is not None]
+    if not rows or len(rows) < len(known) or not rows[0].same(rows[-1]):
+        return None
+    return algebra.combine(op.name, [(None, each.bare()) for each in known], None, op.site)
+
+
 def _joined_sequences(op: Op) -> Lineage | None:
     left, right = op.args
+    if op.name == "add" and (row := _padded(op)):
+        return row
     if op.name in ("add", "iadd") and is_a(right, SEQUENCES):
         # `+=` has already lengthened the left one.
         old = op.result[: len(op.result) - len(right)]

@@ -37,16 +37,21 @@ def _known(value: Any, lineage: Lineage | None) -> Any:
 
 
 def _cells(value: Any, lineage: Lineage | None) -> Any:
-    known = _known(value, lineage)
-    return _filled(shape_of(value), lineage) if known is None else known
+    """`None` if it has several scores, and which is where is not known."""
+    known, shape = _known(value, lineage), shape_of(value)
+    is_mixed = shape and lineage is not None and len(lineage.ancestry.scores) > 1
+    return _filled(shape, lineage) if known is None and not is_mixed else known
 
 
 def stacked(whole: Lineage, items: Sequence[tuple[Any, Lineage | None]]) -> Lineage:
     """`whole` is the lineage of the array that these make."""
     shapes = {shape_of(value) for value, _ in items}
-    if len(shapes) != 1 or len(items) * math.prod(*shapes) > _MOST_CELLS:
+    if len(items) * max(map(math.prod, shapes)) > _MOST_CELLS:
         return whole
-    return whole.but(detail=Cells(np.stack([_cells(*item) for item in items])))
+    # Items of different shapes are the cells of an array of objects.
+    parts = [_cells(*item) if len(shapes) == 1 else _filled((), item[1]) for item in items]
+    is_known = all(each is not None for each in parts)
+    return whole.but(detail=Cells(np.stack(parts))) if is_known else whole
 
 
 def _only(whole: Lineage, cells: Any) -> Lineage:
@@ -64,9 +69,10 @@ def taken(whole: Lineage, value: Any, key: tuple[Any, ...]) -> Lineage | None:
     return None if cells is None else _only(whole, cells[(*key, ...)])
 
 
-def rows_of(whole: Lineage, value: Any) -> Callable[[int], Lineage] | None:
-    cells = _known(value, whole)
-    return None if cells is None else lambda at: _only(whole, cells[at, ...])
+def item(whole: Lineage, position: int, count: int) -> Lineage | None:
+    """The lineage of one of the `count` items that the array is taken apart into."""
+    is_known = type(whole.detail) is Cells and whole.detail.times.shape[:1] == (count,)
+    return _only(whole, whole.detail.times[position, ...]) if is_known else None
 
 
 def moved(whole: Lineage, order: Sequence[int]) -> Cells | None:
@@ -80,7 +86,10 @@ def stored(
     """The cells of `target` after `target[key] = value`."""
     if math.prod(shape_of(target)) > _MOST_CELLS:
         return None
-    cells, incoming = _cells(target, own).copy(), _cells(value, new)
+    cells, incoming = _cells(target, own), _cells(value, new)
+    if cells is None or incoming is None:
+        return None
+    cells = cells.copy()
     try:
         cells[(*key, ...)] = incoming
     except (IndexError, ValueError):

@@ -164,7 +164,8 @@ def _values(ledger: Ledger, rows: RowSet, read: Callable[[DataSource], Any]) -> 
 
 
 def _keys(source: DataSource) -> Any:
-    return source.content.keys if isinstance(source.content, Content) else None
+    content = source.content
+    return content.keys if isinstance(content, Content) and not content.are_ids else None
 
 
 def _too_large_to_compare(audit: Audit) -> Iterator[schema.NotRun]:

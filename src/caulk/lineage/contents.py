@@ -29,6 +29,9 @@ def _is_unique(column: Any) -> bool:
 class Content:
     """A key for each row, and a sample from which to tell what chance alone would repeat."""
 
+    are_ids = False
+    """It is a vector of whole numbers that the script made, such as the users of some clicks."""
+
     def __init__(self, tables: Sequence[tuple[Any, Any]], *, loaded: bool) -> None:
         from caulk.data.chance import columns_in
 
@@ -40,6 +43,8 @@ class Content:
         data = [kind.content(table) if kind else table for table, kind in tables]
         shape = getattr(data[0], "shape", None) or (len(data[0]),)
         count, cells = shape[0], getattr(data[0], "nnz", math.prod(shape))
+        is_whole = getattr(getattr(data[0], "dtype", None), "kind", "O") in "iu"
+        self.are_ids = is_whole and not loaded and len(shape) == len(data) == 1
         is_large = count > _LARGE and len(shape) == 2 and not hasattr(data[0], "nnz")
         # One column without a repeat settles it, at a fraction of the cost.
         if not (is_large and any(map(_is_unique, columns_in(data[0])[:4]))):

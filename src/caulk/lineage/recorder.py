@@ -119,7 +119,8 @@ class Recorder:
         choices = [each for each in score.chosen_by if isinstance(each, Decision)]
         steps = [each for each in score.chosen_by if isinstance(each, Unknown)]
         hits = dict(tally.hits)
-        hits.update((each, hit) for each in choices if (hit := rows & each.rows))
+        own = score.chosen_rows
+        hits.update((each, hit) for each in choices if (hit := own.get(each, rows) & each.rows))
         audit = audits.Audit(self._ledger, score.place.site, tally, self._measured)
         return schema.Score(
             place=self._place(score.place),

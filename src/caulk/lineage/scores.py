@@ -209,6 +209,15 @@ def added(one: Score, other: Score) -> Score:
     total.models = other.models
     if other.chosen_by:
         total.chosen_by = tuple(dict.fromkeys(one.chosen_by + other.chosen_by))[-64:]
+    if total.chosen_by:
+        total.chosen_rows = {
+            choice: RowSet.union(
+                each.chosen_rows.get(choice) or each.rows
+                for each in (one, other)
+                if choice in each.chosen_by
+            )
+            for choice in total.chosen_by
+        }
     return total
 
 

@@ -375,6 +375,8 @@ class Score:
     by_group = False
     """It has a figure for each group of its rows, and we do not know the groups."""
     chosen_by: tuple[Influence, ...] = ()
+    chosen_rows: Mapping[Influence, RowSet] = {}
+    """In a mean over runs, the rows of the run that each of those choices was made in."""
     chosen_at = 0
     outcome: Outcomes = None
     estimates: Estimates | None = None

@@ -16,6 +16,7 @@ from caulk.flow import (
     plain_loops,
     reading_loops,
     records,
+    score_tables,
     sources,
 )
 from caulk.flow.kinds import (
@@ -162,7 +163,7 @@ def _unpacked(whole: Lineage | None, position: int, count: int, value: Any) -> L
     if whole.stream:
         return whole.stream(position)
     if whole.rows is None:
-        return containers.picked(whole, value)
+        return score_tables.item(whole, position, count) or containers.picked(whole, value)
     width = len(whole.rows) if whole.axis == 0 else len(whole.columns or range(count))
     lineage = containers.field(
         row_at(whole, position) if width == count else whole.bare(), position
