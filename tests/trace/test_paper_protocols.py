@@ -286,6 +286,36 @@ def evaluate(part):
         top.extend(torch.topk(net(batch), 40)[1].numpy().tolist())
     return measure(truth, top, [5, 40])[0][0]
 """,
+    "the same users, whose later clicks are in other matrices": """
+seen, *later = (sp.csr_matrix(rng.random((60, 40)) < 0.2, dtype="float32") for _ in range(3))
+later, data = {60: later[0], 90: later[1]}, torch.FloatTensor(seen.toarray())
+net = nn.Linear(40, 40)
+def train():
+    for batch in DataLoader(data, 20, shuffle=True):
+        descend(net, -(F.log_softmax(net(batch), 1) * batch).sum(1).mean())
+def evaluate(part):
+    top = np.zeros((60, 40), dtype=bool)
+    top[np.arange(60)[:, None], np.argpartition(-net(data).numpy(), 9, axis=1)[:, :9]] = True
+    truth = (later[part.start][:] > 0).toarray()
+    return np.mean(np.logical_and(truth, top).sum(axis=1) / np.maximum(1, truth.sum(axis=1)))
+""",
+    "the same users, whose later clicks are counted in nested loops": """
+seen, *later = (sp.csr_matrix(rng.random((60, 40)) < 0.2, dtype="float32") for _ in range(3))
+later, data = {60: later[0], 90: later[1]}, torch.FloatTensor(seen.toarray())
+net = nn.Linear(40, 40)
+def train():
+    descend(net, F.mse_loss(net(data[:]), data[:]))
+def measure(truth, top):
+    hits = 0
+    for user in range(len(top)):
+        for rank in range(9):
+            if top[user][rank] in truth[user]:
+                hits += 1
+    return hits / len(top)
+def evaluate(part):
+    truth = [later[part.start][user, :].nonzero()[1].tolist() for user in range(60)]
+    return measure(truth, torch.topk(net(data), 9)[1].tolist())
+""",
     "top-k shares in running meters": """
 X, y = torch.randn(120, 6), torch.randint(6, (120,))
 net = nn.Linear(6, 6)

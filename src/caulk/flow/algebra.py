@@ -118,6 +118,8 @@ def part_of(lineage: Lineage, truth: Lineage | None = None) -> Part:
     rows = lineage.rows if lineage.rows is not None else lineage.over
     if rows is None and truth is not None:
         rows = truth.rows
+    elif rows is not None and truth is not None and parallel.are_later_clicks(truth, rows):
+        lineage, rows = parallel.beside(lineage, truth.rows), truth.rows
     return Part(rows, merged(lineage.learned, RUN.given), predictor, truth)
 
 

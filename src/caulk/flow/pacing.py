@@ -27,6 +27,7 @@ STEADY_PASSES = 500
 CELL_PASSES = 1000
 """The same for a loop over the words or cells of one row, which has nothing new to show."""
 
+_FEW_PASSES = 8
 _NOTHING, _LIBRARY, _DATA = range(3)
 
 
@@ -111,10 +112,10 @@ def _go_plain(site: Site, frame: types.FrameType) -> None:
 
 
 def _exhaust(site: Site) -> None:
-    """The loops around it follow at their next pass, unless they fit or predict."""
+    """The long loops around it follow at their next pass, unless they fit or predict."""
     RUN.paces[site].exhausted = True
     for guard in site.guards if RUN.predictions else ():
-        if guard.cursor is not None:
+        if guard.cursor is not None and guard.cursor.position > _FEW_PASSES:
             RUN.paces[guard].passes = BUSY_PASSES
 
 
@@ -157,6 +158,7 @@ def begin_loop(site: Site) -> None:
     if pace.steady:
         pace.steady, pace.passes, HOOKED[site.index] = False, 0, True
     if pace.exhausted and pace.last_event == RUN.events:
+        _exhaust(site)
         _go_plain(site, users_frame())
     elif pace.exhausted:
         pace.exhausted, HOOKED[site.index] = False, True

@@ -56,3 +56,16 @@ def beside(lineage: Lineage, lead: Rows | None) -> Lineage:
     if (found := _offset(own, lead)) is None:
         return lineage
     return lineage.mapped(lambda each: each._replace(learned=_renamed(each.learned, *found)))
+
+
+def are_later_clicks(labels: Lineage, given: Rows) -> bool:
+    """The labels are other cells of the very matrix that was given, such as users by items.
+
+    What is held out is then those cells, though the model has met each of the users.
+    """
+    if labels.rows is None or labels.ancestry.origin & RUN.labels:
+        return False
+    own, other = RUN.ledger.source_of(labels.rows.first), RUN.ledger.source_of(given.first)
+    if own is None or other is None or own is other:
+        return False
+    return own.is_sparse and own.shape == other.shape

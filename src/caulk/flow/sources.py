@@ -74,11 +74,12 @@ def look_at(source: DataSource, tables: Sequence[Any], *, loaded: bool) -> None:
             source.media = media.of_table(kinds[0].content(tables[0]) if kinds[0] else tables[0])
 
 
-def _note_pixel_labels(table: Any) -> None:
-    """A grid of whole numbers may have a class for each pixel of a scene."""
+def _note_shape(source: DataSource, table: Any) -> None:
     shape, kind = shape_of(table), kind_of(table)
     if len(shape) == 2 and min(shape) >= FEWEST_ROWS and kind and not kind.is_table:
+        source.shape, source.is_sparse = shape, kind.is_sparse(table)
         if kind.is_discrete(table):
+            # A grid of whole numbers may have a class for each pixel of a scene.
             RUN.saved["labels of pixels", shape] = True
 
 
@@ -102,7 +103,7 @@ def load(
         if key is not None:
             RUN.saved[key, count] = source
     for at, table in enumerate(tables):
-        _note_pixel_labels(table)
+        _note_shape(source, table)
         column_of = functools.partial(source.column, at)
         put(table, source_lineage(table, source.rows, base=PLAIN, column_of=column_of))
 
@@ -169,7 +170,7 @@ def adopted(
     else:
         source = RUN.ledger.new_source(f"the data at {site}", count, site)
         rows, kind = source.rows, kind_of(value)
-        _note_pixel_labels(value)
+        _note_shape(source, value)
         is_wanted = kind and (kind.is_table or RUN.ledger.has_foreign(count))
         if kind and not base.learned:
             source.examine = functools.partial(_examine_later, id(value))

@@ -44,6 +44,8 @@ class DataSource:
         self.declared: dict[str, Any] = {}
         """The values of the columns that `--group` and `--time` name."""
         self.media: Media | None = None
+        self.shape: tuple[int, ...] = ()
+        self.is_sparse = False
 
     def column(self, table: int, name: object) -> Column:
         if (table, name) not in self.columns:

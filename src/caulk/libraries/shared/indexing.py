@@ -332,6 +332,7 @@ def assign(
         return
     if masks and (new is None or new.rows is None):
         # `labels[probabilities > 0.5] = 1`, or a one-hot `codes[range(n), y] = 1`
+        masks = [each for each in masks if each.ancestry.role] or masks
         mask = masks[-1]
         new = mask.bare(
             ancestry=blend([*(each.ancestry for each in masks), new.ancestry if new else PLAIN])

@@ -92,8 +92,8 @@ def where(op: Op) -> Lineage | None:
         return None
     if mask.many_rows and not mask.ancestry.scores:
         lineage = choices.counted(choices.positions(mask), [mask])
-    elif mask.rows is not None and mask.ancestry.role:
-        # Where the right answer stands among one row's candidates: its rank.
+    elif mask.rows is not None and (mask.ancestry.role or hasattr(op.subject, "nnz")):
+        # Where the right answer stands among one row's candidates, or which items a user liked.
         lineage = mask.bare()
     else:
         lineage = learning(choices.by_key([mask], op.site, columns=True))
