@@ -123,6 +123,11 @@ def part_of(lineage: Lineage, truth: Lineage | None = None) -> Part:
     return Part(rows, merged(lineage.learned, RUN.given), predictor, truth)
 
 
+def as_predicted(lineage: Lineage) -> Lineage:
+    """Outputs that were mixed with their inputs pass for errors, until they meet the labels."""
+    return lineage.bare(ancestry=lineage.ancestry._replace(role=PREDICTION), over=lineage.over)
+
+
 def scored(score: Score) -> Lineage:
     return Lineage(Ancestry(scores=(RUN.ledger.compute(score),)))
 

@@ -67,7 +67,8 @@ def _given(op: Op, *, has_counted: bool) -> list[Part]:
     found = (
         [op.data(value) for value, _ in held] if op.tracked and len(held) + has_counted > 1 else []
     )
-    predicted = [each for each in found if each and each.ancestry.role == PREDICTION]
+    outputs = [each for each in found if each and each.ancestry.role]
+    predicted = [each for each in outputs if each.ancestry.role == PREDICTION] or outputs
     if len(predicted) != 1 or not (predicted[0].rows or predicted[0].over):
         return []
     truth = next((e for e in found if e and e.rows and not e.ancestry.role), None)

@@ -166,7 +166,10 @@ def select(op: Op, value: Any, own: Lineage | None, keys: Sequence[Key]) -> Line
     # `order[j]` is a position, which would pass its made-up row on to whatever it picks.
     if own is None and len(shape) == 1 and type(keys[0].value) is int:
         is_named = is_named or _are_positions(value)
-    if (own is None and not is_named) or (own and is_data_set(own, shape, keys[0].value)):
+    # A sparse matrix that was made of pairs has a row for each user.
+    is_of_pairs = bool(own and own.over and own.ancestry.origin and hasattr(value, "nnz"))
+    is_new = own is not None and (is_of_pairs or is_data_set(own, shape, keys[0].value))
+    if is_new or (own is None and not is_named):
         own = sources.adopted(value, own, op.site)
     if own is None or own.rows is None or own.ancestry.scores:
         return from_summary(op, own, keys)

@@ -132,8 +132,8 @@ def compared(site: Site, result: Any) -> None:
         elif whole.ancestry.role == PREDICTION and whole.axis == ONE_ROW:
             # The wanted item was put at a known place among the candidates.
             whole = whole.bare(ancestry=whole.ancestry._replace(role=ERROR))
-        elif whole.axis == ONE_ROW and pairs[0][1] and pairs[0][1].ancestry.role == PREDICTION:
-            name = "eq"
+        elif whole.axis == ONE_ROW and (item := pairs[0][1]) and item.ancestry.role:
+            name, pairs[0] = "eq", (pairs[0][0], algebra.as_predicted(item))
         elif whole.rows is not None:
             whole = None
         pairs = [pairs[0], (None, whole)]
