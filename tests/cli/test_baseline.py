@@ -190,7 +190,7 @@ def test_a_feature_that_reads_further_ahead_is_new(project):
     for ahead, arguments, code in [("3", ACCEPT, 0), ("2 ", KNOWN, 0), ("9  ", KNOWN, 1)]:
         project.write("features.py", source.format(ahead))
         assert project.check(*arguments)[0] == code
-    assert "accepts a reach of 3" in project.err
+    assert "accepts reading 3" in project.err
 
 
 def test_a_leak_that_shrinks_stays_accepted():

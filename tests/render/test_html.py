@@ -59,7 +59,7 @@ def test_users_text_stays_text(report):
 def test_the_page_opens_with_the_verdict_and_the_findings_and_then_the_scores(sample):
     text = " ".join(Parsed(fragment(sample("run"))).text.split())
     assert text.startswith(
-        "caulk run train.py fail The scored rows influenced the model 1 error Findings error["
+        "caulk run train.py fail The scored rows leaked into the model 1 error Findings error["
     )
     assert re.search(r"Help: .* Do not quote 0\.\d+ leaked accuracy train.py:9 30 rows", text)
 
@@ -84,7 +84,7 @@ print(np.mean((X_test @ w > 0) != y_test))
 def test_a_leak_that_does_not_fail_is_still_called_one(sample):
     page = view(sample("run").replace(fail_on="never"))
     assert (page.report.status, page.quotable) == ("pass", [])
-    assert page.verdict == "The scored rows influenced the model"
+    assert page.verdict == "The scored rows leaked into the model"
     assert not view(sample("guard").replace(fail_on="never")).quotable
 
 

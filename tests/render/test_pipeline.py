@@ -51,7 +51,7 @@ def test_a_chain_is_marked_from_the_cause_to_the_score():
     assert drawn["prepare.py"][1][-1] == "cause at line 4: fit-on-test"
     assert drawn["evaluate.py"][1][-1].startswith("leaked at line 3: ")
     text = words(report)
-    assert "caulk exec sh run.sh fail The scored rows influenced the model" in text
+    assert "caulk exec sh run.sh fail The scored rows leaked into the model" in text
     assert "from the cause at prepare.py:4 to the score at evaluate.py:3." in text
     assert "By way of features.npy, train.py, model.npy." in text
     assert [it.name for it in view(report).sources] == ["download.py", "prepare.py", "evaluate.py"]

@@ -354,7 +354,7 @@ played = scenes.fixture(OPENING, SAME, START, ["--quick"])
 def passes(scene):
     """How many ran, and how many there were, in each loop that was cut."""
     notes = "\n".join(scene.run.report["figures"]["notes"])
-    found = re.findall(r"ran (\d+) of the (\d+) passes of the loop at train.py:(\d+)", notes)
+    found = re.findall(r"ran (\d+) of the (\d+) iterations of the loop at train.py:(\d+)", notes)
     return [(int(ran), int(total)) for ran, total, line in found if int(line) in scene.lines]
 
 

@@ -160,7 +160,7 @@ def test_the_stages_of_a_pipeline_share_one_scratch_copy(tmp_path):
     line = f"{sys.executable} fit.py && {sys.executable} score.py"
     done = start(tmp_path, *CAULK, "exec", "--quick", "sh", "-c", line)
     assert done.returncode == 0, done.stderr
-    assert "of the 100,000 passes of the loop at fit.py:7" in done.stderr
+    assert "of the 100,000 iterations of the loop at fit.py:7" in done.stderr
     assert sorted(os.listdir(tmp_path)) == ["fit.py", "score.py"]
 
 
@@ -183,7 +183,7 @@ def test_ranks_stay_in_step(tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "a.py"]
     done = start(tmp_path, *CAULK, "exec", "--quick", *launch)
     assert done.returncode == 0, done.stderr
-    assert "several ranks" in done.stderr
+    assert "in a distributed job" in done.stderr
 
 
 def test_a_notebook_is_cut_too(tmp_path):

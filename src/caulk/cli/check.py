@@ -79,7 +79,7 @@ def command(
             if gone:
                 notes.append(
                     f"no longer found: {gone:,} of the findings in {name}; drop them with "
-                    "--update-baseline, or they could come back unseen"
+                    "--update-baseline, or the baseline will accept them if they come back"
                 )
             if unmeasured := baselines.unmeasured(accepted):
                 notes.append(

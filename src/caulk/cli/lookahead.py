@@ -29,7 +29,9 @@ if TYPE_CHECKING:
     "orders=orders.csv:created_at. May be repeated.",
 )
 @click.option("--cutoff", metavar="TIME", help="The moment that the features are built as of.")
-@click.option("--row-time", metavar="COL", help="The output column, or index, of a row's time.")
+@click.option(
+    "--row-time", metavar="COL", help="The output column, or index, that holds each row's time."
+)
 @click.option(
     "--key",
     "keys",
@@ -41,20 +43,21 @@ if TYPE_CHECKING:
     "--declared", metavar="FILE", help="JSON or TOML that maps each feature to its sources."
 )
 @click.option(
-    "--discover", is_flag=True, help="Measure that map and print it, instead of checking."
+    "--discover", is_flag=True, help="Print which sources each feature reads, instead of checking."
 )
 @click.option(
     "--frames",
     type=click.Choice(["pandas", "polars"]),
     help="The kind of frame that FUNCTION takes.  [default: the one that it runs on]",
 )
-@click.option("--text-times", is_flag=True, help="Hand over times in text files as text.")
+@click.option("--text-times", is_flag=True, help="Pass dates in text files on as text, unparsed.")
 @click.option(
     "--by",
     "--delay",
     "by",
     metavar="LENGTH",
-    help="How far to delay each clock, such as 12h.  [default: 30d, or an eighth of short data]",
+    help="How far to shift each source's timestamps, such as 12h.  [default: 30d, or an "
+    "eighth of short data]",
 )
 @click.option(
     "--tolerance",
@@ -63,16 +66,20 @@ if TYPE_CHECKING:
     help="The largest change to ignore; 0 is exact.  [default: rounding]",
 )
 @click.option(
-    "--cuts", type=click.IntRange(min=1), metavar="N", help="The least number of cut points."
+    "--cuts", type=click.IntRange(min=1), metavar="N", help="The minimum number of moments to test."
 )
 @click.option(
     "--seed",
     type=click.IntRange(min=0),
     default=0,
     metavar="N",
-    help="Chooses the made-up values and the cut points.",
+    help="Seeds the made-up values and the moments to test.",
 )
-@click.option("--explain/--no-explain", default=True, help="Find each leak's reach and columns.")
+@click.option(
+    "--explain/--no-explain",
+    default=True,
+    help="Find which columns a leak reads, and how far ahead.",
+)
 @click.option(
     "--progress/--no-progress",
     default=None,

@@ -50,7 +50,8 @@ from caulk.core.errors import InputError
     default=0.8,
     show_default=True,
     metavar="SIMILARITY",
-    help="From where rows are near-copies. For texts, it is the Jaccard index of their 5-grams.",
+    help="The similarity from which rows count as near-copies. For texts, it is the Jaccard "
+    "index of their 5-grams.",
 )
 @click.option("--no-near", is_flag=True, help="Do not look for near-copies.")
 @click.option(
@@ -94,7 +95,9 @@ from caulk.core.errors import InputError
     metavar="COL",
     help="With --label: give the accuracy on the test rows with a match, and on the others.",
 )
-@click.option("--score", metavar="COL", help="The same for the mean of a score of each test row.")
+@click.option(
+    "--score", metavar="COL", help="The same for the mean of a per-row score, such as a loss."
+)
 @click.option(
     "--engine",
     type=click.Choice(["local", "spark"]),

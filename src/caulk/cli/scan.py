@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     "--drop",
     multiple=True,
     metavar="COL",
-    help="A column that is no feature. It may still be a group or a time. May be repeated.",
+    help="Leave this column out of the features. It is still checked as a group or a time. "
+    "May be repeated.",
 )
 @table_options
 def command(

@@ -46,11 +46,11 @@ def _column(name: str, meaning: str) -> click.Option:
     "in seconds, or as 500ms, 5min, 2h or 1d.",
 )
 @click.option(
-    "--group", multiple=True, metavar="COL", help="Ids that no sides may share. May be repeated."
+    "--group", multiple=True, metavar="COL", help="Ids that must stay on one side. May be repeated."
 )
-@click.option("--label", metavar="COL", help="Warn if it is constant in a shared recording.")
-@click.option("--time-order", is_flag=True, help="Demand train before test in each recording.")
-@click.option("--time", metavar="COL", help="Demand train before test by this common clock.")
+@click.option("--label", metavar="COL", help="Warn if a recording on two sides has only one label.")
+@click.option("--time-order", is_flag=True, help="Require train before test in each recording.")
+@click.option("--time", metavar="COL", help="Require train before test by this time column.")
 @click.option(
     "--ignore-split",
     multiple=True,

@@ -13,7 +13,11 @@ from caulk.cli.common import CheckCommand
 from caulk.core.errors import InputError
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "strict": {"is_flag": True, "help": "Stop at the first leak that no later score could excuse."},
+    "strict": {
+        "is_flag": True,
+        "help": "Stop as soon as a model is scored on rows that it trained on. "
+        "Other leaks are reported at the end.",
+    },
     "quick": {
         "is_flag": True,
         "help": "Cut the training short, in a scratch copy with no network. The verdicts hold, "
@@ -22,16 +26,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "group": {
         "multiple": True,
         "metavar": "COL",
-        "help": "A column of the source data whose values must not lie on both sides of a split. "
-        "May be repeated.",
+        "help": "A column, such as a patient id, whose values must not be in "
+        "both train and test. May be repeated.",
     },
     "time": {
         "metavar": "COL",
-        "help": "A column of the source data by which training must come first.",
+        "help": "A time column: every training row must come before the test rows.",
     },
     "no-store": {
         "is_flag": True,
-        "help": "Neither read nor write .caulk/, where runs leave the lineage of their files.",
+        "help": "Neither read nor write .caulk/, where caulk notes which rows went into each file.",
     },
     "plugin": {
         "multiple": True,

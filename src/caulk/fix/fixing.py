@@ -19,7 +19,7 @@ from caulk.judge.report import RunReport
 from caulk.judge.verdicts import Judged
 from caulk.record import schema
 
-_NO_SHAPE = "the code has none of the shapes that caulk can repair; each finding's help says how"
+_NO_SHAPE = "caulk has no automatic repair for this code; each finding's help says what to change"
 _MOST_WITH_SHARES = 6
 _LEAST_GAP = 0.02
 

@@ -55,7 +55,11 @@ class Leak:
             return Changes(frozenset([spot_of(cause.place)]), names=frozenset(names))
         if rule == "duplicate-rows":
             is_exact = "expected_by_chance" in self.finding.evidence
-            return Changes() if is_exact else "near-copies are counted, and not known row by row"
+            return (
+                Changes()
+                if is_exact
+                else "the near-copies were only counted, so caulk cannot leave them out"
+            )
         if rule in ("shared-group", "train-on-future") and self.columns:
             return Changes(
                 split_by=("group" if rule == "shared-group" else "time", self.columns[0])
@@ -71,7 +75,10 @@ class Leak:
         if score.estimates.corrected:
             return Changes()
         if choice in score.chosen_by or score.place in choice.among:
-            return "it is the best of several scores, whose rows were not kept one by one"
+            return (
+                "it is the best of several scores, and there are no per-row results to correct it "
+                "with"
+            )
         if not choice.among:
             return Changes(learners=frozenset([spot_of(choice.place)]))
         places = ((spot_of(p), spot_of(p.caller) if p.caller else None) for p in choice.among)

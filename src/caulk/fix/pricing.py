@@ -183,7 +183,7 @@ class Pricer:
         if any(getattr(hit.influence, "approximate", False) for hit in score.fits):
             return "its folds are shuffled without a seed, so their rows are not known"
         if (changes := _united(self._changes(judged).values())) == Changes():
-            return "too few untouched rows are left, or they are not like the others"
+            return "too few scored rows are free of the leak, or they are not representative"
         if isinstance(scores := self._replayed(judged, changes), str):
             return scores
         if not all(_is_repaired(each, leaks) for each in scores):

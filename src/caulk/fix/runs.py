@@ -143,7 +143,7 @@ class Runner:
             raise InputError(
                 f"caulk fix runs your code again, which would write over your files here: "
                 f"{error.message}",
-                f"caulk run gives the prices that need no rerun; {error.hint}",
+                f"caulk run gives the honest scores that need no rerun; {error.hint}",
             ) from error
         self._seconds = time.monotonic() - began
         return run or Run(RunReport(incomplete="the script's process ended without a report"))

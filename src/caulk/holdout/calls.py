@@ -152,7 +152,9 @@ class _Watched:
         for which, found in fits.unexplained(self._call, events, self._arguments).items():
             self._left_marked.append(which)
             given = f"{which}=" if isinstance(which, str) else f"argument {which + 1}"
-            self._arguments.gap(f"{given} holds rows of {named(found.marks)}, which may steer it")
+            self._arguments.gap(
+                f"{given} holds rows of {named(found.marks)}, which may affect the fit"
+            )
         if fit and not self._flagged and fits.kind_of(fit) != "transformer":
             self._check_earlier_fits(fit.on, getattr(fit, "keeps", ()), UNMARKED)
         for event in events:

@@ -48,8 +48,8 @@ EARLY_STOPPING = Cause(
     "early-stopping",
     FIT_ON_EVAL,
     RULE_OF["decision"],
-    "cut a validation set from the training rows and stop early on that; the held-out rows may "
-    "be watched only where they neither stop training nor pick the iteration",
+    "cut a validation set from the training rows and stop early on that; the held-out rows may be "
+    "in an eval set only if it neither stops training nor picks the iteration",
 )
 BRANCH = Cause(
     "branch",

@@ -45,7 +45,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
-        "markers", f"{_MARKER}: fail the test if held-out data steers a fit or a choice (caulk)"
+        "markers", f"{_MARKER}: fail the test if held-out data is used in a fit or a choice (caulk)"
     )
     _start(config)
 

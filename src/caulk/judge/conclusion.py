@@ -14,8 +14,8 @@ from caulk.record.schema import NotRun, Reason, Record, Scanned, Unknown
 
 _CHECKS = ("fit-on-test", "test-in-train", "tuned-on-test", "duplicate-rows", "label-in-features")
 _WAYS_OUT = {
-    Reason.UNKNOWN_CODE: "give that step the training rows and the test rows apart, "
-    "or describe it with --plugin",
+    Reason.UNKNOWN_CODE: "call that step on the training rows and the test rows "
+    "separately, or describe it with --plugin",
     Reason.OTHER_PROCESS: "let that process end by itself, and have it return its results or "
     "save them in a file",
     Reason.CHANGED_FILE: "write the file with a Python that has caulk installed, or before the run",
@@ -38,12 +38,21 @@ def _why_unchecked(judged: Judged) -> tuple[str, str]:
     if step := judged.blinded_by or next(iter(judged.score.lost), None):
         return _loss(step)
     if judged.is_unsorted:
-        reason = "its groups hold both training and held-out rows, and may or may not mix them"
+        reason = (
+            "it is computed by group over training and held-out rows, and caulk cannot tell "
+            "whether a group mixes them"
+        )
         return reason, "score the held-out rows by themselves"
     if later := judged.depends_on:
-        reason = f"the score at {later.score.place} may supersede it, but that one is unchecked"
+        reason = (
+            f"the score at {later.score.place} may be the test score for this validation score, "
+            "but is itself unchecked"
+        )
         return reason, _why_unchecked(later)[1]
-    reason = f"tracking was lost before {judged.score.place}: no model was seen behind it"
+    reason = (
+        f"tracking was lost before {judged.score.place}: caulk did not see which model made the "
+        "predictions"
+    )
     return reason, "if a library made these predictions, describe it with --plugin"
 
 
@@ -142,7 +151,8 @@ def _why_incomplete(
 
 def _assumptions(scores: Sequence[Judged]) -> Iterable[str]:
     return dict.fromkeys(
-        f"{step.what} at {step.place} is unknown, and was taken to treat each scored row by itself"
+        f"{step.what} at {step.place} is unknown, and was assumed to process each scored row "
+        "independently"
         for judged in scores
         if judged.verdict == "clean"
         for step in judged.score.assumed

@@ -61,7 +61,7 @@ def _trained_on(judged: Judged) -> Occurrence:
     evidence: dict[str, object] = {"rows": count, "of": score.rows.size, "used_labels": True}
     what = "the model" if score.by_hand else fit.what
     message = f"{what} was trained on {of_scored(count, score)}"
-    advice = "train on rows that are apart from the scored ones, and score those only"
+    advice = "split the rows, train on one part, and score only the other"
     cause = fit.place
     if score.copied:
         cause = score.copied
@@ -96,12 +96,12 @@ def _rivalry(choice: Choice, best: float | None) -> dict[str, object]:
     if len(choice.rivals) < 2:
         return {}
     evidence: dict[str, object] = {"rivals": len(choice.rivals), "lead_over_median": None}
-    note = f"there were {len(choice.rivals):,} rivals"
+    note = f"there were {len(choice.rivals):,} candidates"
     values = [value for value in choice.rivals if value is not None and value == value]
     if len(values) == len(choice.rivals) and best is not None:
         if min(values) <= best <= max(values):
             evidence["lead_over_median"] = lead = abs(best - statistics.median(values))
-            note += f", and the winner led their median by {lead:.3g}"
+            note += f", and the winner beat their median by {lead:.3g}"
     return {**evidence, "notes": [note]}
 
 
@@ -114,7 +114,7 @@ def _influenced(judged: Judged, hit: Hit, rows: RowSet) -> Occurrence:
     match influence:
         case Choice(subject=schema.Subject.CALIBRATION):
             rule, message = RULE_OF["decision"], f"the calibration was fitted on {scored}"
-            advice = "calibrate on rows of their own, apart from the training and the test rows"
+            advice = "calibrate on a separate set, not on the training or the test rows"
         case Choice():
             rule = RULE_OF["decision"]
             message = f"the {influence.what or 'model or setting'} was chosen on {scored}"
@@ -297,7 +297,7 @@ def grouped(found: Iterable[Occurrence]) -> list[Finding]:
         if len(scores) > 1:
             evidence["notes"] = [
                 *evidence.get("notes", ()),
-                f"it reaches the scores of {len(scores)} lines",
+                f"it affects the scores of {len(scores)} lines",
             ]
         findings.append(dataclasses.replace(first, count=count, evidence=evidence))
     return sorted(findings, key=_rank)

@@ -71,7 +71,7 @@ def without_rerun(judged: Judged) -> Honest | str:
     if score.value is None:
         return "the score is not a single number"
     if not judged.is_followed:
-        return "part of its history was not followed, so it may have other leaks"
+        return "caulk could not follow every step that led to it, so it may have other leaks"
     causes = [hit.influence for hit in judged.leaks]
     has_others = not all(map(are_exact_copies, judged.failed))
     if has_others or has_doubts(judged) or score.copied:

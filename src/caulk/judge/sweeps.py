@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from caulk.record.schema import Choice, Reason, Record, Score, Stage, Unknown
 
-_WHAT = "a script outside Python that ran one of several settings again, perhaps the best,"
+_WHAT = "a shell script or the like that reran one setting of a sweep, perhaps the best,"
 
 
 def _repeats(later: Stage, earlier: Stage) -> bool:

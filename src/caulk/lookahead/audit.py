@@ -173,9 +173,9 @@ class Audit:
                 self._sources, self.baseline, timeline, wanted, options.seed
             )
             if missed:
-                reason = f"no cut was aimed at {', '.join(missed[:3])}"
+                reason = f"no cut point was placed at {', '.join(missed[:3])}"
                 reason += f" or {plural(len(missed) - 3, 'other place')}" if len(missed) > 3 else ""
-                self._skipped.append(Skipped(FUTURE, f"{reason}; raise cuts to reach them"))
+                self._skipped.append(Skipped(FUTURE, f"{reason}; raise cuts (--cuts) to test them"))
         if timeline.cutoff is not None and first <= timeline.cutoff < last:
             self._cuts.append(Cut(timeline.cutoff, "the cutoff"))
         if not self._cuts:

@@ -90,7 +90,7 @@ class Writer:
         self, feature: Hashable, source: SourceTable, reads_future: bool, declared: bool
     ) -> Finding:
         clock = f"{source.name}.{source.clock_name}"
-        message = f"`{feature}` may read `{source.name}`, yet did not move when `{clock}` did"
+        message = f"`{feature}` may read `{source.name}`, yet did not change when `{clock}` did"
         advice = f"filter `{source.name}` on its clock"
         if declared:
             advice += ", or drop it from the declaration"

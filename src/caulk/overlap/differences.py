@@ -26,7 +26,7 @@ _LEAST_SHARE = 0.01
 
 _NUMBERS_ROWS = "it numbers the rows"
 _NAMES_ROWS = "every row has a value of its own"
-_STANDS_IN = "it names the side, or one split hides it"
+_STANDS_IN = "it names the split, or is blanked out in one"
 _HAS_ONE_VALUE = "it has one value throughout a split"
 _SHARES_NO_VALUE = "the splits have no value of it in common"
 # The date of a later period, or the name of a new site, also differs in every row.

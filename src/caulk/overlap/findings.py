@@ -375,7 +375,7 @@ class Comparison:
             count,
             f"a copy in {self.train.name} with another {self.wanted.label!r} "
             f"({int(exact.sum()):,} exact, {int(near.sum()):,} near)",
-            "correct the wrong label; until then these rows score the labelling, not the model",
+            "correct the wrong label; until then these rows measure label noise, not the model",
             {
                 "exact": int(exact.sum()),
                 "near": int(near.sum()),

@@ -31,10 +31,10 @@ _KEY: dict[str, Any] = {
 _FIELDS = {**_KEY, "severity": str, "count": int | None, "size": dict | None, "causes": list | None}
 _GROWN = {
     "rows": "{old:,} leaked rows, and there are {new:,}",
-    "rivals": "a choice among {old:,}, and there are {new:,} rivals",
+    "rivals": "a choice among {old:,}, and there are {new:,} candidates",
     "labels": "this only without the labels, and now they are used",
-    "reach": "a reach of {old:,} (seconds or steps), and it is {new:,}",
-    "to_the_end": "a limited reach, and now it is to the end of the data",
+    "reach": "reading {old:,} seconds or steps ahead, and it now reads {new:,}",
+    "to_the_end": "reading a limited time ahead, and it now reads to the end of the data",
 }
 
 

@@ -22,7 +22,7 @@ def scan(split: Split) -> list[Finding] | str:
     codes = as_codes(split.labels)
     has_label = np.isfinite(split.labels) if is_number(split.labels) else codes >= 0
     if has_label.sum() < FEWEST_ROWS or not len(split.test):
-        return f"it takes {FEWEST_ROWS} training rows with a label, and some test rows"
+        return f"it needs at least {FEWEST_ROWS} training rows with a label, and some test rows"
     if len(np.unique(codes[has_label])) < 2:
         return "the label has only one value"
     if split.labels.dtype.kind == "O" and 2 * codes.max() > has_label.sum():

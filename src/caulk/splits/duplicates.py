@@ -97,7 +97,8 @@ def check_duplicates(
                 f"{share(count, len(first), 'rows')} are copies of each other, in "
                 f"{plural(int((~across).sum()), 'set')}"
                 f"{' not crossing the split' if masks else ''}: rows {_examples(sets, ~across)}",
-                help="drop the copies if they are unintended; a split may otherwise part them",
+                help="drop the copies if they are unintended; another split could put them on "
+                "different sides",
                 count=count,
                 evidence={"of": len(first), **_evidence(sets, ~across, False)},
             )

@@ -69,7 +69,7 @@ class Watch:
                 found = {"of": count, **row_evidence(rows, "matched_rows")}
                 yield Finding(leak.cause.rule, leak.severity, said, advice, evidence=found)
             for which in fits.unexplained(call, events, self):
-                said = f"argument {which!r} of {name} holds held-out rows, which may steer the fit"
+                said = f"argument {which!r} of {name} holds held-out rows, which may affect the fit"
                 yield Finding("unchecked-fit", "warning", said, "pass validation rows there")
         except InputError as problem:
             said = f"the rows given to {name} were not checked: {problem.message}"

@@ -5,11 +5,11 @@ from caulk.core.rules import Rule
 RULES = (
     Rule(
         "mark-dropped",
-        "A value computed from held-out data lost its mark, so the guard cannot see what it "
-        "goes on to steer.",
+        "A value computed from held-out data lost its mark, so the guard cannot see whether it is "
+        "later used to train or choose.",
         "Keep the value marked until it goes through holdout.report(), or run the code under "
         "`caulk run` or `pytest --caulk`, which follow plain values too.",
-        "Conversions that Python and numpy make without telling the value, such as np.asarray "
-        "and the math module.",
+        "Conversions in Python and numpy that the guard is not told of, such as np.asarray and "
+        "the math module.",
     ),
 )

@@ -13,15 +13,15 @@ RULES = (
     ),
     Rule(
         "contained-text",
-        "A test row's text stands, whole or lightly edited, inside a longer text of "
-        "an earlier split.",
+        "A test row's text appears, whole or lightly edited, inside a longer text of an earlier "
+        "split.",
         "Remove those documents from the training data, or score without those rows.",
         "Texts shorter than --min-contained, edited texts under 50 characters, and heavier edits.",
     ),
     Rule(
         "near-copy",
-        "A test row shares most of its character 5-grams with a row of an earlier split or, in a "
-        "table, all of its cells but one; or its image is an earlier one, lightly changed.",
+        "A test row is almost the same as a row of an earlier split: a text with small edits, a "
+        "table row that differs in one cell, or a lightly changed image.",
         "Read the pairs, and keep true copies on one side.",
         "Short texts, in which one changed word takes the similarity below the threshold; "
         "paraphrases; images that were rotated or heavily cropped.",
@@ -41,7 +41,8 @@ RULES = (
     ),
     Rule(
         "unreadable-image",
-        "An image is missing, damaged or too large to decode, so it could be a copy unseen.",
+        "An image is missing, damaged or too large to decode, so it could not be checked for "
+        "copies.",
         "Repair or remove those rows.",
         "Damage that still decodes, such as a grey band at the end of a JPEG file.",
     ),
@@ -53,14 +54,15 @@ RULES = (
     ),
     Rule(
         "missing-group",
-        "Rows have no value in a group column, so their group could be on both sides unseen.",
+        "Rows have no value in a group column, so caulk cannot tell whether their group is in "
+        "both train and test.",
         "Fill in the group of those rows, or leave them out of the evaluation.",
         "Placeholders such as NA or unknown, which count as a group like any other.",
     ),
     Rule(
         "text-discarded",
         "ASCII normalisation threw letters or digits away, so different texts may look the same.",
-        "Use the default normalisation, which keeps every script.",
+        "Use the default normalisation, which keeps the letters of every language.",
         "Operators, signs and symbols, which it discards without a warning.",
     ),
 )

@@ -21,8 +21,8 @@ RULES = (
         "Windows on different sides share samples of one recording.",
         "Split by recording or cut each recording in time, and drop the training windows that "
         "straddle the cut.",
-        "Samples spread by a filter that ran before the windows were cut (require a gap), and "
-        "one recording under two ids.",
+        "A filter that ran before the windows were cut, and so mixed neighbouring samples (set a "
+        "gap for that), and one recording under two ids.",
     ),
     Rule(
         "gap-too-small",
@@ -58,7 +58,8 @@ RULES = (
     ),
     Rule(
         "labels-or-positions",
-        "Indices were read as positions, and as labels of the frame's index they mean other rows.",
+        "The indices were read as positions (iloc), but as index labels (loc) they would select "
+        "other rows.",
         "Turn labels into positions with frame.index.get_indexer(labels), or pass the columns as "
         "arrays if the indices are positions already.",
         "Labels given beside plain arrays, which have no index to compare.",
@@ -67,7 +68,8 @@ RULES = (
         "fit-beyond-train",
         "An estimator was fitted on more rows than the training side has.",
         "Fit on the training rows only.",
-        "The right number of wrong rows; and oversampling raises the count innocently.",
+        "A fit on test rows, if the number of rows is no larger. Oversampling the training rows "
+        "also raises the count, and is no leak.",
     ),
     Rule(
         "unchecked-fit",

@@ -85,7 +85,8 @@ def build_index(
         if not wanted.text:
             if not (columns := find_image_columns([source], wanted, (), notes.setdefault)):
                 raise InputError(
-                    "whole rows cannot be indexed, since both splits decide how they are compared",
+                    "whole rows cannot be indexed, since how they are compared depends on both "
+                    "splits",
                     hint="name the column with --text or --image",
                 )
             split = with_images(split, columns[0])

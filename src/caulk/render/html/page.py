@@ -17,16 +17,16 @@ from caulk.render.html.prices import Scale
 CELL_TONES = {**CELL_STYLES, "read": "note", "untouched": "quiet"}
 
 _TRACED = ("run", "exec", "fix")
-_OF_SCORES = ("The scored rows influenced the model", "No leak was found in the judged scores")
+_OF_SCORES = ("The scored rows leaked into the model", "No leak was found in the judged scores")
 # What an error means, and what a clean result does.
 _VERDICTS = {
     **dict.fromkeys(_TRACED, _OF_SCORES),
     "holdout": ("Held-out data reached the model", "The held-out data stayed out"),
-    "split": ("The sides of this split are not apart", "No leak was found in this split"),
+    "split": ("This split leaks", "No leak was found in this split"),
     "scan": ("The data shows a leak", "The data shows no leak"),
     "clock": ("The runs are not apart in time", "The runs are apart in time"),
     "overlap": ("The test data overlaps earlier data", "No overlap was found"),
-    "lookahead": ("A feature reads what it may not", "No look-ahead was found"),
+    "lookahead": ("A feature reads data that it should not", "No look-ahead was found"),
 }
 _ANY = ("A leak was found", "No leak was found")
 

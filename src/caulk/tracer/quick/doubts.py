@@ -89,7 +89,9 @@ def doubt_stop(watched: Watched, conditions: Conditions, loop: Site | None) -> N
     others = [d for each in conditions.watched.values() for d in each.decisions if d.counts]
     rows = RowSet.union(decision.rows for decision in (*watched.decisions, *others))
     site = watched.condition.site
-    step = Unknown(Place(site), "a score may steer the full training here", rows, Reason.CUT)
+    step = Unknown(
+        Place(site), "in a full run, a score may stop or change the training here", rows, Reason.CUT
+    )
     branches.taint(loop.counters if loop else (), {step: None})
     for decision in watched.decisions:
         for model in decision.models:

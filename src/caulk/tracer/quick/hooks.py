@@ -153,7 +153,7 @@ def _ends(probe: LoopProbe, frame: types.FrameType) -> None:
             _state.has_cut = True
             ran, total, earlier = _state.totals.get(probe.site, (0, 0, ""))
             ran, total = ran + loop.ran, total + loop.ran + left_out
-            text = f"--quick ran {ran:,} of the {total:,} passes of the loop at {probe.site}"
+            text = f"--quick ran {ran:,} of the {total:,} iterations of the loop at {probe.site}"
             RUN.ledger.notes.pop(earlier, None)
             RUN.ledger.note(text)
             _state.totals[probe.site] = ran, total, text

@@ -116,7 +116,10 @@ class Loop:
             self._kinds = None
             if self.skipped and self._is_like_skipped(now):
                 if 20 * now.new_rows > self.drawn.trained.size:
-                    self._doubt("a late pass of this loop met new rows, as the skipped ones may")
+                    self._doubt(
+                        "a late iteration of this loop used new rows, so the skipped ones may "
+                        "have too"
+                    )
 
     def _is_like_skipped(self, now: Pass) -> bool:
         kind = self.conditions.kind_of(now.number)
@@ -147,7 +150,7 @@ class Loop:
     def _waits(self) -> bool:
         """For code that has yet to run."""
         if shortening.has_other_ranks():
-            RUN.ledger.note("--quick cuts no hand-written loop of a job with several ranks")
+            RUN.ledger.note("--quick does not shorten hand-written loops in a distributed job")
             return True
         passes = self._passes
         for watched in self.conditions.watched.values():
@@ -210,7 +213,7 @@ class Loop:
             # The rest of the pass fetches the next batch.
             self._counts_nothing = True
             if not self.probe.is_while:
-                self._doubt("the rows of this loop's passes could not be counted")
+                self._doubt("caulk could not tell which rows this loop's iterations use")
         if batch is None or self._counts_nothing or self.now.is_uneven or origins - self.origins:
             self._hand_over_batches()
             return False
@@ -253,7 +256,7 @@ class Loop:
         self._hand_over_batches()
         misleading = self.conditions.misleading(with_picks=bool(self.skipped))
         for condition in misleading if is_cut else ():
-            what = "its outcome in the passes that were left out could not be foreseen"
+            what = "caulk could not predict its outcome in the skipped iterations"
             doubts.doubt(condition.site, what, self.drawn.began)
         for watched, arm, matters in doubts.unrun(
             self.conditions, self._passes or [0], self.model, self.training
