@@ -190,7 +190,7 @@ def test_a_notebook_is_cut_too(tmp_path):
     write(tmp_path, {"a.ipynb": notebook(LOOP, "model.score(X[40:], y[40:])")})
     code, _, errors, _ = harness.run_in(tmp_path, "--quick", "a.ipynb")
     assert code == 0, errors
-    assert "of the 100,000 passes" in errors
+    assert "of the 100,000 iterations" in errors
 
 
 @pytest.mark.parametrize("name", ["classes", "errors", "frames", "generators", "scopes", "threads"])
