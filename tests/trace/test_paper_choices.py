@@ -136,6 +136,16 @@ for epoch in range(4):
 net.load_state_dict(kept)
 print(hits(TEST))
 """,
+    "a threshold on the ranks of outputs that were stored beside their labels": """
+from scipy.stats import rankdata
+train()
+def f1(part, share):
+    both = np.array([net(X[part])[:, 0].tolist(), (y[part] == 0).float().tolist()])
+    return metrics.f1_score(both[1], rankdata(both[0]) > share * 30)
+shares = [0.2, 0.4, 0.6]
+found = [f1(<<TEST|VAL>>, share) for share in shares]
+print(f1(TEST, shares[found.index(max(found))]))  # leak
+""",
     "a history in a frame": """
 history = []
 for epoch in range(4):

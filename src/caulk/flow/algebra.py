@@ -347,7 +347,10 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     if name in _DIFFERENCES and len(present) == 2 and (errors := _of_moved_rows(pairs)):
         return errors
     if lead.rows is None:
-        return _combine_summaries(name, present, site)
+        made = _combine_summaries(name, present, site)
+        if name not in _THRESHOLDS or not shape_of(result) or made.ancestry.scores:
+            return made
+        return made.but(ancestry=_versioned(_after_threshold(name, lead, made.ancestry), pairs))
 
     shape, count = shape_of(result), len(lead.rows)
     axis = lead.axis if lead.axis == ONE_ROW else _axis_in(shape, lead_value, lead) or 0
@@ -402,6 +405,7 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
         return Lineage(ancestry, rows=match[0].rows, axis=axis)
     if name in _THRESHOLDS and ancestry.role == ERROR:
         ancestry = _versioned(thresholds.cut(ancestry), pairs, ERROR)
+    ancestry = _after_threshold(name, lead, ancestry)
     if name in _THRESHOLDS and ancestry.column and not ancestry.column.loaded:
         if type(ancestry.column.name) is int and not ancestry.role:
             # `y = X[:, 0] > 0` is how generated data gets its label, and no recoding of a label.
@@ -409,6 +413,14 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     if name in _PRODUCTS and not ancestry.role and any(has_fit(other) for other in others):
         ancestry = ancestry._replace(role=PREDICTION)
     return Lineage(_versioned(ancestry, pairs), rows=lead.rows, axis=axis, index=lead.index)
+
+
+def _after_threshold(name: str, lead: Lineage, ancestry: Ancestry) -> Ancestry:
+    """Whatever became of a model's outputs on the way, a threshold makes predictions of them."""
+    is_per_row = lead.rows or lead.over
+    if name not in _THRESHOLDS or ancestry.role or not (is_per_row and is_from_a_model(lead)):
+        return ancestry
+    return ancestry._replace(role=PREDICTION, predictor=ancestry.predictor or Predictor(0))
 
 
 def _against_new_labels(pairs: Sequence[Pair], lead: Lineage) -> Lineage | None:
@@ -470,8 +482,13 @@ def _is_forecast(value: Any, lineage: Lineage, count: int) -> bool:
     return (*shape_of(value), 1)[0] == count
 
 
+def is_from_a_model(lineage: Lineage) -> bool:
+    """Outputs that were stored beside their labels, or averaged, may pass for plain data."""
+    return any(each.kind == "fit" for each in lineage.learned)
+
+
 def has_fit(lineage: Lineage) -> bool:
-    return lineage.rows is None and any(i.kind == "fit" for i in lineage.learned)
+    return lineage.rows is None and is_from_a_model(lineage)
 
 
 def _leadership(pair: Pair) -> tuple[int, int]:

@@ -129,7 +129,7 @@ def may_be_chosen(site: Site, frame: types.FrameType, value: Any) -> Lineage | N
     chosen = RUN.taken[framework].chosen if framework in RUN.taken else {}
     leaves = (each for each, _ in _leaves([(value, None)]) if _is_setting(each)) if chosen else ()
     rows = RowSet.union(choice.rows for each in leaves for choice in chosen.get(each, ()))
-    what = f"a setting that {framework} handed over, perhaps one that an earlier step chose"
+    what = f"a value from {framework}, perhaps a hyper-parameter that an earlier step tuned"
     return learning(sources.unknown_step(site, what, rows)) if rows else None
 
 

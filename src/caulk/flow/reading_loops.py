@@ -20,7 +20,7 @@ from caulk.lineage.values import learning
 from caulk.record.rows import RowSet
 
 _READERS = ("_io", "_csv", "csv", "gzip", "codecs")
-_WHAT = "a figure that was added up as the records were read"
+_WHAT = "a running total or maximum that was kept while the records were read"
 
 
 def _size(value: Any) -> int:

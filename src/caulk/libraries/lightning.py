@@ -256,7 +256,7 @@ def _evaluate(op: Op) -> None:
         training.tag_figures(op, figures, score, shown=op.argument("verbose", True))
     training.tag_figures(op, trainer.callback_metrics, score, shown=False)
     if not any(op.result):
-        what = "a test that logged no figure, whose steps may print scores of their own"
+        what = "a test that logged no metric, whose steps may print scores of their own"
         output.show(
             [(None, algebra.unchecked(op.site, sources.unknown_step(op.site, what)))], op.site
         )

@@ -64,13 +64,14 @@ register(arrays.estimate, ("scipy.linalg", "scipy.optimize"), "lstsq nnls curve_
     *(f"scipy.stats.{name}" for name in ("zscore", "boxcox", "yeojohnson", "rankdata", "winsorize"))
 )
 def _standardised(op: Op) -> Lineage | None:
-    own = op.rows(op.subject)
+    own = op.data(op.subject)
+    own = own if own and own.over and algebra.is_from_a_model(own) else op.rows(op.subject)
     if own is None:
         return None
     fixed = op.name in ("boxcox", "yeojohnson") and op.parameter(0, "lmbda") is not None
     axis = op.argument("axis", 0 if op.name == "zscore" else None)
     across = axis is None or axis % len(shape_of(op.subject)) == own.axis
-    across = across and not fixed and not own.ancestry.role
+    across = across and not fixed and not (own.ancestry.role or algebra.is_from_a_model(own))
     learned = algebra.statistic(own, op.site, f"{op.name}()").learned if across else {}
     lineage = own.plus(
         merge_all([learned, *(e.learned for _, e in op.gathered() if e.rows is None)])

@@ -179,7 +179,7 @@ def _too_large_to_compare(audit: Audit) -> Iterator[schema.NotRun]:
         if content.keys is None and source.cells and source.cells.tables:
             content.take_keys(source.cells.tables)
         if content.keys is None or content.is_partial:
-            reason = f"{source.name} is large, and was compared with itself only"
+            reason = f"{source.name} is large, so it was not searched for copies of other sources"
             yield schema.NotRun("duplicate-rows", reason)
 
 

@@ -195,7 +195,7 @@ def unseen_choice(op: Op, chooser: Any, sets: Sequence[Lineage | None]) -> Learn
     if not sets:
         return NOTHING
     known = [each.rows.set for each in sets if each is not None and each.rows is not None]
-    what = f"{type(chooser).__name__}, which may steer the training by a validation figure"
+    what = f"{type(chooser).__name__}, which may stop or change the training by a validation metric"
     return sources.unknown_step(
         op.site, what, RowSet.union(known) if len(known) == len(sets) else None
     )
