@@ -94,7 +94,7 @@ ON_A_TABLE = [
     "toolbox.save(np.sin({T} - {T}.mean()), 't.json')\n{T} = toolbox.load('t.json')",
 ]
 FAULTS = [
-    *("algebra.combine", "algebra.statistic", "branches.under", "containers.gather"),
+    *("algebra.combine", "reducing.statistic", "branches.under", "containers.gather"),
     *("containers.set_slot", "models.fit", "models.prediction", "output.show", "unknown.call"),
 ]
 INJECT = """

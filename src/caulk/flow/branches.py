@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, containers, folders, outcomes, sources
+from caulk.flow import algebra, containers, folders, outcomes, reducing, sources
 from caulk.flow.kinds import CONTAINERS, is_a, is_number, is_scalar, number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.flow.table import put
@@ -138,7 +138,7 @@ def _decision(branch: Site, lineage: Lineage) -> Decision:
 
 def _count(branch: Site, row: Lineage, value: Any) -> None:
     """`if pred == label: correct += 1` scores the row, whichever arm is taken."""
-    score = Score(RUN.place(branch.owner or branch), HAND_WRITTEN, [algebra.part_of(row)])
+    score = Score(RUN.place(branch.owner or branch), HAND_WRITTEN, [reducing.part_of(row)])
     score.loose = True
     if (is_taken := number_of(value)) is not None:
         outcomes.keep(score, is_taken, cells=np.array([is_taken]))

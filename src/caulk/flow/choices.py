@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from caulk.flow import algebra
+from caulk.flow import reducing
 from caulk.flow.assembly import overlap
 from caulk.flow.containers import picked
 from caulk.flow.kinds import number_of, shape_of
@@ -45,7 +45,7 @@ def extreme(lineage: Lineage, site: Site, name: str, result: Any) -> Lineage | N
     """The largest or smallest value itself."""
     scores = lineage.ancestry.scores
     if not scores:
-        return algebra.reduced(lineage, site, name, result)
+        return reducing.reduced(lineage, site, name, result)
     best = picked(lineage, result)
     # The best fold of a cross-validation describes the spread; nothing was chosen.
     if len(scores) > 1 and not overlap([score.rows for score in scores[:8]]):
@@ -67,7 +67,7 @@ def position_of(lineage: Lineage, site: Site, name: str, result: Any) -> Lineage
             return lineage.bare(axis=-1)
         if lineage.ancestry.role == ERROR:
             return None
-        return algebra.statistic(lineage, site, f"{name}()")
+        return reducing.statistic(lineage, site, f"{name}()")
     if lineage.rows is not None and not lineage.ancestry.scores:
         return lineage.bare()
     return learning(winner(lineage, site))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import types
 from typing import Any
 
-from caulk.flow import algebra, containers, sources
+from caulk.flow import containers, reducing, sources
 from caulk.flow.kinds import is_number
 from caulk.flow.plain_loops import assigned
 from caulk.flow.session import RUN
@@ -65,7 +65,7 @@ def goes_plain(site: Site, frame: types.FrameType) -> bool:
     if has_chosen or any(name.startswith(_LEARNING) and "_" not in name for name in names):
         return False
     whole = made if isinstance(pool, bool) else made.bare(rows=pool, axis=0)
-    tally = tally_of(algebra.part_of(whole))
+    tally = tally_of(reducing.part_of(whole))
     if tally.trained or tally.hits or any(step.counts for step in tally.lost):
         return False
     kept: list[tuple[Any, Any, int, Lineage | None]] = []
@@ -105,7 +105,7 @@ def _total(known: Lineage, whole: Lineage, pool: Rows | bool, site: Site) -> Lin
     if isinstance(pool, bool) or len(known.ancestry.scores) != 1:
         return known
     errors = whole.bare(ancestry=whole.ancestry._replace(role=ERROR))
-    score = algebra.hand_written(errors, site).ancestry.scores[0]
+    score = reducing.hand_written(errors, site).ancestry.scores[0]
     old = known.ancestry.scores[0]
     return Lineage(Ancestry(known.learned, scores=(score.but(place=old.place, metric=old.metric),)))
 

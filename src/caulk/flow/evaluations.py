@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers
+from caulk.flow import containers, reducing
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, number_of, shape_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
@@ -48,7 +48,7 @@ def _is_figure(value: Any, lineage: Lineage | None, since: int) -> bool:
     # A figure that the function chose is a setting, such as a threshold.
     steps = [each for each in decisions_in(lineage.learned) if each.time > since]
     is_followed = any(
-        not steps or each.metric != algebra.UNKNOWN for each in lineage.ancestry.scores
+        not steps or each.metric != reducing.UNKNOWN for each in lineage.ancestry.scores
     )
     if shape or is_followed or lineage.many_rows or not all(map(_is_long_loop, steps)):
         return False
@@ -72,12 +72,12 @@ def _given(op: Op, *, has_counted: bool) -> list[Part]:
     if len(predicted) != 1 or not (predicted[0].rows or predicted[0].over):
         return []
     truth = next((e for e in found if e and e.rows and not e.ancestry.role), None)
-    return [algebra.part_of(predicted[0], truth)]
+    return [reducing.part_of(predicted[0], truth)]
 
 
 def _made(op: Op) -> list[Part]:
     recent = itertools.takewhile(lambda each: each[0] > op.began, reversed(RUN.predictions))
-    return [algebra.part_of(lineage) for _, lineage in recent][::-1]
+    return [reducing.part_of(lineage) for _, lineage in recent][::-1]
 
 
 def _before_its_mean(figure: Lineage) -> Lineage:
@@ -99,7 +99,7 @@ def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) ->
     is_known = known is not None and known.over is not None
     if known is not None and is_known:
         last = parts[-1]._replace(rows=known.over)
-        parts = [algebra.part_of(_before_its_mean(known)) if known.ancestry.role else last]
+        parts = [reducing.part_of(_before_its_mean(known)) if known.ancestry.role else last]
     elif known is not None and known.ancestry.role:
         # A threshold, say, that was applied on the way from the predictions to the count.
         later = only(known.learned, ("statistic", "preprocessing"))
@@ -109,8 +109,8 @@ def _scored(op: Op, parts: Sequence[Part], value: Any, known: Lineage | None) ->
     score.loose, score.value = True, number_of(value)
     if not is_known and (tally := peek(score)).trained and tally.untouched:
         what = f"{op.name}(), which predicted training rows and others, and may have scored either,"
-        return algebra.unchecked(op.site, unknown_step(op.site, what, tally.rows), score.value)
-    return algebra.scored(score)
+        return reducing.unchecked(op.site, unknown_step(op.site, what, tally.rows), score.value)
+    return reducing.scored(score)
 
 
 def _members(value: Any, lineage: Lineage | None) -> list[tuple[Any, Held]]:

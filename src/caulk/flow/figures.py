@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from caulk.flow import algebra
+from caulk.flow import reducing
 from caulk.flow.kinds import is_a, kind_of
 from caulk.flow.session import RUN
 from caulk.lineage.decisions import decided
@@ -51,7 +51,7 @@ def of_text(text: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
     earlier = RUN.saved.get(site, ())
     found = [score for score in found if _line(score) in earlier] or found
     if len(lines := set(map(_line, found))) > 1:
-        return algebra.unchecked(site, lineage.learned, float(text))
+        return reducing.unchecked(site, lineage.learned, float(text))
     if not found:
         return None
     RUN.saved[site] = lines
@@ -70,7 +70,7 @@ def as_shown(value: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
         for each in RUN.scores_read.values()
         if found and _line(each) in RUN.saved.get(site, ())
     }
-    return algebra.unchecked(site, lineage.learned, value) if len(rivals) > 1 else found or lineage
+    return reducing.unchecked(site, lineage.learned, value) if len(rivals) > 1 else found or lineage
 
 
 def of_table(table: Any, scores: Sequence[Score], learned: Learned) -> Lineage | None:

@@ -6,7 +6,7 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from caulk.flow import algebra, assembly, events, meetings, reach, samples, sources
+from caulk.flow import assembly, events, meetings, reach, reducing, samples, sources
 from caulk.flow.containers import items_of
 from caulk.flow.kinds import (
     CONTAINERS,
@@ -170,7 +170,7 @@ def narrowed(
     if lineage is not None and lineage.ancestry.scores and lineage.rows is None:
         # Data that was made of scores has learned from the rows that they scored.
         lineage = sources.adopted(
-            value, learning(algebra.as_parameter(lineage, op.site)), op.site, like
+            value, learning(reducing.as_parameter(lineage, op.site)), op.site, like
         )
     if lineage is not None and columns is not None:
         lineage = _some_columns(lineage, columns)
@@ -264,7 +264,7 @@ def _training(
         elif kind == "fit":
             influence = Influence("fit", op.place, what, data.rows)
         else:
-            influence = algebra.learn(kind, op.site, what, data.rows, data.ancestry.origin)
+            influence = reducing.learn(kind, op.site, what, data.rows, data.ancestry.origin)
         if kind == "fit":
             influence.sample = samples.of_training(event, data, labels, op.site, event.rows)
         influence.supervised = labels is not None
@@ -398,7 +398,7 @@ def transform(op: Op, event: events.Transform) -> Lineage | None:
     learned = NOTHING
     if is_data(event.model):
         other = op.data(event.model)
-        learned = algebra.statistic(other, op.site, f"{op.name}()").learned if other else NOTHING
+        learned = reducing.statistic(other, op.site, f"{op.name}()").learned if other else NOTHING
     elif event.model is not None:
         steps = event.model if type(event.model) is list else [event.model]
         learned = merge_all(upstream(_model(op, step)[0]) for step in steps)

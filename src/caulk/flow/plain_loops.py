@@ -10,7 +10,16 @@ import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, models, operators, reach, sources, unknown
+from caulk.flow import (
+    algebra,
+    containers,
+    lists,
+    models,
+    reach,
+    reducing,
+    sources,
+    unknown,
+)
 from caulk.flow.given import blurred, inherited
 from caulk.flow.kinds import (
     FEWEST_ROWS,
@@ -176,8 +185,8 @@ def _whole_score(site: Site, name: str, old: Any, step: unknown.Step) -> Lineage
     errors = algebra.combine("eq", [(None, each.bare()) for each in tables], None, site)
     is_known = errors and errors.rows and errors.rows.set == _rows_predicted(tables)
     if errors is None or errors.ancestry.role != ERROR or not is_known:
-        return algebra.unchecked(site, step.ancestry.learned)
-    return algebra.hand_written(errors, site)
+        return reducing.unchecked(site, step.ancestry.learned)
+    return reducing.hand_written(errors, site)
 
 
 def _rows_predicted(tables: Sequence[Lineage]) -> RowSet:
@@ -244,7 +253,7 @@ def begin_within_a_row(site: Site, frame: types.FrameType) -> bool:
                 if not size:
                     put(value, row)
             elif type(value) is list and value is old and size and not (known and known.rows):
-                operators.append(value, known, [slot_for(each, row) for each in value[size:]])
+                lists.append(value, known, [slot_for(each, row) for each in value[size:]])
             elif (type(value) is list or is_data(value)) and not (
                 known and known.rows and not known.many_rows
             ):
@@ -260,5 +269,5 @@ def _added(old: Any, row: Lineage, site: Site) -> Lineage:
     if old is None or not old[1].ancestry.scores or row.ancestry.role != ERROR:
         return old[1] if old is not None and old[1].ancestry.scores else row
     last = old[1].ancestry.scores[-1]
-    more = algebra.hand_written(row, site).ancestry.scores[0].but(place=last.place)
+    more = reducing.hand_written(row, site).ancestry.scores[0].but(place=last.place)
     return Lineage(Ancestry(scores=pooled([*old[1].ancestry.scores, more])))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from caulk.flow import algebra, graphs, meetings
+from caulk.flow import algebra, graphs, meetings, reducing
 from caulk.flow.algebra import Pair
 from caulk.flow.kinds import kind_of, shape_of
 from caulk.lineage.clock import clock
@@ -39,7 +39,7 @@ def _between_nodes(pairs: Sequence[Pair], site: Site) -> Lineage | None:
     is_new = matrix is None or not (matrix.ancestry.origin & table.ancestry.origin)
     if not (is_new and kind and (kind.is_sparse(left) or graphs.is_graph(left, pairs))):
         return None
-    passed = algebra.learn(
+    passed = reducing.learn(
         "statistic", site, "a sum over neighbours", table.rows, table.ancestry.origin
     )
     passed.of_neighbours = True
@@ -71,7 +71,7 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
         inner = rank - 1 if position == 0 else max(rank - 2, 0)
         axis = _axis_after(each.axis, position, [len(shape_of(v)) for v, _ in pairs], result)
         if each.ancestry.scores:
-            learned.append(algebra.as_parameter(each, site))
+            learned.append(reducing.as_parameter(each, site))
         elif each.rows is None:
             learned.append(each.learned)
             predictors += [each.ancestry.predictor] if each.ancestry.predictor else []
@@ -92,10 +92,10 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
             kept = each.bare(axis=axis)
     if summed:
         if len(summed) == 2 and all(each.ancestry.role == ERROR for each in summed):
-            return algebra.hand_written(summed[0], site, result)
+            return reducing.hand_written(summed[0], site, result)
         both = summed[0].bare(ancestry=blend(each.ancestry for each in summed)._replace(role=DATA))
         joint = len({each.ancestry.origin for each in summed}) > 1 or len(summed) == 1
-        summary = algebra.statistic(both, site, f"{name}()", joint=joint)
+        summary = reducing.statistic(both, site, f"{name}()", joint=joint)
         learned.append(summary.learned)
         learned.append(meetings.between(summed[0], summed[-1], site))
         predictors += [summary.ancestry.predictor] if summary.ancestry.predictor else []
@@ -105,7 +105,7 @@ def contracted(pairs: Sequence[Pair], result: Any, site: Site, name: str) -> Lin
     ancestry = algebra.mixed([kept.ancestry, parameters], [kept.ancestry], True)
     if ancestry.column is not None:
         ancestry.column.is_mixture = True
-    if not ancestry.role and algebra.has_fit(Lineage(parameters)):
+    if not ancestry.role and reducing.has_fit(Lineage(parameters)):
         ancestry = ancestry._replace(
             role=PREDICTION, predictor=ancestry.predictor or Predictor(clock())
         )

@@ -8,13 +8,13 @@ from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import (
-    algebra,
     assembly,
     events,
     meetings,
     models,
     outcomes,
     output,
+    reducing,
     samples,
     thresholds,
 )
@@ -54,7 +54,7 @@ def score(op: Op, event: events.Score) -> Lineage:
     else:
         if predicted.rows is None and truth is not None and truth.rows is not None:
             predicted = predicted.bare(rows=truth.rows)
-        part = algebra.part_of(thresholds.as_prediction(predicted, truth), truth)
+        part = reducing.part_of(thresholds.as_prediction(predicted, truth), truth)
     result = Score(op.place, event.metric, [part])
     result.value = number_of(event.into)
     result.candidates, result.loose = event.candidates, event.loose
@@ -64,7 +64,7 @@ def score(op: Op, event: events.Score) -> Lineage:
             with contextlib.suppress(Exception):
                 result.value = number_of(event.again(event.truth, event.predicted))
         outcomes.of_metric(result, name, event.again, event.truth, event.predicted)
-    lineage = algebra.scored(result)
+    lineage = reducing.scored(result)
     if event.chosen and (model := lookup(event.model)):
         lineage = decided(lineage, decisions_in(model.learned)) or lineage
     if event.reported:
@@ -98,8 +98,8 @@ def cross_validation(op: Op, event: events.CrossValidation) -> list[tuple[Any, L
         new.value, new.outcome = (None, None) if event.candidates else _by_fold(parts, values)
         return new
 
-    parts = [algebra.part_of(each, truth) for each, truth in held_out]
-    tags = [(values, algebra.scored(made(parts, values))) for values in event.scores[:1]]
+    parts = [reducing.part_of(each, truth) for each, truth in held_out]
+    tags = [(values, reducing.scored(made(parts, values))) for values in event.scores[:1]]
     for values in event.scores[1:]:
         value, outcome = (None, None) if event.candidates else _by_fold(parts, values)
         again = tags[0][1].ancestry.scores[0].but(value=value, outcome=outcome)

@@ -6,7 +6,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, copies, events, given, matching, models, output, scoring, sources
+from caulk.flow import (
+    copies,
+    events,
+    given,
+    matching,
+    models,
+    output,
+    reducing,
+    scoring,
+    sources,
+)
 from caulk.flow.assembly import with_copies
 from caulk.flow.kinds import is_a, is_data, is_scalar, shape_of
 from caulk.flow.operation import Op
@@ -122,7 +132,7 @@ def _statistic(op: Op, event: events.Statistic) -> Lineage | None:
         return None
     with_rows = [each for each in found if each.rows is not None] or found
     whole = with_rows[0].bare(ancestry=blend(each.ancestry for each in found)._replace(role=0))
-    return algebra.statistic(whole, op.site, event.what)
+    return reducing.statistic(whole, op.site, event.what)
 
 
 def _resampled(op: Op, event: events.Resample) -> list[tuple[Any, Lineage | None]]:

@@ -10,7 +10,18 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, files, folders, matching, models, output, reach, sources
+from caulk.flow import (
+    algebra,
+    containers,
+    files,
+    folders,
+    matching,
+    models,
+    output,
+    reach,
+    reducing,
+    sources,
+)
 from caulk.flow.given import Given, blurred, inherited, rows_in
 from caulk.flow.kinds import (
     SEQUENCES,
@@ -236,16 +247,16 @@ class Step:
             return None
         figures = [each for each in _members(op.result) if is_a(each, float)]
         if match := algebra.prediction_and_truth(tables):
-            part = algebra.part_of(*match)
+            part = reducing.part_of(*match)
         elif figures and tables and (model := self._model()) is not None:
             predicted = model.plus({self.step: None}).but(rows=tables[0].rows)
-            part = algebra.part_of(predicted, tables[-1])
+            part = reducing.part_of(predicted, tables[-1])
         else:
             return None
         name = type(op.receiver).__name__ if op.name == "__call__" else op.name.strip("_")
         score = Score(op.place, name, [part])
         score.value = number_of(figures[0] if figures else op.result)
-        return algebra.scored(score)
+        return reducing.scored(score)
 
     def _model(self) -> Lineage | None:
         for value, lineage in self.held:
@@ -402,7 +413,7 @@ def lost(op: Op, what: str, reason: Reason) -> Lineage | None:
 
     def of(value: Any) -> Lineage | None:
         if is_a(value, float):
-            return algebra.unchecked(op.site, learned, value)
+            return reducing.unchecked(op.site, learned, value)
         if is_data(value) and shape_of(value):
             return sources.with_new_rows(value, PLAIN.plus(learned), op.site)
         for stream in (each for each in reach.inside(value) if type(each).__module__ == "_io"):

@@ -18,10 +18,12 @@ from caulk.flow import (
     dispatch,
     figures,
     given,
+    lists,
     operators,
     output,
     reach,
     records,
+    reducing,
     sources,
 )
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, is_scalar, kind_of, row_at, shape_of
@@ -97,12 +99,12 @@ def length(op: Op) -> Lineage | None:
                 each.counted or each for _, each in containers.items_of(value, lineage) if each
             ]
             whole = assembly.stacked(errors, op.site)
-            return whole and algebra.hand_written(whole, op.site, op.result)
+            return whole and reducing.hand_written(whole, op.site, op.result)
     if lineage is not None and lineage.axis < 0 and is_a(value, (str, list)):
         # A text's length is a feature of its row; the longest of them is only a shape.
         return lineage.bare(ancestry=Ancestry(lineage.learned, column=MISSING))
     if lineage is not None and lineage.counted is not None:
-        return algebra.hand_written(lineage.counted, op.site, op.result)
+        return reducing.hand_written(lineage.counted, op.site, op.result)
     return choices.length_of(lineage)
 
 
@@ -135,8 +137,8 @@ def _summary(op: Op) -> Lineage | None:
     if lineage.many_rows and lineage.axis:
         return lineage.bare(axis=lineage.axis - 1)
     if lineage.axis < 0 and lineage.ancestry.role == ERROR and not is_data(values):
-        return algebra.hand_written(lineage, op.site, op.result)
-    return algebra.reduced(lineage, op.site, op.name, op.result)
+        return reducing.hand_written(lineage, op.site, op.result)
+    return reducing.reduced(lineage, op.site, op.name, op.result)
 
 
 def keys_of(op: Op, items: Any) -> Lineage | None:
@@ -232,7 +234,7 @@ def _sorted(op: Op) -> Lineage | None:
         containers.set_slots(result, containers.rematched(slots, result))
     keys = keys_of(op, result if is_a(items, SEQUENCES) else items)
     if keys is not None and keys.many_rows and is_data(items):
-        return algebra.statistic(keys, op.site, "sorted()")
+        return reducing.statistic(keys, op.site, "sorted()")
     base = own.bare() if own and own.rows is None else Lineage()
     lineage = choices.ordered(base, keys, op.site)
     if op.name.startswith("n"):
@@ -284,7 +286,7 @@ def _set(op: Op) -> Lineage | None:
 def _append(op: Op) -> None:
     value = op.args[-1]
     slot = slot_for(value, branches.collected(op.site, value, op.inputs[-1]))
-    operators.append(op.receiver, op.own, [slot])
+    lists.append(op.receiver, op.own, [slot])
     entry = TABLE.get(id(op.receiver))
     if op.name == "insert" and entry and entry.slots:
         entry.slots.insert(op.args[0], entry.slots.pop())
@@ -292,7 +294,7 @@ def _append(op: Op) -> None:
 
 @handler("builtins.:list.extend")
 def _extend(op: Op) -> None:
-    operators.extend(op.receiver, op.own, op.args[0], decided(op.inputs[0], op.control), op.site)
+    lists.extend(op.receiver, op.own, op.args[0], decided(op.inputs[0], op.control), op.site)
 
 
 @before("builtins.:list.pop", "builtins.:list.remove")
@@ -329,7 +331,7 @@ def _index(op: Op) -> Lineage | None:
 @handler("builtins.:list.count", "builtins.:tuple.count")
 def _count(op: Op) -> Lineage | None:
     whole = op.data(op.receiver)
-    return whole and algebra.reduced(whole, op.site, "count", op.result)
+    return whole and reducing.reduced(whole, op.site, "count", op.result)
 
 
 @handler(*_names(":dict.get :dict.pop :dict.setdefault"))

@@ -6,7 +6,7 @@ import types
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from caulk.flow import algebra, assembly, branches, containers, models, output, sources
+from caulk.flow import assembly, branches, containers, models, output, reducing, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, number_of, register_kind, shape_of
 from caulk.flow.operation import Op, before, handler
@@ -258,7 +258,7 @@ def _evaluate(op: Op) -> None:
     if not any(op.result):
         what = "a test that logged no metric, whose steps may print scores of their own"
         output.show(
-            [(None, algebra.unchecked(op.site, sources.unknown_step(op.site, what)))], op.site
+            [(None, reducing.unchecked(op.site, sources.unknown_step(op.site, what)))], op.site
         )
 
 

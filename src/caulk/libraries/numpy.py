@@ -6,7 +6,17 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, copies, files, matching, output, sources, unknown
+from caulk.flow import (
+    algebra,
+    assembly,
+    copies,
+    files,
+    matching,
+    output,
+    reducing,
+    sources,
+    unknown,
+)
 from caulk.flow.kinds import is_data, register_kind, shape_of
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.operators import changed_in_place
@@ -143,7 +153,7 @@ def _mapped(op: Op) -> Lineage | None:
         and op.argument(1) % len(shape_of(op.argument(2))) == lead.axis
     ):
         if any(influence.time > op.began for influence in learned):
-            learned = algebra.statistic(lead, op.site, "apply_along_axis()").learned
+            learned = reducing.statistic(lead, op.site, "apply_along_axis()").learned
     predictor = next((each.ancestry.predictor for each in found if each.ancestry.predictor), None)
     ancestry = lead.ancestry.plus(learned)._replace(predictor=predictor)
     return lead.bare(
@@ -205,7 +215,7 @@ def _unique(op: Op) -> Lineage | None:
         if name != "index":
             put(
                 member,
-                own if name == "inverse" else algebra.reduced(own, op.site, "unique", member),
+                own if name == "inverse" else reducing.reduced(own, op.site, "unique", member),
             )
     return None
 

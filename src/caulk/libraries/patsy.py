@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from caulk.flow import algebra, sources, unknown
+from caulk.flow import reducing, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a
 from caulk.flow.operation import Op, handler
@@ -28,7 +28,7 @@ def _matrix(op: Op, side: str, table: Any, matrix: Any) -> Lineage | None:
         rows = rows.take(table.index.get_indexer(matrix.index))
     ancestry = own.ancestry if own.ancestry.column else new_column(own.ancestry)
     if stateful := _STATEFUL.search(side):
-        ancestry = ancestry.plus(algebra.statistic(own, op.site, f"{stateful[1]}()").learned)
+        ancestry = ancestry.plus(reducing.statistic(own, op.site, f"{stateful[1]}()").learned)
     return Lineage(ancestry, rows=rows, site=op.site)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from caulk.flow import algebra, choices, copies, unknown
+from caulk.flow import choices, copies, reducing, unknown
 from caulk.flow.kinds import register_kind, shape_of
 from caulk.flow.operation import Op, handler
 from caulk.flow.table import put
@@ -65,14 +65,14 @@ register(arrays.estimate, ("scipy.linalg", "scipy.optimize"), "lstsq nnls curve_
 )
 def _standardised(op: Op) -> Lineage | None:
     own = op.data(op.subject)
-    own = own if own and own.over and algebra.is_from_a_model(own) else op.rows(op.subject)
+    own = own if own and own.over and reducing.is_from_a_model(own) else op.rows(op.subject)
     if own is None:
         return None
     fixed = op.name in ("boxcox", "yeojohnson") and op.parameter(0, "lmbda") is not None
     axis = op.argument("axis", 0 if op.name == "zscore" else None)
     across = axis is None or axis % len(shape_of(op.subject)) == own.axis
-    across = across and not fixed and not (own.ancestry.role or algebra.is_from_a_model(own))
-    learned = algebra.statistic(own, op.site, f"{op.name}()").learned if across else {}
+    across = across and not fixed and not (own.ancestry.role or reducing.is_from_a_model(own))
+    learned = reducing.statistic(own, op.site, f"{op.name}()").learned if across else {}
     lineage = own.plus(
         merge_all([learned, *(e.learned for _, e in op.gathered() if e.rows is None)])
     )
@@ -95,7 +95,7 @@ def _distances(op: Op) -> Lineage | None:
     rows, others = op.rows(op.argument(0)), op.rows(op.argument(1))
     if rows is None or others is None:
         return None
-    return rows.bare().plus(algebra.statistic(others, op.site, "cdist()").learned)
+    return rows.bare().plus(reducing.statistic(others, op.site, "cdist()").learned)
 
 
 @handler(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caulk.flow import algebra
+from caulk.flow import reducing
 from caulk.flow.kinds import number_of
 from caulk.flow.operation import Op, handler
 from caulk.libraries.shared import totals
@@ -18,15 +18,15 @@ def _update(op: Op) -> Lineage | None:
         return None
     name = type(op.receiver).__name__
     score = predicted.ancestry.scores[0] if predicted.ancestry.scores else None
-    score = score or Score(op.place, name, [algebra.part_of(predicted, truth)])
+    score = score or Score(op.place, name, [reducing.part_of(predicted, truth)])
     totals.add(op, score)
-    return None if op.result is None else algebra.scored(score.but(value=number_of(op.result)))
+    return None if op.result is None else reducing.scored(score.but(value=number_of(op.result)))
 
 
 @handler(*(f"{owner}.compute" for owner in _OWNERS))
 def _compute(op: Op) -> Lineage | None:
     total = totals.total(op)
-    return algebra.scored(total.but(value=number_of(op.result))) if total else None
+    return reducing.scored(total.but(value=number_of(op.result))) if total else None
 
 
 handler(*(f"{owner}.reset" for owner in _OWNERS))(totals.reset)

@@ -9,7 +9,7 @@ from caulk.flow.kinds import is_data, register_kind, shape_of
 from caulk.flow.operation import Op, handler
 from caulk.flow.table import lookup, put
 from caulk.libraries.jax import trees
-from caulk.libraries.shared import array_api, gradients, indexing
+from caulk.libraries.shared import array_api, assigning, gradients, indexing
 from caulk.lineage.values import Lineage
 
 register_kind(array_api.Immutable(), "jaxlib.ArrayImpl", "jax.Tracer")
@@ -82,5 +82,5 @@ def _updated(op: Op) -> Lineage | None:
     op.kwargs, op.read = {}, None
     put(op.result, own or Lineage())
     keys = indexing.keys_by_axis(op, key, lookup(key), len(shape_of(array)))
-    indexing.assign(op, op.result, own, keys, value, new)
+    assigning.assign(op, op.result, own, keys, value, new)
     return None

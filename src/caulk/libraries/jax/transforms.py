@@ -12,7 +12,7 @@ import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from caulk.flow import algebra, reach
+from caulk.flow import reach, reducing
 from caulk.flow.calls import Callee, is_instance
 from caulk.flow.kinds import is_data, is_number, is_users_class, shape_of
 from caulk.flow.operation import WRAPPERS, Op, before, handler
@@ -267,7 +267,7 @@ class _Traced:
         return (
             lineage
             if count == 1
-            else algebra.reduced(lineage.but(axis=0), self._op.site, "vmap", result)
+            else reducing.reduced(lineage.but(axis=0), self._op.site, "vmap", result)
         )
 
     def _keep_changed(self, op: Op) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from caulk.flow import algebra, events, summaries, unknown
+from caulk.flow import algebra, events, reducing, summaries, unknown
 from caulk.flow.kinds import is_data, number_of, shape_of
 from caulk.flow.operation import Op, handler
 from caulk.flow.session import RUN
@@ -26,7 +26,7 @@ def _loss(op: Op) -> Lineage | None:
 def _of_batch(op: Op) -> Score | None:
     first, second = op.data(op.argument(0)), op.data(op.argument(1))
     if first is not None and first.ancestry.role == ERROR:
-        first = algebra.hand_written(first, op.site)
+        first = reducing.hand_written(first, op.site)
     if first is not None and first.ancestry.scores:
         return first.ancestry.scores[0]
     # The second argument of a plain mean holds weights.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, containers, sources, unknown
+from caulk.flow import assembly, containers, reducing, sources, unknown
 from caulk.flow.kinds import SEQUENCES, is_a, is_number
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.table import is_empty, put
@@ -248,7 +248,9 @@ def _binned(op: Op) -> Lineage | None:
     learned = (given.learned if (given := op.data(edges)) else {}) if op.name != "factorize" else {}
     if op.name == "qcut" or (op.name == "cut" and is_number(edges)):
         learned = (
-            algebra.statistic(own, op.site, f"{op.name}()").learned if not own.ancestry.role else {}
+            reducing.statistic(own, op.site, f"{op.name}()").learned
+            if not own.ancestry.role
+            else {}
         )
     lineage = own.but(detail=None).plus(learned)
     if type(op.result) is not tuple:

@@ -14,6 +14,7 @@ from caulk.flow import (
     containers,
     dispatch,
     reach,
+    reducing,
     sources,
     unknown,
 )
@@ -85,7 +86,7 @@ def _recoded(op: Op, own: Lineage, given: list[Any]) -> Lineage:
         elif each.many_rows and each.rows is not None and op.name == "isin":
             # The line that picked these rows is the one that let the wrong ones in.
             site = each.rows.picked or op.site
-            own = own.plus(algebra.statistic(each, site, "the set of values").learned)
+            own = own.plus(reducing.statistic(each, site, "the set of values").learned)
         elif each.many_rows and each.rows is not None:
             what = f"{op.name}() with a table of other rows"
             own = own.plus(merged(each.learned, sources.unknown_step(op.site, what, each.rows.set)))
@@ -141,7 +142,7 @@ def _applied(op: Op) -> Lineage | None:
         return (
             Lineage(blend(ancestries), over=own.rows)
             if op.returns
-            else algebra.statistic(own, op.site, "apply()")
+            else reducing.statistic(own, op.site, "apply()")
         )
     if is_frame(op.receiver) and is_sideways(op, 1):
         ancestry = blend(ancestries) if ancestries else Ancestry(own.learned)
@@ -183,7 +184,7 @@ def _reduction(op: Op) -> Lineage | None:
         return choices.extreme(own, op.site, op.name, op.result)
     if op.name in ("corr", "cov", "corrwith") and op.args and is_data(op.args[0]):
         return arrays.estimate(op)
-    lineage = algebra.reduced(own, op.site, op.name, op.result)
+    lineage = reducing.reduced(own, op.site, op.name, op.result)
     return choices.ordered(lineage, lineage, op.site) if op.name == "value_counts" else lineage
 
 
@@ -219,7 +220,7 @@ def _ranks(op: Op) -> Lineage | None:
         or is_sideways(op)
     ):
         return own
-    return own.plus(algebra.statistic(own, op.site, "rank()").learned)
+    return own.plus(reducing.statistic(own, op.site, "rank()").learned)
 
 
 def _of_formula(op: Op, own: Lineage, formula: str) -> Ancestry:

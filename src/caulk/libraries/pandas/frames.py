@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, choices, containers, sources
+from caulk.flow import choices, containers, reducing, sources
 from caulk.flow.kinds import (
     Kind,
     is_data,
@@ -96,7 +96,7 @@ class Labelled(Kind):
         if name in ("index", "columns", "name"):
             return chosen_labels(own, name)
         if name in ("shape", "size") and own.counted is not None:
-            return algebra.hand_written(own.counted, op.site)
+            return reducing.hand_written(own.counted, op.site)
         if name in ("shape", "size"):
             return choices.length_of(own)
         if name in ("loc", "iloc", "at", "iat", "plot", "style", "str", "dt", "cat"):

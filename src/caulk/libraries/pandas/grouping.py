@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, containers, sources
+from caulk.flow import algebra, containers, reducing, sources
 from caulk.flow.kinds import Kind, is_scalar, kind_of, register_kind
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.table import is_empty, lookup
@@ -127,7 +127,7 @@ def _aggregated(op: Op) -> Lineage | None:
             "eq", [(None, own.bare()), (None, own.bare(ancestry=keys))], None, op.site
         )
         own = met if met and met.ancestry.role else own.bare(ancestry=keys)
-    lineage = algebra.reduced(own.plus(keys.learned), op.site, f"groupby().{op.name}", op.result)
+    lineage = reducing.reduced(own.plus(keys.learned), op.site, f"groupby().{op.name}", op.result)
     for influence in lineage.learned:
         influence.by_group |= influence.time > op.began
     scores = lineage.ancestry.scores
@@ -144,14 +144,14 @@ def _by_side(op: Op, errors: Lineage, rows: Rows, trained: RowSet) -> Lineage | 
     if np.isin(codes[is_trained], codes[~is_trained]).any():
         return None
     sides = (errors.bare(rows=rows.take(mask)) for mask in (is_trained, ~is_trained))
-    return Lineage(blend(algebra.hand_written(side, op.site).ancestry for side in sides))
+    return Lineage(blend(reducing.hand_written(side, op.site).ancestry for side in sides))
 
 
 def _broadcast(op: Op, own: Lineage) -> Lineage:
     """Each row is given a figure from its whole group, which the keys of that row picked."""
     keys = _keys(own)
     what = op.args[0] if op.args and type(op.args[0]) is str else op.name
-    learned = algebra.statistic(own.plus(keys.learned), op.site, f"groupby().{what}()").learned
+    learned = reducing.statistic(own.plus(keys.learned), op.site, f"groupby().{what}()").learned
     return (
         own.but(detail=None)
         .plus(learned)
@@ -211,7 +211,7 @@ def _applied(op: Op) -> Lineage | None:
         )
     if made or not keeps_rows:
         # Only the first groups were traced, and the rest were treated alike.
-        statistic = algebra.statistic(
+        statistic = reducing.statistic(
             own, made[0].place.site if made else op.site, made[0].what if made else "transform()"
         )
         keys = _keys(own).origin

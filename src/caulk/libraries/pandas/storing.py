@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, choices, containers, sources
+from caulk.flow import assembly, choices, containers, reducing, sources
 from caulk.flow.kinds import (
     SEQUENCES,
     is_a,
@@ -110,7 +110,7 @@ def assign(
     value, new = op.args[2], op.inputs[2]
     rows = None if rows is None or indexing.is_whole(rows[0]) else rows
     if rows and len(shape_of(value)) == 1 and not is_labelled(value):
-        new = algebra.as_drawn(new, own, _positions(target, rows[0], positional), op.site)
+        new = reducing.as_drawn(new, own, _positions(target, rows[0], positional), op.site)
     whole = containers.gather(value, new, op.site)
     own = _rows_from(target, own or Lineage(), whole)
     if is_frame(target) and own.columns is None:

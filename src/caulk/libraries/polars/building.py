@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, containers, sources
+from caulk.flow import assembly, containers, reducing, sources
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, register_kind, shape_of
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.session import RUN
@@ -242,7 +242,7 @@ def _aggregated(op: Op) -> Lineage | None:
             return Ancestry(keys[name].learned)
         value = made.get(name)
         if value is not None and value.rows is not None:
-            value = algebra.reduced(value, op.site, "agg", None)
+            value = reducing.reduced(value, op.site, "agg", None)
         return (value.ancestry if value else rest).plus(by)
 
     lineage = Lineage(None, columns=tuple(map(ancestry, op.result.columns)), over=own.rows)

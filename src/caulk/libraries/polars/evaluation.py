@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, sources
+from caulk.flow import algebra, reducing, sources
 from caulk.flow.kinds import is_a
 from caulk.libraries.polars.expressions import Node
 from caulk.libraries.polars.tables import polars
@@ -147,12 +147,12 @@ class Evaluation:
         if name in _FORM or (name in _COUNTS and not self.grouped and not first.counted):
             return Lineage()
         if name in _COUNTS and first.counted:
-            return algebra.hand_written(first.counted, node.site)
+            return reducing.hand_written(first.counted, node.site)
         if name in _COUNTS:
-            return algebra.reduced(Lineage(rows=first.rows), node.site, name, None)
+            return reducing.reduced(Lineage(rows=first.rows), node.site, name, None)
         if name in _AGGREGATES or (name in ("first", "last") and self.grouped):
             whole = _combined("eq" if len(values) > 1 else name, node, values)
-            made = algebra.reduced(whole.but(detail=None), node.site, name, None)
+            made = reducing.reduced(whole.but(detail=None), node.site, name, None)
             for influence in made.learned:
                 influence.by_group |= self.grouped and influence not in whole.learned
             return made
@@ -167,7 +167,7 @@ class Evaluation:
         if name in _RANKS or (name == "fill_null" and _fills_by_statistic(node)):
             if first.ancestry.role or first.ancestry.scores:
                 return first
-            return first.plus(algebra.statistic(first, node.site, f"{name}()").learned)
+            return first.plus(reducing.statistic(first, node.site, f"{name}()").learned)
         if name in ("shift", "diff", "pct_change") or name.startswith(("rolling", "ewm_", "cum_")):
             return _moving(node, settled(first, node), values[1:], self.grouped)
         if name in _ROW_BY_ROW or "." in name or name.endswith("_horizontal"):

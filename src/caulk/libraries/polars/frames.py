@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, containers, sources
+from caulk.flow import assembly, containers, reducing, sources
 from caulk.flow.kinds import SEQUENCES, Kind, is_a, is_data, register_kind
 from caulk.flow.operation import Op
 from caulk.flow.table import is_empty
 from caulk.libraries.polars.expressions import NAMESPACES
 from caulk.libraries.polars.tables import is_series
-from caulk.libraries.shared import indexing
+from caulk.libraries.shared import assigning, indexing
 from caulk.libraries.shared.handlers import (
     Accessor,
     gathered,
@@ -61,7 +61,7 @@ class _Data(Kind):
         if own is None:
             return None
         if name in ("shape", "height") and own.counted is not None:
-            return algebra.hand_written(own.counted, op.site)
+            return reducing.hand_written(own.counted, op.site)
         if name in ("columns", "schema"):
             return learning(decisions_in(own.learned))
         return own if name in ("plot", "style", *NAMESPACES.values()) else None
@@ -82,7 +82,7 @@ class _Series(_Data):
 
     def setitem(self, op: Op) -> None:
         (target, key, value), (own, by, new) = op.args, op.inputs
-        indexing.assign(op, target, own, indexing.keys_by_axis(op, key, by, 1), value, new)
+        assigning.assign(op, target, own, indexing.keys_by_axis(op, key, by, 1), value, new)
 
 
 def _names_columns(key: Any) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from caulk.flow import (
-    algebra,
     choices,
     containers,
     copies,
     operators,
     output,
+    reducing,
     sources,
     unknown,
 )
@@ -358,7 +358,7 @@ def any_method(op: Op) -> Lineage | None:
 
 def _counted(op: Op) -> Lineage | None:
     errors = op.own and op.own.counted
-    return errors and algebra.hand_written(errors, op.site)
+    return errors and reducing.hand_written(errors, op.site)
 
 
 register(_with_columns, FRAME, "with_columns with_columns_seq")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, choices, operators, sources
+from caulk.flow import choices, operators, reducing, sources
 from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op
 from caulk.flow.table import put
@@ -30,7 +30,7 @@ def _as_expression(op: Op) -> Lineage | None:
     if op.name in ("arg_max", "arg_min"):
         return choices.position_of(own, op.site, op.name, op.result)
     if op.name in ("sum", "mean") and own.ancestry.role == ERROR:
-        return algebra.reduced(own, op.site, op.name, op.result)
+        return reducing.reduced(own, op.site, op.name, op.result)
     given = [operand(value, each, op.site, text=False) for value, each in op.arguments()]
     name = "fill_null" if op.name == "scatter" else name_of(op)
     node = Node(name, op.site, (own, *given), op.args, op.kwargs)
@@ -63,7 +63,7 @@ def _some_rows(op: Op) -> Lineage | None:
         positions = None
     else:
         # Sorted values are on their way to being a quantile.
-        return algebra.statistic(own, op.site, f"{op.name}()")
+        return reducing.statistic(own, op.site, f"{op.name}()")
     return choices.counted(tables.with_rows_at(op, own, positions, op.result), keys)
 
 

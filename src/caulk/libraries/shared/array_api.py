@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, matching, sources, unknown
+from caulk.flow import algebra, assembly, matching, reducing, sources, unknown
 from caulk.flow.calls import Callee, is_instance
 from caulk.flow.kinds import SEQUENCES, is_data, is_number, kind_of, row_at, shape_of
 from caulk.flow.operation import HANDLERS, Handler, Held, Op
@@ -133,7 +133,7 @@ def _through_model(op: Op, lineage: Lineage) -> Lineage:
         is_masking = op.name in _MASKINGS and lineage.many_rows and not lineage.axis
         return _masked(op, lineage) if is_masking else lineage
     if ancestry.role == DATA:
-        if op.name in _SHIFTS or not any(each and algebra.has_fit(each) for each in op.inputs):
+        if op.name in _SHIFTS or not any(each and reducing.has_fit(each) for each in op.inputs):
             return lineage
     elif gradients.passes_of(ancestry.predictor):
         return lineage
@@ -198,9 +198,9 @@ def _row_by_row(op: Op, held: Sequence[Held], result: Any) -> Lineage | None:
     if lineage is None or not lineage.many_rows:
         return lineage
     if len(lineage.rows or ()) not in shape_of(result):
-        return algebra.reduced(lineage, op.site, op.name, result)
+        return reducing.reduced(lineage, op.site, op.name, result)
     if not lineage.ancestry.role and _is_across_rows(op, lineage):
-        lineage = lineage.plus(algebra.statistic(lineage, op.site, f"{op.name}()").learned)
+        lineage = lineage.plus(reducing.statistic(lineage, op.site, f"{op.name}()").learned)
     return lineage if shape_of(result) == shape_of(op.subject) else lineage.bare()
 
 
@@ -219,7 +219,7 @@ def call(op: Op, leaves: Callable[[Any], list[Any]], *, row_wise: bool) -> Linea
     described = _OWN.get(op.name) or _numpy_handler(op.name)
     held = operands(op)
     has_rows = any(each and each.rows is not None for _, each in held)
-    with_model = any(each and (each.ancestry.role or algebra.has_fit(each)) for _, each in held)
+    with_model = any(each and (each.ancestry.role or reducing.has_fit(each)) for _, each in held)
     if described and not (op.name in ("einsum", "tensordot") and has_rows and with_model):
         lineage = described(op)
         return lineage and _through_model(op, lineage)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from caulk.flow import algebra, branches, copies, files, meetings, models, sources
+from caulk.flow import branches, copies, files, meetings, models, reducing, sources
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE
@@ -141,7 +141,7 @@ def gradient(op: Op, loss: Lineage | None, own: Learned) -> Lineage:
     for score in loss.ancestry.scores:
         score.pending = tuple(map(_with_pass, score.pending))
         parts += score.pending or [Part(Rows(score.rows.ids()), NOTHING, None, None)]
-    parts = parts or [algebra.part_of(loss)]
+    parts = parts or [reducing.part_of(loss)]
     learned = merge_all([own, loss.learned, op.control])
     for part in parts:
         learned = merged(learned, spread(part.learned, part.rows))

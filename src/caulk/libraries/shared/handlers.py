@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, copies, given, output, reach, sources
+from caulk.flow import containers, copies, given, output, reach, reducing, sources
 from caulk.flow.calls import identify
 from caulk.flow.events import StandIn
 from caulk.flow.kinds import Kind
@@ -49,7 +49,7 @@ def applied(op: Op, function: Any, columns: Lineage | None) -> Learned:
         return learned
     if library in HANDLERS.libraries or library in sys.stdlib_module_names:
         if callee.name in _ACROSS_ROWS or callee.name.endswith(("zscore", "_scale", "_transform")):
-            return merged(learned, algebra.statistic(columns, op.site, f"{callee.name}()").learned)
+            return merged(learned, reducing.statistic(columns, op.site, f"{callee.name}()").learned)
         return learned
     step = Unknown(op.place, f"{callee.name}()", columns.rows.set)
     step.per_row, step.uses = True, columns.ancestry.origin

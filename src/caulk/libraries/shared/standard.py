@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import os
 
-from caulk.flow import algebra, containers, copies, folders, matching, operators, records, unknown
+from caulk.flow import (
+    containers,
+    copies,
+    folders,
+    matching,
+    operators,
+    records,
+    reducing,
+    unknown,
+)
 from caulk.flow.kinds import SEQUENCES, is_a, is_data
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
@@ -113,14 +122,14 @@ def _chain(op: Op) -> Lineage | None:
 @handler("collections.Counter")
 def _counter(op: Op) -> Lineage | None:
     lineage = op.data(op.argument(0)) if op.args else None
-    return lineage and algebra.reduced(lineage, op.site, "Counter", op.result)
+    return lineage and reducing.reduced(lineage, op.site, "Counter", op.result)
 
 
 @handler("collections.Counter.update", "collections.Counter.subtract")
 def _counted(op: Op) -> None:
     added = op.data(op.argument(0)) if op.args else None
     if added is not None and added.many_rows and (entry := entry_for(op.receiver)):
-        entry.taint(algebra.reduced(added, op.site, "Counter", None).learned)
+        entry.taint(reducing.reduced(added, op.site, "Counter", None).learned)
     elif added is not None:
         operators.count(op.receiver, [op.own, added], op.site)
 

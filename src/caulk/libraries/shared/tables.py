@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, containers, sources
+from caulk.flow import assembly, containers, reducing, sources
 from caulk.flow.kinds import MOST_COLUMNS, is_a
 from caulk.flow.operation import Op
 from caulk.flow.table import TABLE, put
@@ -173,6 +173,6 @@ def moved_periods(ancestry: Ancestry, table: Lineage, site: Site, behind: int) -
         column.shift = dict.fromkeys(offsets, steps)
         return Ancestry(rest, column=column)
     what = "a window that takes in its own group"
-    own = algebra.learn("statistic", site, what, table.over, frozenset(offsets))
+    own = reducing.learn("statistic", site, what, table.over, frozenset(offsets))
     own.by_group = steps == 0
     return Ancestry({**rest, own: None}, column=column, predictor=ancestry.predictor)

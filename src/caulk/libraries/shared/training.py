@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from caulk.flow import algebra, containers, copies, files, models, sources, unread
+from caulk.flow import containers, copies, files, models, reducing, sources, unread
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import number_of
 from caulk.flow.operation import Op
@@ -73,7 +73,7 @@ def truth_of(data: Lineage | None) -> Lineage | None:
 
 def measured(op: Op, metric: str, predicted: Lineage, truth: Lineage | None, value: Any) -> Score:
     RUN.events += 1
-    score = Score(op.place, metric, [algebra.part_of(predicted, truth)])
+    score = Score(op.place, metric, [reducing.part_of(predicted, truth)])
     score.value = number_of(value)
     return score
 

@@ -7,7 +7,7 @@ import weakref
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, copies, models, sources
+from caulk.flow import assembly, copies, models, reducing, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data, number_of, register_kind, shape_of, state_of
 from caulk.flow.operation import Op, before, handler
@@ -172,7 +172,7 @@ def _in_time(op: Op, model: Any, found: Specification) -> Lineage:
         if (seen := op.argument("information_set")) in ("smoothed", "filtered") and found.labels:
             # These are estimates that have seen the very values that they stand for.
             lineage = lineage.plus(
-                algebra.statistic(found.labels, op.site, f"the {seen} estimate").learned
+                reducing.statistic(found.labels, op.site, f"the {seen} estimate").learned
             )
         return lineage
     count = span.stop - len(rows)
@@ -242,9 +242,9 @@ def _on_own_rows(op: Op, results: Any, own: Lineage, count: int | None) -> Linea
 
 
 def _score(op: Op, name: str, errors: Lineage) -> Lineage:
-    score = Score(op.place, name, [algebra.part_of(errors)])
+    score = Score(op.place, name, [reducing.part_of(errors)])
     score.value = number_of(op.result)
-    return algebra.scored(score)
+    return reducing.scored(score)
 
 
 def _derived(op: Op, own: Lineage | None) -> Lineage | None:

@@ -8,12 +8,12 @@ from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import (
-    algebra,
     graphs,
     models,
     operators,
     parallel,
     reach,
+    reducing,
     replays,
     samples,
     twins,
@@ -101,7 +101,7 @@ def _inputs(op: Op) -> tuple[list[Lineage], list[Any]]:
         tables.sort(key=lambda pair: shape_of(pair[0])[:1] != size)
     # Rows that were only moved are still known as a set, and so are their predictions.
     inputs = [e.bare(rows=e.over) if e.over and e.ancestry.origin else e for _, e in tables if e]
-    new = (v for v, each in tables if not (each and algebra.are_weights(each.ancestry)))
+    new = (v for v, each in tables if not (each and reducing.are_weights(each.ancestry)))
     if all(each.rows is None for each in inputs) and (first := next(new, None)) is not None:
         inputs.insert(0, op.rows(first) or Lineage())
     structure = (each for value, each in held if each and any(value is graph for graph in found))
@@ -204,9 +204,9 @@ def _passed(op: Op) -> Lineage | None:
 def _loss_of(op: Op, predicted: Lineage, truth: Lineage | None, name: str) -> Lineage:
     if truth is not None and len(op.args) > 1:
         samples.of_batch(op.args[1], truth, is_label=True)
-    score = Score(op.place, name, [algebra.part_of(predicted, truth)])
+    score = Score(op.place, name, [reducing.part_of(predicted, truth)])
     score.loose = True
-    return algebra.scored(score)
+    return reducing.scored(score)
 
 
 @handler("torch._Loss.__call__", "torch._Loss.forward")

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, assembly, copies, output, sources, unknown
+from caulk.flow import assembly, copies, output, reducing, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, register_kind, shape_of
 from caulk.flow.operation import Handler, Op, handler
@@ -142,7 +142,7 @@ def _any_function(op: Op) -> Lineage | None:
         and not lineage.ancestry.role
         and _is_across_rows(op, lineage)
     ):
-        lineage = lineage.plus(algebra.statistic(lineage, op.site, f"{op.name}()").learned)
+        lineage = lineage.plus(reducing.statistic(lineage, op.site, f"{op.name}()").learned)
     if lineage is not None and lineage.many_rows and shape_of(op.result) != shape_of(op.subject):
         return lineage.bare()
     return lineage
@@ -230,7 +230,7 @@ register(_unfolded, ("torch.Tensor",), "unfold")
 @handler("torch.Tensor.size")
 def _size(op: Op) -> Lineage | None:
     own = op.own
-    return algebra.hand_written(own.counted, op.site) if own and own.counted else None
+    return reducing.hand_written(own.counted, op.site) if own and own.counted else None
 
 
 @handler("torch.pad_sequence")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.flow import algebra, evaluation_loops, graphs, meetings, sources
+from caulk.flow import evaluation_loops, graphs, meetings, reducing, sources
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op, before, handler
@@ -68,7 +68,7 @@ _latest = _Latest()
 
 def _parts_of(loss: Lineage) -> list[Part]:
     parts = [part for score in loss.ancestry.scores for part in score.pending]
-    return parts or [algebra.part_of(loss)]
+    return parts or [reducing.part_of(loss)]
 
 
 def _labels_of(part: Part) -> Lineage | None:
@@ -162,7 +162,7 @@ def _by_hand(op: Op, part: Part, lineage: Lineage) -> Lineage:
     label = part.truth.ancestry.origin if part.truth else frozenset()
     uses = label.union(*(influence.uses for influence in lineage.learned))
     rows = Lineage(Ancestry(part.learned, origin=uses), rows=part.rows)
-    return algebra.statistic(rows, op.site, "the gradient", joint=True)
+    return reducing.statistic(rows, op.site, "the gradient", joint=True)
 
 
 def handle(tensor: Any) -> None:

@@ -16,6 +16,7 @@ from caulk.flow import (
     plain_loops,
     reading_loops,
     records,
+    reducing,
     score_tables,
     sources,
 )
@@ -133,7 +134,7 @@ def compared(site: Site, result: Any) -> None:
             # The wanted item was put at a known place among the candidates.
             whole = whole.bare(ancestry=whole.ancestry._replace(role=ERROR))
         elif whole.axis == ONE_ROW and (item := pairs[0][1]) and item.ancestry.role:
-            name, pairs[0] = "eq", (pairs[0][0], algebra.as_predicted(item))
+            name, pairs[0] = "eq", (pairs[0][0], reducing.as_predicted(item))
         elif whole.rows is not None:
             whole = None
         pairs = [pairs[0], (None, whole)]

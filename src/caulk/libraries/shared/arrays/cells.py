@@ -7,7 +7,7 @@ from caulk.flow.kinds import is_data, is_number, shape_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.operators import changed_in_place
 from caulk.flow.table import is_empty, put
-from caulk.libraries.shared import indexing
+from caulk.libraries.shared import assigning
 from caulk.libraries.shared.arrays.kind import misfit
 from caulk.libraries.shared.handlers import gathered
 from caulk.lineage.influences import MISSING
@@ -56,7 +56,7 @@ def converted(op: Op) -> Lineage | None:
         op.fresh = False
     elif lineage.many_rows and not shape_of(op.result):
         return misfit(lineage, ())
-    elif type(lineage.detail) is indexing.Filling:
+    elif type(lineage.detail) is assigning.Filling:
         return lineage.but(detail=None)
     return lineage
 

@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from caulk.flow import algebra, score_tables, sources
+from caulk.flow import reducing, score_tables, sources
 from caulk.flow.kinds import Kind, is_a
 from caulk.flow.operation import Op
-from caulk.libraries.shared import indexing
+from caulk.libraries.shared import assigning, indexing
 from caulk.lineage.values import (
     ONE_ROW,
     Lineage,
@@ -43,7 +43,7 @@ class ArrayKind(Kind):
         (target, key, value), (own, by, new) = op.args, op.inputs
         key = indexing.EVERYTHING if is_a(key, str) else key
         keys = indexing.keys_by_axis(op, key, by, len(target.shape))
-        indexing.assign(op, target, own, keys, value, new)
+        assigning.assign(op, target, own, keys, value, new)
 
     def getattr(self, op: Op) -> Lineage | None:
         (value, name), own = op.args, op.inputs[0]
@@ -52,7 +52,7 @@ class ArrayKind(Kind):
         if name in self.transposes:
             return moved(own, list(range(len(value.shape)))[::-1])
         if name in ("shape", "size") and own.counted is not None:
-            return algebra.hand_written(own.counted, op.site)
+            return reducing.hand_written(own.counted, op.site)
         return own if name in self.views else None
 
 

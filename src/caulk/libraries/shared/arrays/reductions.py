@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, choices, score_tables, sources
+from caulk.flow import algebra, choices, reducing, score_tables, sources
 from caulk.flow.kinds import SEQUENCES, is_data, is_number, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.table import is_empty, put
@@ -71,7 +71,7 @@ def reduction(op: Op) -> Lineage | None:
     others = [each for value, each in op.gathered(receiver=False) if value is not op.subject]
     extra = merge_all(spread(each.learned, each.rows) for each in others)
     if axes is not None and not _across_rows(own, axes):
-        weights = [algebra.as_parameter(each, op.site) for each in others if each.ancestry.scores]
+        weights = [reducing.as_parameter(each, op.site) for each in others if each.ancestry.scores]
         extra = merge_all([extra, *weights])
         return deliver(op, _within_rows(op, own, axes, op.result).plus(extra))
     if op.name in ("any", "all"):
@@ -83,11 +83,11 @@ def reduction(op: Op) -> Lineage | None:
     def of_one_cell(scores: Lineage) -> Lineage | None:
         if is_extreme:
             return choices.extreme(scores, op.site, op.name, None)
-        return algebra.summarised(scores.ancestry, pool=True)
+        return reducing.summarised(scores.ancestry, pool=True)
 
     if axes is not None and (table := score_tables.along(own, op.subject, axes, of_one_cell)):
         return deliver(op, table.plus(extra))
-    return deliver(op, algebra.reduced(own, op.site, op.name, op.result).plus(extra))
+    return deliver(op, reducing.reduced(own, op.site, op.name, op.result).plus(extra))
 
 
 def position(op: Op) -> Lineage | None:
@@ -114,7 +114,7 @@ def sorting(op: Op) -> Lineage | None:
         lineage = (
             choices.positions(own)
             if op.name.startswith("arg")
-            else algebra.statistic(own, op.site, "sort()")
+            else reducing.statistic(own, op.site, "sort()")
         )
     elif op.name.startswith("arg") and own.ancestry.scores:
         lineage = Lineage(Ancestry(order=choices.ranking(own, op.site)))
@@ -164,12 +164,12 @@ def estimate(op: Op) -> Lineage | None:
         return Lineage(blend(found)) if found else None
     met = algebra.combine("eq", [(None, each.bare()) for each in sides[:2]], None, op.site)
     if met is not None and met.ancestry.role == ERROR and op.name not in _REGRESSIONS:
-        return algebra.hand_written(met, op.site, op.result)
+        return reducing.hand_written(met, op.site, op.result)
     ancestry = blend(each.ancestry for _, each in pairs if each)
     whole = sides[0].bare(
         ancestry=ancestry._replace(role=DATA) if op.name in _REGRESSIONS else ancestry
     )
-    lineage = algebra.statistic(whole, op.site, f"{op.name}()", joint=len(sides) > 1)
+    lineage = reducing.statistic(whole, op.site, f"{op.name}()", joint=len(sides) > 1)
     for member in op.result if type(op.result) is tuple else ():
         if is_data(member):
             put(member, lineage)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from caulk.flow import algebra, meetings, sources
+from caulk.flow import meetings, reducing, sources
 from caulk.flow.kinds import shape_of
 from caulk.flow.operation import Held, Op
 from caulk.flow.session import RUN
@@ -233,7 +233,7 @@ class _Call:
             if flow.across_rows or at not in fitting:
                 name = f"a statistic in {self.op.name}()"
                 learned = merged(
-                    learned, algebra.statistic(self.inputs[at], self.op.site, name).learned
+                    learned, reducing.statistic(self.inputs[at], self.op.site, name).learned
                 )
         if flow.picked_by and lead.rows is not None:
             learned = merged(
@@ -248,7 +248,7 @@ class _Call:
         errors = self._predicted(flow, states, flow.rows & ~selectors, 0)
         if errors is None:
             return self._statistic(flow, states, chosen)
-        part = algebra.part_of(errors)
+        part = reducing.part_of(errors)
         assert part.rows is not None
         truth = part.truth or truth_of(self._sides(flow.rows, whole=True)[0][0])
         if truth is not None and truth.rows is not None and len(truth.rows) == len(part.rows):
@@ -272,7 +272,7 @@ class _Call:
         ancestry, found = blend(each.ancestry for each in data), []
         for each in {id(each.rows): each for each in data}.values():
             whole, name = each.bare(ancestry=ancestry), f"{self.op.name}()"
-            found.append(algebra.statistic(whole, self.op.site, name, joint=len(data) > 1))
+            found.append(reducing.statistic(whole, self.op.site, name, joint=len(data) > 1))
         return found[0].plus(merge_all([learned, *(each.learned for each in found)]))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, containers, sources
+from caulk.flow import containers, reducing, sources
 from caulk.flow.kinds import CONTAINERS, is_a, is_data, is_scalar, kind_of, shape_of, source_lineage
 from caulk.flow.operation import Held, Op
 from caulk.flow.table import is_empty, lookup
@@ -106,7 +106,7 @@ class Inputs:
         counts, new = [], []
         if any(is_empty(each) for _, each in held):
             # Such as an optimiser's first state, beside a gradient.
-            fitted = (value for value, each in held if each and algebra.has_fit(each))
+            fitted = (value for value, each in held if each and reducing.has_fit(each))
             unchanged = unchanged | set(map(shape_of, fitted))
         for at, (value, lineage) in enumerate(held):
             count = 0

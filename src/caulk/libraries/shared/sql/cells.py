@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from sqlglot import exp
 
-from caulk.flow import algebra, sources
+from caulk.flow import algebra, reducing, sources
 from caulk.libraries.shared.sql.engines import Unfollowed
 from caulk.libraries.shared.sql.plans import Node
 from caulk.libraries.shared.sql.shadow import Shadow
@@ -118,7 +118,7 @@ class Cells:
     def _learned(self, value: Ancestry, rows: Rows, what: str, *, sure: bool = True) -> Learned:
         """The influences on a statistic. If its rows are only the most that it read, on a doubt."""
         if sure and self.select.is_sure:
-            return algebra.statistic(Lineage(value, rows), self.site, what).learned
+            return reducing.statistic(Lineage(value, rows), self.site, what).learned
         doubt = sources.unknown_step(self.site, f"{what} in SQL, over rows not known", rows.set)
         return merged(spread(value.learned, rows), doubt)
 
@@ -149,7 +149,7 @@ class Cells:
         if not select.is_sure:
             return Ancestry(self._learned(value, rows, f"{name}()"))
         what = name if keys is None else f"groupby().{name}" if value.role else f"grouped {name}"
-        made = algebra.reduced(Lineage(value, rows), self.site, what, None).ancestry
+        made = reducing.reduced(Lineage(value, rows), self.site, what, None).ancestry
         for influence in made.learned:
             influence.by_group |= keys is not None and influence not in value.learned
         return made

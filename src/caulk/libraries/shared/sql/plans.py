@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import sqlglot
 from sqlglot import exp
 
-from caulk.flow import algebra, containers, twins
+from caulk.flow import containers, reducing, twins
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import SEQUENCES, is_a, is_data, shape_of
 from caulk.flow.operation import Held, Op
@@ -110,9 +110,9 @@ def as_constant(value: Any, lineage: Lineage | None, site: Site) -> Ancestry:
     if lineage is None:
         return PLAIN
     if lineage.ancestry.scores:
-        return Ancestry(algebra.as_parameter(lineage, site))
+        return Ancestry(reducing.as_parameter(lineage, site))
     if lineage.many_rows:
-        lineage = algebra.statistic(lineage, site, "the set of values")
+        lineage = reducing.statistic(lineage, site, "the set of values")
     return Ancestry(spread(lineage.learned, lineage.rows))
 
 
