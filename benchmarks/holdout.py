@@ -67,7 +67,7 @@ def guard_cost(rounds):
     print(
         f"opening a guard: {opening[0] * 1e3:.0f} ms CPU at first, then {opening[1] * 1e3:.0f} ms"
     )
-    print(f"{'workload':<36}{'plain CPU':>10}{'CPU ratio':>11}{'wall ratio':>12}")
+    print(f"{'workload':<36}{'plain CPU':>10}{'guarded':>11}{'ratio':>12}")
     totals = [0.0, 0.0]
     for name, make, data in (
         ("grid search, 4,000 x 30", search, small),
@@ -78,11 +78,10 @@ def guard_cost(rounds):
     ):
         runs = [[timed(workload, make, *data, on) for on in (False, True)] for _ in range(rounds)]
         assert all(plain[2] == guarded[2] for plain, guarded in runs), "the results differ"
-        wall, cpu = (statistics.median(b[i] / a[i] for a, b in runs) for i in (0, 1))
-        seconds = statistics.median(plain[1] for plain, _ in runs)
-        totals = [totals[0] + seconds, totals[1] + seconds * cpu]
-        print(f"{name:<36}{seconds:>9.2f}s{cpu:>11.2f}{wall:>12.2f}")
-    print(f"{'all five':<36}{totals[0]:>9.2f}s{totals[1] / totals[0]:>11.2f}   (target {TARGET})")
+        plain, guarded = (statistics.median(pair[side][1] for pair in runs) for side in (0, 1))
+        totals = [totals[0] + plain, totals[1] + guarded]
+        print(f"{name:<36}{plain:>9.2f}s{guarded:>10.2f}s{guarded / plain:>12.2f}")
+    print(f"{'all five':<36}{totals[0]:>9.2f}s{totals[1]:>10.2f}s{totals[1] / totals[0]:>12.2f}")
     return totals[1] / totals[0] <= TARGET
 
 

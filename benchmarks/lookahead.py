@@ -94,7 +94,7 @@ def time_overhead(title, compute, events, **options):
     assert report.ok, report
     print(
         f"{title}: {report.calls} calls; own work a call {cpu:.2f} s CPU, {wall:.2f} s wall; "
-        f"{cpu * report.calls / inside[1]:.1f} times the pipeline's CPU"
+        f"{cpu * report.calls / inside[1]:.1f} times compute's {inside[1] / report.calls:.2f} s"
     )
 
 

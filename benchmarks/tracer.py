@@ -2,9 +2,8 @@
 
     python benchmarks/tracer.py [--repeats N] [WORKLOAD ...]
 
-Plain and traced runs alternate. A machine's speed drifts, so each ratio is the median of those of
-the pairs. Every traced run must print what the plain one printed, and must have judged a clean
-score.
+Plain and traced runs alternate. Each figure is a median, and each ratio that of the two medians.
+Every traced run must print what the plain one printed, and must have judged a clean score.
 """
 
 import argparse
@@ -66,9 +65,8 @@ def compare(arguments, repeats):
 def cell(plain, traced, digits):
     if not all(plain):
         return ""
-    ratio = statistics.median(b / a for a, b in zip(plain, traced, strict=True))
     before, after = statistics.median(plain), statistics.median(traced)
-    return f"{before:.{digits}f} → {after:.{digits}f} ({ratio:.2f}x)"
+    return f"{before:.{digits}f} → {after:.{digits}f} ({after / before:.2f}x)"
 
 
 def main():
