@@ -36,6 +36,12 @@ class Leak:
         return bool(is_copying) or isinstance(self.cause, schema.Resampling)
 
     @property
+    def is_target_encoding(self) -> bool:
+        cause = self.cause
+        is_by_group = isinstance(cause, schema.Statistic) and cause.what.startswith("groupby")
+        return is_by_group and any(h.used_labels for h in self.judged.leaks if h.influence == cause)
+
+    @property
     def is_of_windows(self) -> bool:
         return any(place.role == "windows" for place in self.finding.locations)
 
@@ -52,7 +58,9 @@ class Leak:
             return Changes(learners=frozenset(map(spot_of, fits)))
         if cause is not None:
             names = {cause.what.removesuffix("()"), "fit", "fit_transform"}
-            return Changes(frozenset([spot_of(cause.place)]), names=frozenset(names))
+            spots = frozenset([spot_of(cause.place)])
+            encoders = spots if self.is_target_encoding else frozenset()
+            return Changes(spots, names=frozenset(names), encoders=encoders)
         if rule == "duplicate-rows":
             is_exact = "expected_by_chance" in self.finding.evidence
             return (

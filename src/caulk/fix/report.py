@@ -43,8 +43,10 @@ class FixReport(RunReport):
             count = sum(bool(each.evidence.get("patched")) for each in self.findings)
             total = plural(len(self.findings), "finding")
             lines.append(f"caulk has run this patch. It repairs {count} of {total}.")
-            hint = "Use --apply to change the files, or --patch FILE to keep it for git apply."
-            lines.append(f"Applied to {', '.join(self.changes)}." if self.is_applied else hint)
+            hint = "--apply changes the files; --patch FILE keeps the patch for git apply."
+            applied = f"Applied to {', '.join(self.changes)}. This report, and its last line, are "
+            applied += "of the code before the patch: run your check again to see it pass."
+            lines.append(applied if self.is_applied else hint)
         if self.patch_reason:
             lines.append(f"No patch{' for the others' * bool(self.changes)}: {self.patch_reason}.")
         diff = [line for change in self.changes.values() for line in change.shown()]

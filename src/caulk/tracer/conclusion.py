@@ -63,7 +63,7 @@ def conclude_command(command: str, code: int, settings: Settings) -> RunReport:
         report = conclude(command, code if code > 0 else None, f"the command {how}")
     elif not RUN.ledger.stages:
         why = "no Python code of the project's ran on data"
-        hint = "if all was up to date, run the last stage again, as with make -B or dvc repro -f"
+        hint = "if all was up to date, force its stages to run, as with make -B or dvc repro -f"
         lacking = RUN.exchange.pythons_without_caulk()
         hint = f"install caulk for {lacking[0]}" if lacking else hint
         report = conclude(command, code, f"{why}; {hint}")

@@ -128,7 +128,10 @@ def learn_from_training_rows(case: Case) -> str:
         training = _leading_rows(case, first)
     for call in calls:
         _restrict(case, call, training)
-    return "Learn from the training rows only, and apply the result to all"
+    done = "Learn from the training rows only, and apply the result to all"
+    if any(leak.is_target_encoding for leak in case.leaks):
+        done += ". Training rows still see their own label, so TargetEncoder may score higher"
+    return done
 
 
 def _namesake(case: Case, call: cst.Call, leaking: list[cst.Call]) -> cst.Call:
