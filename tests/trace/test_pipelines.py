@@ -340,3 +340,11 @@ X = X[:, :k]
     done = shell(project(tmp_path, {"train.py": train}), line)
     verdicts = {score["verdict"] for score in done.report["figures"]["scores"]}
     assert verdicts == {"clean", verdict}, done.stderr
+
+
+def test_a_waiver_that_no_stage_needs_any_more_draws_a_note(tmp_path):
+    files = {**THREE, "train.py": THREE["train.py"] + "  # caulk: ignore[fit-on-test] it is tiny"}
+    line = "python prepare.py && python train.py && python evaluate.py"
+    done = shell(project(tmp_path, files, False), line)
+    assert done.code == 0
+    assert "the waiver at train.py:5 is not needed" in done.stderr, done.stderr

@@ -66,6 +66,7 @@ class Output:
 
         waivers = Waivers()
         scripts = [display_path(path, self.folder) for path in self.inputs]
+        scripts += [each.script for each in getattr(report, "stages", ()) if not each.is_earlier]
         for fault in () if quietly else waivers.faults(report, scripts):
             say(f"note: {printable(str(fault))}")
         settled = self.config.apply(waivers.apply(self._placed(report)))

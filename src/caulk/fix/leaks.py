@@ -58,9 +58,7 @@ class Leak:
             return Changes(learners=frozenset(map(spot_of, fits)))
         if cause is not None:
             names = {cause.what.removesuffix("()"), "fit", "fit_transform"}
-            spots = frozenset([spot_of(cause.place)])
-            encoders = spots if self.is_target_encoding else frozenset()
-            return Changes(spots, names=frozenset(names), encoders=encoders)
+            return Changes(frozenset([spot_of(cause.place)]), names=frozenset(names))
         if rule == "duplicate-rows":
             is_exact = "expected_by_chance" in self.finding.evidence
             return (

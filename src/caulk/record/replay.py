@@ -43,8 +43,6 @@ class Changes:
     hides_label: bool = False
     split_by: tuple[str, str | None] | None = None
     """`group` or `time`, and the column. Without a column, time is the order of the rows."""
-    encoders: frozenset[Spot] = frozenset()
-    """The learners that average the label, which must also keep each row's own from it."""
 
     def __or__(self, other: Changes) -> Changes:
         return Changes(
@@ -54,7 +52,6 @@ class Changes:
             self.columns | other.columns,
             self.hides_label or other.hides_label,
             self.split_by or other.split_by,
-            self.encoders | other.encoders,
         )
 
 

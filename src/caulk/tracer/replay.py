@@ -50,7 +50,6 @@ def _withheld(plan: Plan) -> RowSet:
 def _change(plan: Plan, op: Op) -> None:
     changes, spot, withheld = plan.changes, _spot(op.site), functools.partial(_withheld, plan)
     caller = op.place.caller if changes.judges else None
-    RUN.saved["is encoder"] = spot in changes.encoders
     if spot in changes.learners or (spot, caller and _spot(caller)) in changes.judges:
         replays.withhold(op, withheld)
     elif op.name in changes.names:

@@ -29,8 +29,6 @@ def repairs_for(leak: Leak) -> Sequence[Repair]:
         return (sides.evaluation_mode,)
     if cause is not None and cause.rows.within(score.rows) and not score.folds:
         return (learning.reuse_the_training_step,)
-    if leak.is_target_encoding:
-        return learning.learn_from_training_rows, columns.drop_columns
     if cause is not None:
         return steps.after_the_split, learning.learn_from_training_rows
     if leak.is_of_windows:

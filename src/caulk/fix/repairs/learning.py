@@ -130,7 +130,10 @@ def learn_from_training_rows(case: Case) -> str:
         _restrict(case, call, training)
     done = "Learn from the training rows only, and apply the result to all"
     if any(leak.is_target_encoding for leak in case.leaks):
-        done += ". Training rows still see their own label, so TargetEncoder may score higher"
+        done += (
+            ". Each training row's encoding still includes its own label, which can harm the "
+            "model: out-of-fold values, as from scikit-learn's TargetEncoder, may score higher"
+        )
     return done
 
 

@@ -11,10 +11,8 @@ from caulk.core.lazy import np
 from caulk.flow import replays
 from caulk.flow.operation import Op
 from caulk.flow.replays import WITHOUT_ROWS
-from caulk.flow.session import RUN
 from caulk.record.rows import RowSet
 
-_FOLDS = 5
 _COUNTS = ("count", "size", "nunique", "sum")
 _FIGURES = ("mean", "median", "std", "var", "min", "max", *_COUNTS)
 
@@ -25,26 +23,11 @@ def _kept(op: Op, withheld: RowSet) -> Any:
     return kept if rows is not None and 0 < len(kept) < len(rows) else None
 
 
-def _out_of_fold(labels: Any, codes: Any, name: str) -> Any:
-    """A model that finds a row's own label in its features learns to trust them, and does badly."""
-    folds, figures = (
-        np.random.default_rng(0).permutation(len(labels)) % _FOLDS,
-        np.empty(len(labels)),
-    )
-    for fold in range(_FOLDS):
-        others = labels[folds != fold]
-        means = others.groupby(codes[folds != fold]).agg(name)
-        figures[folds == fold] = means.reindex(codes[folds == fold]).fillna(others.agg(name))
-    return figures
-
-
 @WITHOUT_ROWS.register(*(f"pandas.GroupBy.{name}" for name in (*_FIGURES, "transform", "agg")))
 def _by_group(op: Op, withheld: RowSet) -> None:
     name = op.name if op.name in _FIGURES else op.argument(0)
     if type(name) is not str or name not in _FIGURES or (kept := _kept(op, withheld)) is None:
         return
-
-    is_encoder = op.name == "transform" and RUN.saved.get("is encoder")
 
     def run() -> Any:
         grouped, whole = op.receiver, op.function(*op.args, **op.kwargs)
@@ -55,8 +38,6 @@ def _by_group(op: Op, withheld: RowSet) -> None:
         figures = cells.groupby(codes[kept]).agg(name)
         figures = figures.reindex(codes if op.name == "transform" else range(len(whole)))
         figures = figures.fillna(0 if name in _COUNTS else cells.agg(name)).set_axis(whole.index)
-        if whole.ndim == 1 and is_encoder and name not in _COUNTS:
-            figures.iloc[kept] = _out_of_fold(cells, codes[kept], name)
         if whole.ndim == 1:
             return figures.rename(whole.name)
         whole[list(figures)] = figures
