@@ -7,7 +7,8 @@ from tests.trace import scenes, test_paper_protocols
 pytestmark = pytest.mark.heavy
 
 OPENING = """
-import collections, functools, itertools, typing
+import collections, functools, itertools, os, typing
+os.environ["KERAS_BACKEND"] = "tensorflow"
 import flax.linen as nn, jax, jax.numpy as jnp, numpy as np, optax, tensorflow as tf
 from flax.training import common_utils, train_state
 from sklearn import metrics
