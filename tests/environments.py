@@ -20,7 +20,7 @@ _EXTRAS = [
     for requirement in requirements
 ]
 _TOOLS = ["cloudpickle", "dill", "duckdb", "hypothesis", "openpyxl", "polars", "pytest"]
-_TOOLS += ["zstandard"]
+_TOOLS += ["markdown-it-py", "zstandard"]
 _OLD_LIBRARIES = ["pandas==2.1.*", "scikit-learn==1.4.*", "scipy==1.11.*"]
 # Nothing may lead back to the checkout, and without bytecode files big imports take seconds.
 _DROPPED = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "CAULK_KERNEL")
