@@ -65,7 +65,7 @@ def command(
     settings = {**settings_from(**options), "debug": output.debug}
     target = Target([script, *args], is_command, module, output.json_on_stdout, settings)
     began = time.time_ns()
-    report = fix(Runner(target, timeout), output.settle, began)
+    report = fix(Runner(target, timeout), output.settle, began).replace(is_command=is_command)
     if note := misplaced_note(_PLAINLY_OURS, args, [script], "script"):
         click.echo(note, err=True)
     try:

@@ -20,6 +20,8 @@ class FixReport(RunReport):
     patch_reason: str = ""
     """Why there is no patch, or why it leaves a finding."""
     is_applied: bool = False
+    is_command: bool = False
+    """Its script is a command, which was given with `--exec`."""
     after: RunReport | None = field(default=None, compare=False, repr=False)
     """The report on the patched code."""
 

@@ -75,6 +75,7 @@ def view(report: Report, name: str | None = None) -> Page:
         )
     figures: Mapping[str, Any] = to_json(report.figures())
     if not name and figures.get("script"):
+        title += " --exec" * getattr(report, "is_command", False)
         title += f" {figures['script']}"
     page = Page(report, title, _verdict(report), headline(report), report.sections())
     judged, shown = figures.get("scores", ()), scores.figures(report, figures)
