@@ -30,7 +30,10 @@ from caulk.tracer.launch import dynamic, importer, shipping
 from caulk.tracer.launch.finder import ProjectFinder
 
 # These cover libraries under other names than their own, so no call would load them.
-_ALWAYS = [f"caulk.libraries.shared.{name}" for name in ("standard", "outputs", "texts", "workers")]
+_ALWAYS = [
+    f"caulk.libraries.shared.{name}"
+    for name in ("standard", "iterators", "outputs", "texts", "workers")
+]
 _CACHING = ("caulk.tracer.", "caulk.libraries.", "caulk.flow.", "caulk.lineage.", "caulk.judge.")
 _STREAMS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 _CACHED_FUNCTION: Any = type(functools.cache(len))
