@@ -62,13 +62,14 @@ def named_checks(ctx: click.Context, config: Config) -> dict[str, Parsed]:
         for option, hint in _NOT_LISTED.items():
             if parsed.get_parameter_source(option) == ParameterSource.COMMANDLINE:
                 raise config.error(f"check {number}: --{option} cannot go in a listed check", hint)
-        short = " ".join([kind, *_subjects(parsed)])
+        subjects = _subjects(parsed)
+        short = " ".join([kind, *subjects])
         names = [check.name] if check.name else [short, " ".join(check.words)]
         name = next((name for name in names if name not in named), None)
         if name is None:
             message = f"check {number}: another check is named {names[-1]!r} too"
             raise config.error(message, hint="remove it, or give it a name of its own")
-        named[name] = Parsed(check, _subjects(parsed))
+        named[name] = Parsed(check, subjects)
     return named
 
 

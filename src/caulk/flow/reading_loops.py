@@ -5,7 +5,6 @@ A total or a maximum that such a loop keeps may be a statistic of any of those r
 
 from __future__ import annotations
 
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -41,13 +40,13 @@ def _is_total(before: Any, size: int, after: Any) -> bool:
     return is_a(first, float) and (is_a(after, dict) or size == len(after))
 
 
-def watch(site: Site, items: Any, frame: types.FrameType) -> Callable[[], None] | None:
+def watch(site: Site, items: Any) -> Callable[[], None] | None:
     """What to do once the loop at `site` has ended, if it may be reading records."""
     is_long = records.is_too_long(items)
     may_read = type(items).__module__ in _READERS or type(items) is enumerate
     if not (is_long or (may_read and RUN.has_read_files and site.targets)):
         return None
-    before = [(value, _size(value)) for value in assigned(site, frame)]
+    before = [(value, _size(value)) for value in assigned(site, users_frame())]
 
     def end() -> None:
         after = assigned(site, users_frame())

@@ -34,7 +34,6 @@ from caulk.flow.kinds import (
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, is_empty, lookup, put, slot_for, tag
-from caulk.flow.twins import users_frame
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decided, decisions_in
 from caulk.lineage.frames import Frames
@@ -255,7 +254,7 @@ def iterate(site: Site, items: Any) -> None:
         RUN.touch()
     site.cursor = plain_loops.Loop(items, lineage)
     if lineage is None and site.owner is None:
-        site.cursor.after_reading = reading_loops.watch(site, items, users_frame())
+        site.cursor.after_reading = reading_loops.watch(site, items)
     # A chosen number of epochs decides everything that the loop does.
     site.open = lineage if lineage is not None and type(items) is range else None
     if site.literal or site.owner is None:
