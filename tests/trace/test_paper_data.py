@@ -1,25 +1,15 @@
 """How the code of papers prepares its data and compares its outputs, done wrong and done right."""
 
-from tests.trace import scenes
+from tests.trace import scenes, test_paper_protocols
 
-OPENING = """
-import collections, itertools, json, math, pickle, random
-import numpy as np, pandas as pd, scipy.sparse as sp, torch
-import torch.nn.functional as F
-from sklearn import metrics
+OPENING = f"""{test_paper_protocols.OPENING}
+import itertools, json, pickle
+import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, train_test_split
 from sklearn.preprocessing import StandardScaler
-from torch import nn
-from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
-SEEDS = iter(range(1000))
-
-def descend(net, loss):
-    optimiser = torch.optim.SGD(net.parameters(), 0.3)
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
+from torch.utils.data import IterableDataset
 """
 START = """
 torch.manual_seed(seed := next(SEEDS))
