@@ -1,5 +1,6 @@
 """`--quick` changes no real file, reaches no server, and calls its scores meaningless."""
 
+import contextlib
 import ctypes
 import json
 import multiprocessing
@@ -9,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -105,23 +107,36 @@ def _as_a_user(folder, mounts):
     before = sorted(map(str, Path().rglob("*")))
 
     def work(answer):
-        write(".", {"model": "new", "data/small": "new", "runs/log": "new"})
+        write(".", {"model": "new", "data/small": "new", "runs/log": "new", "../log": "new"})
         answer((Path("model").read_text(), os.path.getsize("data/large")))
 
     assert in_scratch_copy(work) == ("new", 100 << 30)
     assert Path("model").read_text() == Path("data/small").read_text() == "real"
     assert sorted(map(str, Path().rglob("*"))) == before
+    assert not Path("../log").exists()
+
+
+def _come_and_go(folder):
+    """As the files of other programs do in a shared folder."""
+    with contextlib.ExitStack() as others:
+        for _ in range(50):
+            others.enter_context(tempfile.TemporaryDirectory(dir=folder))
+            others.enter_context(tempfile.NamedTemporaryFile(dir=folder))
 
 
 @pytest.mark.parametrize("mounts", [False, True])
-def test_it_needs_no_privilege_and_copies_no_data(mounts):
+def test_it_needs_no_privilege_and_copies_no_data_among_other_programs(mounts):
     # Unlike `tmp_path`, this lies where any user can reach it.
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as shared:
+        os.chmod(shared, 0o1777)
+        os.mkdir(folder := os.path.join(shared, "project"))
         process = multiprocessing.get_context("spawn").Process(
             target=_as_a_user, args=(folder, mounts)
         )
         process.start()
-        process.join(60)
+        deadline = time.monotonic() + 120
+        while process.is_alive() and time.monotonic() < deadline:
+            _come_and_go(shared)
     assert process.exitcode == 0
 
 

@@ -109,24 +109,27 @@ class _View:
         finally:
             os.close(lower)
 
+    def mirror(self, entry: str, status: os.stat_result, twin: str) -> None:
+        if stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(entry), twin)
+        elif stat.S_ISDIR(status.st_mode):
+            os.mkdir(twin)
+            _bind(entry, twin)
+        elif stat.S_ISREG(status.st_mode):
+            if status.st_size <= self.room and os.access(entry, os.R_OK):
+                self.room -= status.st_size
+                shutil.copy2(entry, twin)
+            else:
+                open(twin, "x").close()
+                _bind(entry, twin)
+
     def rebuild(self, folder: str) -> None:
         """Cover a folder that has mounts in it with one that has the same entries, but sockets."""
         copy = os.path.relpath(tempfile.mkdtemp(dir=self.layers), ".")
-        entries = [(e, e.stat(follow_symlinks=False)) for e in os.scandir(folder)]
-        for entry, status in sorted(entries, key=lambda pair: pair[1].st_size):
-            twin = os.path.join(copy, entry.name)
-            if stat.S_ISLNK(status.st_mode):
-                os.symlink(os.readlink(entry), twin)
-            elif stat.S_ISDIR(status.st_mode):
-                os.mkdir(twin)
-                _bind(entry.path, twin)
-            elif stat.S_ISREG(status.st_mode):
-                if status.st_size <= self.room and os.access(entry, os.R_OK):
-                    self.room -= status.st_size
-                    shutil.copy2(entry, twin)
-                else:
-                    open(twin, "x").close()
-                    _bind(entry.path, twin)
+        for entry, status in _entries_by_size(folder):
+            # Other programs carry on meanwhile, and may remove what was listed.
+            with contextlib.suppress(FileNotFoundError):
+                self.mirror(entry, status, os.path.join(copy, os.path.basename(entry)))
         _bind(copy, folder)
 
     def cover(self, folder: str) -> None:
@@ -144,6 +147,15 @@ class _View:
                 is_asleep = folder in self.on_demand and path not in self.mounts
                 if path not in _OF_THE_KERNEL and not is_asleep:
                     self.cover(path)
+
+
+def _entries_by_size(folder: str) -> list[tuple[str, os.stat_result]]:
+    """Without those that cannot be reached: one just removed, or a mount whose server is gone."""
+    found = []
+    for entry in os.scandir(folder):
+        with contextlib.suppress(OSError):
+            found.append((entry.path, entry.stat(follow_symlinks=False)))
+    return sorted(found, key=lambda pair: pair[1].st_size)
 
 
 def _folders_in(folder: str) -> list[str]:
