@@ -53,6 +53,27 @@ def test_its_stages_join_up_when_run_one_by_one(tmp_path, case):
     runs[-1].assert_verdict(case.name == "leaky")
 
 
+@pytest.mark.parametrize(
+    ("recipe", "text", "force"),
+    [
+        ("Makefile", "data.csv: raw.csv\n\tpython prepare.py raw.csv\n", "make -B"),
+        ("dvc.lock", "a:\n  outs:\n  - path: data.csv\nb:\n  deps:\n  - path: raw.csv", "repro -f"),
+        ("Snakefile", "rule a:\n  output: 'data.csv'\n  input: 'raw.csv'", "snakemake -F"),
+    ],
+)
+def test_a_skipped_stage_that_was_never_traced_is_named(tmp_path, recipe, text, force):
+    rows = "\n".join(f"{n},{n * n % 31},{n % 5}" for n in range(60))
+    load = "import numpy as np\nnp.loadtxt('raw.csv', delimiter=',')\n"
+    load += "table = np.loadtxt('data.csv', delimiter=',')\nX, y = table[:, :2], table[:, 2]\n"
+    files = {recipe: text, "raw.csv": rows + "\n1,1,1", "data.csv": rows}
+    folder = project(tmp_path, files | {"train.py": f"{load}{FIT}print({SCORE})"})
+    done = shell(folder, "python train.py")
+    done.assert_honest()
+    [note] = done.report["figures"]["notes"]
+    assert note.startswith(f"data.csv is an output in {recipe}, but its stage did not run")
+    assert note.endswith(force)
+
+
 @twins
 def test_a_stage_that_make_skips_is_still_known(tmp_path, leaks):
     folder = project(tmp_path, THREE, leaks)
@@ -60,6 +81,7 @@ def test_a_stage_that_make_skips_is_still_known(tmp_path, leaks):
     again = caulk(folder, "exec", "make")
     again.assert_verdict(leaks)
     assert "python train.py" not in again.stdout
+    assert not again.report["figures"]["notes"]
     assert again.report["figures"]["stages"] == [
         {"script": "prepare.py", "reads": [], "writes": ["data.npz"], "earlier": True},
         {"script": "train.py", "reads": ["data.npz"], "writes": ["w.npy"], "earlier": True},

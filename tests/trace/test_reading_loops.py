@@ -1,4 +1,4 @@
-"""Figures that a loop keeps as it reads a file, before the records have rows."""
+"""Figures that plain Python keeps by hand: of rows, and of records that have no rows yet."""
 
 import pytest
 
@@ -29,9 +29,59 @@ table = np.array(rows) - total / len(rows)
 x, y = table[:, :2], table[:, 2] > 0
 print(KNN().fit(x[:100], y[:100]).score(x[100:150], y[100:150]))  # score
 """
+LONG = """
+rows = rng.normal(size=(60_000, 3)).tolist()
+table = np.array(rows) - SHIFT
+x, y = table[:, :2], table[:, 2] > 0
+print(KNN().fit(x[:100], y[:100]).score(x[100:150], y[100:150]))  # score
+"""
+OF_A_LONG_LIST = [
+    "sum(row[0] for row in rows) / len(rows)",
+    "np.mean([row[0] for row in rows])",
+    "np.array([row[0] for row in rows]).std()",
+    "max([row[0] for row in rows])",
+]
+USED |= {shift: LONG.replace("SHIFT", shift) for shift in OF_A_LONG_LIST}
+USED["a generator that runs on untraced"] = """
+pacing.BUSY_PASSES = 600
+X, y = rng.normal(size=(6000, 2)), rng.integers(2, size=6000)
+X = X - sum(value for value in X[:, 0]) / len(X)
+print(KNN().fit(X[:5900], y[:5900]).score(X[5900:], y[5900:]))  # score
+"""
 UNUSED = {"unused": READ.replace("SHIFT", "1").replace("COUNT", "150")}
+UNUSED["a statistic of the training rows of a long list"] = LONG.replace(
+    "- SHIFT", "; [row[0] for row in rows]; table = table - table[:100].mean(axis=0)"
+)
+BY_HAND = {
+    "a maximum under a test": "for v in PART:  # leak\n    if v > top:\n        top = v",
+    "a maximum by a call": "for v in PART:  # leak\n    top = max(top, v)",
+    "a total": "for v in PART:  # leak\n    top = top + v",
+    "a total by position": "for at in range(<<200|150>>):  # leak\n    top = top + X[at, 0]",
+    "a quantile of a sorted list": "top = sorted(PART.tolist())[100]  # leak",
+    "a mean of a copy that a comprehension made": """
+values = [v for v in PART]
+top = np.mean(values)  # leak""",
+    "a mean over records that no file holds": """
+rows = [{"a": random.random(), "b": random.random()} for _ in y]
+top = sum(row["a"] for row in rows<<|[:150]>>)  # leak
+X = np.array([[row["a"], row["b"]] for row in rows])""",
+}
+SCALED = """
+import random
+top = 0.0
+{}
+X = X / top
+print(KNN().fit(X[:150], y[:150]).score(X[150:], y[150:]))  # score
+"""
+PAIRS = {
+    name: ("fit-on-test", SCALED.format(source.replace("PART", "X[:<<200|150>>, 0]")))
+    for name, source in BY_HAND.items()
+}
 
-played = scenes.fixture(test_plain_data.OPENING, USED | UNUSED, test_plain_data.START)
+# A long list changes how later lists are followed, so those scenes come last.
+SCENES = scenes.pairs(PAIRS) | USED | UNUSED
+played = scenes.fixture(test_plain_data.OPENING, SCENES, test_plain_data.START)
+test_a_figure_of_rows_is_a_statistic = scenes.pair_test(PAIRS)
 test_a_figure_that_reaches_the_model_leaves_its_score_unchecked = scenes.unchecked_test(USED)
 
 

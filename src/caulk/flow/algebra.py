@@ -245,6 +245,8 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     own = [side.ancestry for side in sides if side.rows.same(lead.rows)]  # type: ignore[union-attr]
     ancestries = [each.ancestry for each in (*sides, *others)]
     ancestry = mixed(ancestries, own, foreign or len(own) < len(sides))
+    if axis == ONE_ROW and len(own) < len(sides) and (met := RUN.thread.met) is not None:
+        _meet(met, [side.rows.first for side in sides if side.rows])
     if match:
         predictor = match[0].ancestry.predictor or Predictor(clock())
         # What was done to the truth alone, such as centring it, belongs to the metric.
@@ -263,6 +265,13 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     if name in _PRODUCTS and not ancestry.role and any(has_fit(other) for other in others):
         ancestry = ancestry._replace(role=PREDICTION)
     return Lineage(_versioned(ancestry, pairs), rows=lead.rows, axis=axis, index=lead.index)
+
+
+def _meet(met: dict[int, set[int]], ids: Sequence[int]) -> None:
+    """Note that single rows were compared or added. Each leads to all that it has met so far."""
+    group = max((met.get(row, set()) for row in ids), key=len)
+    group.update(ids)
+    met.update(dict.fromkeys(ids, group))
 
 
 def _after_threshold(name: str, lead: Lineage, ancestry: Ancestry) -> Ancestry:

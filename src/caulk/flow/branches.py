@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, containers, folders, outcomes, reducing, sources
+from caulk.flow import algebra, containers, folders, lookups, outcomes, reducing, sources
 from caulk.flow.kinds import CONTAINERS, is_a, is_number, is_scalar, number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.flow.table import put
@@ -68,6 +68,16 @@ def _outcome(cells: list[Lineage], since: int) -> Lineage | None:
     return Lineage(made.ancestry._replace(role=ERROR), rows, ONE_ROW)
 
 
+def _running(figure: Lineage, row: Lineage, site: Site) -> Lineage | None:
+    """A figure that is carried from row to row, such as a moving average, as a cell of `row`."""
+    if figure.axis != ONE_ROW or figure.rows is None or row.rows is None or figure.ancestry.role:
+        return None
+    if figure.rows.same(row.rows) or not (met := (RUN.thread.met or {}).get(figure.rows.first)):
+        return None
+    column = RUN.saved.get((site, "item")) or RUN.saved.setdefault((site, "item"), Column())
+    return row.bare(ancestry=new_column(figure.ancestry, column, same_row=row.rows.first in met))
+
+
 def _of_this_pass(site: Site, value: Any, lineage: Lineage | None, loop: Any) -> Lineage | None:
     """What a loop over rows collects in one pass is of that row, unless it has rows of its own."""
     cells = _cells(loop.row)
@@ -76,6 +86,8 @@ def _of_this_pass(site: Site, value: Any, lineage: Lineage | None, loop: Any) ->
     if not cells or callable(value):
         return lineage
     known = containers.gather(value, lineage, site) or Lineage()
+    if (so_far := _running(known, cells[0], site)) is not None:
+        return so_far
     is_scratch = sources.is_scratch(known, loop.row_began)
     if not is_scratch and (known.rows or known.over or known.detail or known.ancestry.predictor):
         return lineage
@@ -100,6 +112,8 @@ def collected(site: Site, value: Any, lineage: Lineage | None, loop: Any = None)
         loop = next((each.cursor for each in loops), None)
     if loop is not None and (loop.row is not None or RUN.predictions):
         lineage = _of_this_pass(site, value, lineage, loop)
+    if lineage is not None and site.guards and is_scalar(value):
+        lineage = lookups.filtered(lineage, site)
     if type(value) in (str, int):
         for guard in site.guards:
             if (

@@ -136,6 +136,10 @@ def item(container: Any, lineage: Lineage | None, key: Any, value: Any) -> Linea
     if lineage is None or is_empty(lineage):
         return found
     if is_empty(found) and is_a(container, CONTAINERS):
+        if lineage.axis == ONE_ROW and lineage.columns and lineage.names is not None:
+            # A record of a frame's, as from `to_dict("records")`.
+            if type(key) is str and key in (names := list(lineage.names)):
+                return lineage.bare(ancestry=lineage.columns[names.index(key)])
         return field(picked(lineage, value), key)
     return decided(found, decisions_in(lineage.learned))
 
@@ -245,6 +249,8 @@ def drained(lineage: Lineage, site: Site) -> Lineage | None:
     """The lineage of all that a generator expression or a `map` has yielded."""
     if type(lineage.detail) is not list:
         return lineage
+    if lineage.over is not None and lineage.detail and type(lineage.detail[0][0]) is float:
+        return Lineage(new_column(lineage.ancestry), lineage.over)
     found = [gather(value, each, site) for value, each in lineage.detail]
     whole = lineage.bare() if lineage.axis == ONE_ROW and lineage.rows else None
     return decided(assembly.stacked(found, site), lineage.learned) if found or not whole else whole

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from caulk.flow import (
     algebra,
     containers,
     models,
+    reducing,
 )
 from caulk.flow.kinds import (
     FEWEST_ROWS,
@@ -22,6 +23,21 @@ from caulk.lineage.decisions import decided
 from caulk.lineage.influences import RECORD, merge_all
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, Lineage
+
+
+class Quantiles(NamedTuple):
+    """The detail of a sorted list of measurements."""
+
+    site: Site
+
+
+def quantile(op: Op, items: Any, own: Lineage | None) -> Lineage | None:
+    """The item at one place of such a list is a statistic, unless a loop takes them all."""
+    if own is None or type(own.detail) is not Quantiles:
+        return None
+    is_in_turn = not op.site.literal and any(each.cursor for each in op.site.guards[-1:])
+    whole = None if is_in_turn else containers.gather(items, TRACKED, op.site)
+    return whole and reducing.reduced(whole, own.detail.site, "sorted", op.result)
 
 
 def sliced(op: Op, items: Any, own: Lineage | None, key: slice) -> Lineage | None:

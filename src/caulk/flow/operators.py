@@ -15,6 +15,7 @@ from caulk.flow import (
     given,
     graphs,
     histories,
+    lookups,
     meetings,
     models,
     output,
@@ -31,7 +32,7 @@ from caulk.flow.kinds import (
     shape_of,
     state_of,
 )
-from caulk.flow.lists import joined, sliced
+from caulk.flow.lists import joined, quantile, sliced
 from caulk.flow.operation import Op
 from caulk.flow.session import RUN
 from caulk.flow.table import TABLE, TRACKED, entry_for, is_empty, lookup, put, slot_for, write
@@ -83,11 +84,14 @@ def getitem(op: Op) -> Lineage | None:
                 lineage = (lineage or earlier).but(detail=earlier.detail) if earlier else lineage
         else:
             lineage = containers.item(container, own, position := _position(key), op.result)
+            lineage = quantile(op, container, own) or lineage
             lineage = histories.last_item(own, lineage, op.site) if position == -1 else lineage
         if op.site.literal or (type(key) is slice and len(op.result) < len(container)):
             lineage = choices.top(lineage, own.ancestry.order if own else None)
     elif is_a(container, dict):
         lineage = containers.item(container, own, key, op.result)
+        if not (lineage and lineage.ancestry.predictor):
+            lineage = lookups.found(container, by, op.result, lineage) or lineage
     elif own is not None and own.stream is None:
         lineage = lookup(op.result) or containers.picked(own, op.result)
     if of_node := graphs.looked_up(lineage, by, op):
@@ -209,6 +213,8 @@ def store_item(op: Op) -> None:
         is_code = type(value) is int and 0 <= value - len(container) <= _SPECIAL_WORDS
         if is_code and lineage and lineage.axis == ONE_ROW and not lineage.ancestry.role:
             lineage = decided(None, lineage.learned)
+        if is_scalar(value) and not is_code:
+            lookups.store(container, key, by, lineage, op.site)
         containers.set_slot(container, key, value, lineage)
         if by is not None and by.rows is None and by.learned and type(key) is str:
             put(

@@ -42,7 +42,7 @@ def _between_nodes(pairs: Sequence[Pair], site: Site) -> Lineage | None:
     passed = reducing.learn(
         "statistic", site, "a sum over neighbours", table.rows, table.ancestry.origin
     )
-    passed.of_neighbours = True
+    passed.needs_labels = True
     learned = merge_all([spread(table.learned, table.rows), {passed: None}])
     learned = merge_all([learned, graphs.structure(matrix)]) if matrix else learned
     ancestry = table.ancestry._replace(learned=learned)

@@ -195,10 +195,14 @@ def _wholes(item: Lineage | None) -> Iterator[Lineage]:
     """What an iterator runs over, going by its first item."""
     for part in item.parts or () if item else ():
         yield from _wholes(part)
-    if item is not None and item.rows is not None:
-        yield item.bare(rows=item.rows.parent or item.rows, axis=0)
-    elif item is not None:
-        yield item.bare()
+    yield from filter(None, [whole_of(item)])
+
+
+def whole_of(item: Lineage | None) -> Lineage | None:
+    """The column that one item of a loop was taken from."""
+    if item is None or item.rows is None:
+        return item and item.bare()
+    return item.bare(rows=item.rows.parent or item.rows, axis=0)
 
 
 def _is_table(items: Any, lineage: Lineage | None) -> bool:

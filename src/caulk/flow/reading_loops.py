@@ -1,6 +1,7 @@
-"""Loops over records that have no rows yet: the lines of a file, or a list too long to follow.
+"""Totals and maxima that a loop keeps by hand.
 
-A total or a maximum that such a loop keeps may be a statistic of any of those records.
+Over rows, such a figure is a statistic of those that it has met. Over records with no rows yet,
+as the lines of a file or a list too long to follow, it may be one of any of them.
 """
 
 from __future__ import annotations
@@ -8,14 +9,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from caulk.flow import records, sources
+from caulk.core.lazy import np
+from caulk.flow import records, reducing, sources
 from caulk.flow.kinds import FEWEST_ROWS, is_a, is_data, is_number, shape_of
 from caulk.flow.plain_loops import assigned
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
 from caulk.flow.twins import users_frame
+from caulk.lineage.frames import Operand
+from caulk.lineage.rows import Rows
 from caulk.lineage.sites import Site
-from caulk.lineage.values import learning
+from caulk.lineage.values import ONE_ROW, Lineage, learning
 from caulk.record.rows import RowSet
 
 _READERS = ("_io", "_csv", "csv", "gzip", "codecs")
@@ -60,9 +64,40 @@ def watch(site: Site, items: Any) -> Callable[[], None] | None:
         rows = RowSet.union(each.rows.set for each in found if each and each.rows)
         lineage = learning(sources.unknown_step(site, _WHAT, rows or None))
         for slot, value in totals:
-            if is_number(value):
-                slot[0].current[slot[1]] = id(value), lineage
-            else:
-                put(value, lineage)
+            _give(slot, value, lineage)
 
     return end
+
+
+def _give(slot: Operand, value: Any, lineage: Lineage) -> None:
+    if is_number(value):
+        slot[0].current[slot[1]] = id(value), lineage
+    else:
+        put(value, lineage)
+
+
+def over_rows(site: Site) -> Callable[[], None]:
+    """What to do once the loop at `site` has ended, should it have compared or added up rows."""
+    thread = RUN.thread
+    met: dict[int, set[int]] = {}
+    outer, thread.met = thread.met, met
+
+    def end() -> None:
+        thread.met = outer
+        values = assigned(site, users_frame()) if len(met) >= FEWEST_ROWS else []
+        for slot, value in zip(site.targets, values, strict=False):
+            last = lookup(value, slot) if is_number(value) or is_data(value) else None
+            if last is None or last.axis != ONE_ROW or last.rows is None or last.ancestry.role:
+                continue
+            if len(ids := met.get(last.rows.first, ())) >= FEWEST_ROWS:
+                whole = last.bare(rows=Rows(np.array(sorted(ids))), axis=0)
+                _give(slot, value, reducing.statistic(whole, site, "a running total or maximum"))
+
+    return end
+
+
+def of_generator(items: Any, site: Site) -> Lineage | None:
+    """What a generator expression over `items` gives to `sum` or `max`, if it yields floats."""
+    if not records.is_too_long(items):
+        return None
+    return Lineage(over=RUN.ledger.new_source(f"the data at {site}", len(items), site).rows)

@@ -26,8 +26,10 @@ from caulk.lineage.influences import RECORD, Column
 from caulk.lineage.sites import Site
 from caulk.lineage.values import PLAIN, Lineage, new_column
 
-_MOST_SPLIT, _MOST_READ = 50_000, 10_000
+_MOST_RECORDS = 50_000
 """Every later loop over its items is traced, which for more of them would take minutes."""
+_MOST_BESIDE_A_LONG_LIST = 10_000
+"""A larger part of a long list is left alone like the whole, or the two would not fit together."""
 _TRIES = 8
 """A line that meets more lists is working on the parts of single records."""
 _SAMPLE = 8
@@ -68,22 +70,30 @@ def are_records(items: Sequence[Any]) -> bool:
     return 2 * sum(map(_is_record, sample)) > len(sample)
 
 
+def _most() -> int:
+    return _MOST_BESIDE_A_LONG_LIST if RUN.has_long_lists else _MOST_RECORDS
+
+
 def is_too_long(items: Any) -> bool:
-    return type(items) is list and len(items) > _MOST_READ and are_records(items)
+    is_long = type(items) is list and len(items) > _most() and are_records(items)
+    RUN.has_long_lists |= is_long
+    return is_long
 
 
-def adopted(
-    items: Any, lineage: Lineage | None, site: Site, *, split: bool = True
-) -> Lineage | None:
-    """The lineage of a list that is being `split`, or else only read."""
+def is_column(values: Any) -> bool:
+    """An array, or a list of floats that may have been copied out of a list too long to follow."""
+    is_copied = RUN.has_long_lists and type(values) is list and values and type(values[0]) is float
+    return is_data(values) or bool(is_copied and not containers.may_hold_lineage(values))
+
+
+def adopted(items: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
+    """The lineage of a list that is being split or read."""
     if type(items) is not list or len(items) < FEWEST_ROWS or (lineage and lineage.rows):
         return lineage
-    is_wanted = split or RUN.has_read_files or is_a(items[0], os.PathLike)
-    is_wanted = is_wanted or (type(items[0]) is tuple and any(map(is_data, items[0][:1])))
-    if not is_wanted or (lineage and lineage.ancestry.scores):
+    if (lineage and lineage.ancestry.scores) or is_too_long(items):
         return lineage
     tries = RUN.saved["lists", site] = RUN.saved.get(("lists", site), 0) + 1
-    if tries > _TRIES or len(items) > (_MOST_SPLIT if split else _MOST_READ):
+    if tries > _TRIES or len(items) > _most():
         return lineage
     sample = items[:: len(items) // _SAMPLE]
     if containers.slots_of(items, None) or containers.may_hold_lineage(sample):

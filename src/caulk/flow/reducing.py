@@ -19,6 +19,7 @@ from caulk.lineage.influences import (
     Influence,
     Kind,
     Learned,
+    Unknown,
     merged,
     spread,
 )
@@ -36,9 +37,11 @@ from caulk.lineage.values import (
     Score,
 )
 from caulk.record.rows import NO_ROWS
+from caulk.record.schema import Reason
 
 UNKNOWN = "unknown"
 """The metric of a number that may be a score."""
+_LONG_COLUMN = 10_000
 
 
 _interned: weakref.WeakValueDictionary[Any, Influence] = weakref.WeakValueDictionary()
@@ -60,6 +63,17 @@ def learn(kind: Kind, site: Site, what: str, rows: Rows, uses: frozenset[Column]
     return found
 
 
+def _of_a_long_list(rows: Rows, site: Site) -> Learned:
+    """A column that was copied out of a list too long to follow may be of any of its records."""
+    source = RUN.ledger.source_of(rows.first)
+    if source is None or source.key is not None or len(source.rows) < _LONG_COLUMN:
+        return {}
+    what = "a statistic of a list that is too long to follow"
+    step = Unknown(RUN.place(site), what, None, Reason.LIMIT)
+    step.copy_of = source.rows.set
+    return {_interned.setdefault((step.place, step.copy_of), step): None}
+
+
 def statistic(lineage: Lineage, site: Site, what: str, *, joint: bool = False) -> Lineage:
     """A summary of all the rows of `lineage`."""
     ancestry, rows = lineage.ancestry, lineage.rows if lineage.rows is not None else lineage.over
@@ -71,6 +85,8 @@ def statistic(lineage: Lineage, site: Site, what: str, *, joint: bool = False) -
     influence = learn("statistic", site, what, rows, ancestry.origin)
     influence.joint |= joint or (ancestry.column is not None and len(ancestry.origin) > 1)
     learned = merged(spread(ancestry.learned, rows), {influence: None})
+    if RUN.has_long_lists and not ancestry.role:
+        learned = merged(learned, _of_a_long_list(rows, site))
     if ancestry.role == PREDICTION:
         return Lineage(Ancestry(learned, PREDICTION, predictor=ancestry.predictor), over=rows)
     return Lineage(

@@ -47,6 +47,8 @@ class _Thread(threading.local):
         """The id of what a function last returned or yielded, and its lineage."""
         self.picked: tuple[int, Lineage | None] = 0, None
         """The id of the last dict that was looked up by a cell of a row, and that cell."""
+        self.met: dict[int, set[int]] | None = None
+        """In a loop, the single rows that each row has been compared with or added to."""
         self.plain_loop: tuple[Site, int, types.CodeType] | None = None
         """An evaluation loop that goes on untraced, with the id and the code of its frame."""
         self.busy = False
@@ -116,7 +118,7 @@ class Run:
         """What the run has loaded, or has turned into bytes or text."""
         self.labels: set[object] = set()
         """The columns that any model has had for its labels, and their names."""
-        self.has_meetings = self.has_read_files = False
+        self.has_meetings = self.has_read_files = self.has_long_lists = False
         self.predictions: collections.deque[tuple[int, Lineage]] = collections.deque(maxlen=100_000)
         """What networks, or any model for a single row, have predicted since the last training."""
         self.written: dict[str, Written] = {}

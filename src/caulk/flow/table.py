@@ -30,13 +30,25 @@ _SWEEP_BYTES = 16 << 20
 
 
 class Entry:
-    __slots__ = ("buffer", "files", "fit", "holder", "lineage", "read", "slots", "written")
+    __slots__ = (
+        "buffer",
+        "files",
+        "fit",
+        "holder",
+        "lineage",
+        "read",
+        "slots",
+        "stored",
+        "written",
+    )
 
     def __init__(self, holder: Any, lineage: Lineage | None = None) -> None:
         self.holder = holder
         self.lineage = lineage
         self.slots: Any = None
         """A list of slots beside a list or tuple, or a dict of them for keys and attributes."""
+        self.stored: Any = None
+        """For a dict or a set, the rows that went into it (`flow.lookups`)."""
         self.fit: Any = None
         """For a model of the user's own, the call that trained it."""
         self.files: Collection[str] = ()

@@ -16,8 +16,11 @@ from caulk.flow import (
     figures,
     given,
     lists,
+    lookups,
     operators,
     output,
+    reach,
+    records,
     reducing,
     sources,
 )
@@ -124,7 +127,7 @@ def _summary(op: Op) -> Lineage | None:
         slots = [slot_for(value, each) for value, (_, each) in zip(op.result, pairs, strict=False)]
         containers.set_slots(op.result, slots if len(pairs) == len(op.result) else None)
         return None
-    lineage = op.rows(values) if is_data(values) else op.data(values)
+    lineage = op.rows(values) if records.is_column(values) else op.data(values)
     if lineage is None or is_empty(lineage):
         return None
     if lineage.many_rows and lineage.axis:
@@ -182,7 +185,7 @@ def _extreme(op: Op) -> Lineage | None:
     if len(op.args) > 1:
         items = list(op.args)
         containers.set_slots(items, list(map(slot_for, op.args, op.inputs)))
-    if is_data(items) and "key" not in op.kwargs:
+    if records.is_column(items) and "key" not in op.kwargs:
         lineage = op.rows(items)
         return lineage and choices.extreme(lineage, op.site, op.name, result)
     keys = keys_of(op, items)
@@ -230,6 +233,8 @@ def _sorted(op: Op) -> Lineage | None:
         return reducing.statistic(keys, op.site, "sorted()")
     base = own.bare() if own and own.rows is None else Lineage()
     lineage = choices.ordered(base, keys, op.site)
+    if keys is not None and keys.many_rows and result and is_a(result[0], float):
+        lineage = lineage.but(detail=lists.Quantiles(op.site))
     if op.name.startswith("n"):
         return choices.top(lineage, lineage.ancestry.order)
     if in_place and (not is_empty(lineage) or id(items) in TABLE):
@@ -260,6 +265,7 @@ def _sequence(op: Op) -> Lineage | None:
     if own is None or op.result is source or not is_a(op.result, SEQUENCES):
         op.fresh = False
         return own
+    lookups.distinct(op.result, source, None, op.site)
     kind = kind_of(source)
     if kind and kind.is_table:
         return kind.item(source, own, 0)
@@ -271,7 +277,9 @@ def _sequence(op: Op) -> Lineage | None:
 
 @handler(*_names("set frozenset :set.copy :set.union :set.difference :set.intersection"))
 def _set(op: Op) -> Lineage | None:
-    found = [each for _, each in op.gathered() if each.rows is None and not each.ancestry.scores]
+    held = op.gathered()
+    lookups.distinct(op.result, op.subject, held[0][1] if held else None, op.site)
+    found = [each for _, each in held if each.rows is None and not each.ancestry.scores]
     return learning(merge_all(each.learned for each in found))
 
 
@@ -309,6 +317,8 @@ def _pop(op: Op) -> Lineage | None:
 @handler(*_names(":list.remove :set.add :set.remove :set.discard :set.update"))
 def _member_changed(op: Op) -> None:
     for value, lineage in op.arguments():
+        if op.name == "add":
+            lookups.add(op.receiver, lineage, op.site)
         chosen = branches.collected(op.site, value, containers.gather(value, lineage, op.site))
         if chosen is not None and chosen.rows is None and chosen.learned:
             own = op.own if op.own and op.own.rows is None else None
@@ -344,6 +354,8 @@ def _dict(op: Op) -> Lineage | None:
                 held = containers.item(source, lineage, key, value)
                 containers.set_slot(made, key, value, decided(held, op.control))
         elif lineage is not None and lineage.stream:
+            if made and (first := lineage.stream(0)) and first.parts:
+                lookups.of_cells(made, reach.whole_of(first.parts[-1]), op.site)
             for position, (key, value) in enumerate(made.items()):
                 pair = lineage.stream(position)
                 containers.set_slot(

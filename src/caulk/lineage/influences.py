@@ -85,8 +85,10 @@ class Influence:
     """A statistic with one figure for each group, which learned from that group's rows alone."""
     per_row = False
     """An unknown step gave one result for each row, and those results are what it is found on."""
-    of_neighbours = False
-    """It passed messages between the nodes of a graph, which is accepted for all but labels."""
+    needs_labels = False
+    """It is accepted for all but labels, as a join is, or messages between a graph's nodes."""
+    passed: RowSet | None = None
+    """All the rows that passed a filter. If no others are scored, it only defined the data set."""
     of_errors: Literal["", "scale", "cut"] = ""
     """A figure of errors that was applied to errors. `flow.thresholds` says when that counts."""
     sample = 0
@@ -147,6 +149,7 @@ class Influence:
     def also_of(self, rows: RowSet) -> Influence:
         wider = Influence(self.kind, self.place, self.what, self.rows | rows)
         wider.uses, wider.supervised, wider.slight = self.uses, self.supervised, self.slight
+        wider.needs_labels, wider.passed = self.needs_labels, self.passed and self.passed | rows
         return wider
 
     @functools.cached_property
@@ -160,6 +163,9 @@ class Unknown(Influence):
 
     keeps_order = False
     """Its results were taken to stand in the order of its rows, though nothing confirms that."""
+
+    copy_of = NO_ROWS
+    """Rows that may repeat others. If they are the model's own data, the doubt is settled."""
 
     is_start = False
     """It stands for a network before any training, which the run then went on to train."""
@@ -184,6 +190,7 @@ class Unknown(Influence):
             self.place, self.what, self.rows | rows if self.bounded else None, self.reason
         )
         wider.uses, wider.joint, wider.keeps_order = self.uses, self.joint, self.keeps_order
+        wider.copy_of = self.copy_of
         return wider
 
 
@@ -315,6 +322,9 @@ def _coalesced(learned: Learned) -> Learned:
             joined.uses = frozenset().union(*(influence.uses for influence in group))
             joined.joint = any(influence.joint for influence in group)
             joined.supervised = last.supervised
+            joined.needs_labels = all(influence.needs_labels for influence in group)
+            if all(influence.passed for influence in group):
+                joined.passed = RowSet.union(each.passed or NO_ROWS for each in group)
             kept[joined] = reached and RowSet.union(learned[i] or NO_ROWS for i in group)
     return kept
 

@@ -42,8 +42,8 @@ _ABOUT_RUNS = (Page, FileNote)
 _INFLUENCES = {each.__name__: each for each in (Influence, Growing, Unknown, Decision, Meeting)}
 _OF_INFLUENCE = """id kind place what time root uses supervised joint slight offered drawn_from
 picked windows copies copied approximate by_group per_row runs reason keeps_order part values best
-ranked certain first_rows same_rows places joined of_neighbours of_errors is_start by_slices
-sample"""
+ranked certain first_rows same_rows places joined needs_labels of_errors is_start by_slices
+sample passed copy_of"""
 _OF_LINEAGE = ("rows", "axis", "columns", "site", "over", "counted", "parts")
 
 

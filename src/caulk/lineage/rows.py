@@ -44,6 +44,14 @@ class Joined(NamedTuple):
     added: RowSet
 
 
+class Filter(NamedTuple):
+    """Rows passed a test of their `columns`. `kept` are all that did, where those are more."""
+
+    site: Site
+    columns: frozenset[Any]
+    kept: Rows | None = None
+
+
 class Batches(NamedTuple):
     """The detail of an array whose items each hold several `rows`, under the id of the last."""
 
@@ -63,6 +71,7 @@ class Rows:
         "_siblings",
         "copies",
         "count",
+        "filter",
         "joined",
         "offered",
         "picked",
@@ -94,6 +103,7 @@ class Rows:
         self.windows = windows
         self.copies = copies
         self.joined: Joined | None = None
+        self.filter: Filter | None = None
         self.offered = NO_ROWS
         """The rows that a sampler thinned out to get exactly these."""
 
@@ -190,6 +200,8 @@ class Rows:
             if len(parts) < 2 and (rows.first, len(rows)) not in parts:
                 parts.append((rows.first, len(rows)))
         rows.joined = self.joined if len(taken) >= len(ids) else None
+        if self.filter:
+            rows.filter = self.filter if self.filter.kept else self.filter._replace(kept=self)
         rows.split = self.split if picked is self.picked else None
         return rows
 
@@ -213,6 +225,8 @@ class Rows:
         windows = tuple({id(w): w for part in parts for w in part.windows}.values())
         rows = Rows(ids, parts[0].picked, windows)
         rows.split, rows._siblings = parts[0].split, parts[0]._siblings
+        if (test := parts[0].filter) and all(part.filter == test for part in parts):
+            rows.filter = test
         if copied := [part.copies for part in parts if part.copies]:
             apart = Rows.concatenate([p.copies.rows if p.copies else p for p in parts])
             block, first = (

@@ -27,7 +27,7 @@ class Meeting(Influence):
 def _hand_written_fits(part: Part, scored: RowSet) -> list[Influence]:
     """The statistics that are the model, where no library fitted one."""
     label = part.truth.ancestry.column if part.truth else None
-    statistics = [i for i in part.learned if i.kind == "statistic"]
+    statistics = [i for i in part.learned if i.kind == "statistic" and not _is_accepted(i, part)]
     # The mean label is a model too, unless it was taken over the scored rows and more.
     from_labels = [
         i
@@ -78,6 +78,15 @@ def _has_labels(influence: Influence, part: Part) -> bool:
     return part.truth is not None and part.truth.ancestry.column in influence.uses
 
 
+def _is_accepted(influence: Influence, part: Part) -> bool:
+    if influence.passed is not None and part.rows and part.rows.set.within(influence.passed):
+        return True
+    if not influence.needs_labels:
+        return False
+    # It may have been the way in which the label itself was looked up or given its codes.
+    return part.truth is None or influence in part.truth.learned or not _has_labels(influence, part)
+
+
 def _may_be_misplaced(influence: Influence, steps: Sequence[Unknown]) -> bool:
     """An unknown step may have moved the rows, so that the scored ones are not those we think."""
     return any(step.rows - influence.rows for step in steps)
@@ -107,9 +116,9 @@ def tally_of(part: Part) -> Tally:
         if isinstance(influence, Unknown):
             if hit and _works_row_by_row(influence, part, training):
                 assumed.append(influence)
-            elif hit or not influence.bounded:
+            elif hit or not (influence.bounded or influence.copy_of & (scored | training)):
                 lost.append(influence)
-        elif influence.of_errors or (influence.of_neighbours and not _has_labels(influence, part)):
+        elif influence.of_errors or _is_accepted(influence, part):
             continue
         elif hit and _may_be_misplaced(influence, moving):
             lost += moving

@@ -16,7 +16,7 @@ from caulk.lineage.recorder import Recorder
 from caulk.lineage.scans import Scanner
 from caulk.lineage.values import Score
 from caulk.record.schema import EqualRows, Record
-from caulk.tracer import guarded
+from caulk.tracer import guarded, skipped_stages
 from caulk.tracer.near_copies import with_near_copies
 from caulk.tracer.quick.report import quick_report_on
 
@@ -69,6 +69,9 @@ def conclude_command(command: str, code: int, settings: Settings) -> RunReport:
         report = conclude(command, code, f"{why}; {hint}")
     else:
         report = conclude(command, code)
+        if any(score.verdict == "clean" for score in report.scores):
+            skipped = skipped_stages.notes_on(RUN.ledger.stages.values(), settings.started)
+            report = report.replace(notes=[*report.notes, *skipped])
     return report.replace(check="exec")
 
 

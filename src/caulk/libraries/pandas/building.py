@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import assembly, containers, reducing, sources, unknown
+from caulk.flow import assembly, containers, lookups, reducing, sources, unknown
 from caulk.flow.kinds import SEQUENCES, is_a, is_number
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.table import is_empty, put
@@ -33,8 +33,8 @@ from caulk.libraries.shared.tables import (
     with_dummies,
     with_names,
 )
-from caulk.lineage.influences import spread
-from caulk.lineage.values import PLAIN, Ancestry, Lineage, blend, new_column
+from caulk.lineage.influences import NOTHING, spread
+from caulk.lineage.values import Ancestry, Lineage, blend, new_column
 
 
 @handler("pandas.read_*", "seaborn.load_dataset")
@@ -205,7 +205,17 @@ def _merge(op: Op) -> Lineage | None:
         other.rows is not None and lineage.rows is not None and other.rows.set & lineage.rows.set
     )
 
+    # Rows of one table that are joined by a key may get the cells of others.
+    ids, picked = None, NOTHING
+    if beside and other.rows is not None and lineage.rows is not None:
+        ids = at_positions(other.rows, _joined_positions(op, *tables)[1 - lead], None).ids
+        ids = None if ((ids < 0) | (ids == lineage.rows.ids)).all() else ids
+        picked = {each: None for each in [lookups.members(other.rows)] if each and ids is not None}
+
     def joined(ancestry: Ancestry) -> Ancestry:
+        if ids is not None and lineage.rows is not None:
+            learned = lookups.moved(lineage.rows, ids, ancestry.origin, op.site)
+            return new_column(ancestry.plus(learned).plus(picked), same_row=False)
         return ancestry if beside else ancestry._replace(learned=spread(ancestry.learned, None))
 
     known = {
@@ -223,7 +233,7 @@ def _merge(op: Op) -> Lineage | None:
     if not known:
         return lineage.plus(blend(own.ancestry for own in owns).learned)
     return lineage.but(
-        columns=tuple(known.get(name) or new_column(PLAIN) for name in result.columns)
+        columns=tuple(known.get(name) or new_column(Ancestry(picked)) for name in result.columns)
     )
 
 
@@ -262,5 +272,5 @@ def _binned(op: Op) -> Lineage | None:
 
 register(arrays.converted, ("pandas",), "to_datetime to_numeric to_timedelta Index *Index")
 register(arrays.missing, ("pandas",), "isna isnull notna notnull")
-register(nothing, ("pandas",), "unique is_* set_option option_context")
+register(nothing, ("pandas",), "is_* set_option option_context")
 register(arrays.estimate, ("pandas",), "crosstab pivot_table")

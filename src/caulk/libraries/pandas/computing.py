@@ -13,6 +13,7 @@ from caulk.flow import (
     choices,
     containers,
     dispatch,
+    lookups,
     reach,
     reducing,
     sources,
@@ -76,8 +77,22 @@ def _valued(op: Op) -> Lineage | None:
     return deliver(op, lineage)
 
 
+def _mapped(op: Op, own: Lineage, table: Any) -> Lineage:
+    """`own`, looked up in a dict that has the cell of one row under each key."""
+    known = lookups.row_of_each_key(table) if is_a(table, dict) else None
+    if known is None or own.rows is None or own.ancestry.role:
+        return own
+    ids = op.receiver.astype(object).map(known[0]).fillna(-1).to_numpy(int)
+    return own.plus(lookups.moved(own.rows, ids, known[1].cells, known[1].site))
+
+
 def _recoded(op: Op, own: Lineage, given: list[Any]) -> Lineage:
     """`own` with some of its values looked up in, or filled from, what was `given`."""
+    table = op.argument(0) if op.args else None
+    if op.name == "isin":
+        own = own.plus(lookups.among(own, table, None, op.site))
+    elif op.name in ("map", "replace") and is_series(op.receiver):
+        own = lookups.found(table, own, op.result, None) or _mapped(op, own, table)
     for _, each in given:
         if op.name in ("fillna", "combine_first") and each.many_rows:
             own = own.mapped(

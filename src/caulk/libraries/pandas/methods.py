@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 from caulk.flow import (
     choices,
     containers,
     copies,
     files,
     given,
+    lookups,
     operators,
     output,
     sources,
@@ -63,8 +66,14 @@ def _as_dict(op: Op) -> Lineage | None:
         return None
     if orient in ("split", "tight"):
         put(result["data"], own.but(index=None))
+    if not is_frame(op.receiver):
+        lookups.of_cells(result, own, op.site)
     # Its usual use is as a table to look values up in.
     return Lineage(own.ancestry, over=own.rows, detail=labels.Keyed(own))
+
+
+def _distinct(op: Op) -> None:
+    lookups.distinct(op.result, op.subject, op.data(op.subject), op.site)
 
 
 def _renamed(op: Op) -> Lineage | None:
@@ -118,6 +127,10 @@ def _selected(op: Op) -> Lineage | None:
         lineage = labels.by_labels(
             source, own, result, op.site, relabelled=relabelled, drawn=op.name == "sample"
         )
+    if op.name == "query":
+        words = set(re.findall(r"\w+", str(op.argument(0))))
+        named = (each for name, each in ancestries_by_label(own).items() if name in words)
+        lookups.note_filter(lineage, own, blend(named), op.site)
     if own.rows is None or own.ancestry.scores:
         lineage = _ranked(op, lineage)
     return deliver(op, decided(lineage, learned))
@@ -251,7 +264,9 @@ register(
     nsmallest reindex reindex_like take truncate filter select_dtypes asfreq between_time at_time
     explode repeat""",
 )
-register(nothing, METHODS, "unique nunique info memory_usage equals keys *_valid_index")
+register(nothing, METHODS, "nunique info memory_usage equals keys *_valid_index")
+register(_distinct, METHODS, "unique")
+register(_distinct, ("pandas",), "unique")
 register(_popped, METHODS, "pop get")
 register(_iterated, METHODS, "iterrows itertuples items")
 register(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from caulk.core.lazy import np
-from caulk.flow import assembly, choices, containers, sources
+from caulk.flow import assembly, choices, containers, lookups, sources
 from caulk.flow.kinds import (
     is_data,
     is_scalar,
@@ -176,6 +176,8 @@ def select(
         return decided(lineage, learned)
     if lineage.rows is not None:
         lineage = choices.counted(_with_rows(op, value, lineage, rows[0], positional), [by_rows])
+        if by_rows and is_mask(rows[0]):
+            lookups.note_filter(lineage, own, by_rows.ancestry, op.site)
     if is_summary:
         found = _from_summary(op, lineage, rows[0], by_rows, learned)
         if (

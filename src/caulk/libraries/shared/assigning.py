@@ -9,6 +9,7 @@ from caulk.core.lazy import np
 from caulk.flow import (
     assembly,
     choices,
+    lookups,
     parallel,
     reducing,
     score_tables,
@@ -102,6 +103,8 @@ def assign(
         new = mask.bare(
             ancestry=blend([*(each.ancestry for each in masks), new.ancestry if new else PLAIN])
         )
+        if is_array(row_key) and row_key.dtype != bool and (picked := lookups.members(mask.rows)):
+            new = new.plus({picked: None})
         if mask.rows is not None and len(mask.rows) == shape[max(axis, 0)]:
             row_key = EVERYTHING
     assert new is not None

@@ -12,6 +12,7 @@ from caulk.flow import (
     choices,
     containers,
     graphs,
+    lookups,
     reducing,
     score_tables,
     sources,
@@ -233,11 +234,26 @@ def _from_rows(op: Op, own: Lineage, keys: Sequence[Key], shape: Sequence[int]) 
         lineage = _rows_at(op, lineage, keys, result_shape)
         if not is_whole(row_key.value):
             lineage = choices.counted(lineage, [row_key.lineage])
+            lineage = _by_cells(op, lineage, own, row_key)
     if paired:
         # `probabilities[range(n), labels]`
         pairs = [(op.result, lineage), *((op.result, key.lineage) for key in paired)]
         lineage = algebra.combine("gather", pairs, op.result, op.site) or lineage
     return lineage.plus(learned)
+
+
+def _by_cells(op: Op, taken: Lineage, own: Lineage, key: Key) -> Lineage:
+    """The rows that a mask of data has kept, or that a column of positions has looked up."""
+    by = key.lineage
+    if by is None or by.rows is None or by.ancestry.role or taken.rows is None:
+        return taken
+    if not is_array(key.value) or key.value.ndim != 1:
+        return taken
+    if _is_mask(key.value):
+        lookups.note_filter(taken, own, by.ancestry, op.site)
+    elif len(by.rows) == len(taken.rows) and taken.columns is None:
+        return taken.plus(lookups.moved(by.rows, taken.rows.ids, taken.ancestry.origin, op.site))
+    return taken
 
 
 def _rows_at(op: Op, own: Lineage, keys: Sequence[Key], result_shape: Sequence[int]) -> Lineage:

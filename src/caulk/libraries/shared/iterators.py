@@ -10,6 +10,7 @@ from caulk.flow import (
     choices,
     containers,
     dispatch,
+    lookups,
     reach,
     records,
     sources,
@@ -18,7 +19,7 @@ from caulk.flow.kinds import is_data, is_scalar, kind_of, row_at, shape_of
 from caulk.flow.operation import Held, Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import TRACKED, is_empty, lookup, tag
-from caulk.lineage.values import Lineage
+from caulk.lineage.values import Lineage, learning
 
 _FEW = 256
 
@@ -30,7 +31,7 @@ def _streams(op: Op, values: Any) -> list[Any]:
         if (type(value) is list or is_data(value)) and lineages[at] is None:
             # Labels that were loaded apart go with the rows that they are zipped with.
             is_beside = like is not None and shape_of(value)[:1] == (len(like.rows or ()),)
-            found = records.adopted(value, None, op.site, split=False) if not is_beside else None
+            found = records.adopted(value, None, op.site) if not is_beside else None
             lineages[at] = op.rows(value, like) if is_beside else found
             like = like or found
         elif lineages[at] is None:
@@ -38,11 +39,19 @@ def _streams(op: Op, values: Any) -> list[Any]:
     return [containers.stream_of(v, each) for v, each in zip(values, lineages, strict=True)]
 
 
+def _place_in(op: Op, items: Any) -> Any:
+    """The stream of the numbers that count `items`, if those say something of the labels."""
+    learned = lookups.rank(op.lineage(items))
+    return (lambda *_: learning(learned)) if learned else None
+
+
 @handler("builtins.zip", "itertools.zip_longest")
 def _zip(op: Op) -> Lineage | None:
     streams = _streams(op, op.args)
     if not any(streams):
         return None
+    if place := _place_in(op, op.args[0]):
+        streams = [place if type(v) is range else s for v, s in zip(op.args, streams, strict=True)]
     whole = [each for _, each in op.gathered() if each.rows is None and each.ancestry.scores]
     return Lineage(
         stream=lambda at: Lineage(parts=[each(at, None) if each else None for each in streams]),
@@ -53,7 +62,10 @@ def _zip(op: Op) -> Lineage | None:
 @handler("builtins.enumerate")
 def _enumerate(op: Op) -> Lineage | None:
     (stream,) = _streams(op, [op.argument(0)])
-    return stream and Lineage(stream=lambda at: Lineage(parts=[None, stream(at, None)]))
+    place = _place_in(op, op.argument(0))
+    return stream and Lineage(
+        stream=lambda at: Lineage(parts=[place and place(), stream(at, None)])
+    )
 
 
 def _tagged(stream: Any, position: int, item: Any) -> Any:
@@ -105,7 +117,7 @@ def _map_arrays(op: Op) -> None:
 @handler("builtins.iter", "builtins.reversed", "builtins.map", "tqdm.tqdm", "tqdm.tqdm_*")
 def _iterator(op: Op) -> Lineage | None:
     items = op.args[-1] if op.name == "map" else op.argument(0)
-    own = records.adopted(items, op.lineage(items), op.site, split=False)
+    own = records.adopted(items, op.lineage(items), op.site)
     own = own or records.of_keys(items, op.site)
     if op.result is items or own is None:
         op.fresh = False

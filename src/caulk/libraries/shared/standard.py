@@ -99,7 +99,7 @@ def shuffle(op: Op) -> None:
 @handler("random.Random.sample", "random.Random.choices", "random.Random.choice")
 def _sample(op: Op) -> Lineage | None:
     items = op.argument(0)
-    records.adopted(items, op.lineage(items), op.site, split=op.name != "choice")
+    records.adopted(items, op.lineage(items), op.site)
     slots = containers.slots_of(items, op.lineage(items)) if is_a(items, SEQUENCES) else None
     if op.name == "choice":
         op.fresh = False

@@ -11,6 +11,7 @@ from caulk.flow import (
     containers,
     evaluation_loops,
     frameworks,
+    lookups,
     output,
     pacing,
     plain_loops,
@@ -136,7 +137,8 @@ def compared(site: Site, result: Any) -> None:
             name, pairs[0] = "eq", (pairs[0][0], reducing.as_predicted(item))
         elif whole.rows is not None:
             whole = None
-        pairs = [pairs[0], (None, whole)]
+        picked = lookups.among(pairs[0][1], *pairs[-1], site)
+        pairs = [(pairs[0][0], decided(pairs[0][1], picked)), (None, whole)]
     lineage = algebra.combine(name, [(v, None if is_empty(e) else e) for v, e in pairs], None, site)
     hand_on(site, result, lineage)
 
@@ -249,12 +251,14 @@ def iterate(site: Site, items: Any) -> None:
     if kind and kind.is_data and not kind.is_table and len(shape_of(items)) > 1:
         lineage = sources.adopted(items, lineage, site)
     elif lineage is None:
-        lineage = records.adopted(items, None, site, split=False) or records.of_keys(items, site)
+        lineage = records.adopted(items, None, site) or records.of_keys(items, site)
     if lineage is not None:
         RUN.touch()
     site.cursor = plain_loops.Loop(items, lineage)
     if lineage is None and site.owner is None:
         site.cursor.after_reading = reading_loops.watch(site, items)
+    if site.owner is None and site.targets and not site.cursor.after_reading:
+        site.cursor.after_reading = reading_loops.over_rows(site)
     # A chosen number of epochs decides everything that the loop does.
     site.open = lineage if lineage is not None and type(items) is range else None
     if site.literal or site.owner is None:
@@ -274,6 +278,9 @@ def step(site: Site, frame: types.FrameType, values: Any) -> bool:
     lineage = cursor.stream(cursor.position, values) if cursor.stream else None
     if cursor.is_lazy:
         lineage = _handed(values) or lineage
+    if site.owner is not None and lineage is not None and (lineage.rows or lineage.parts):
+        # `[x for x in column]` hands rows on without any operation that would show it.
+        RUN.touch()
     cursor.position += 1
     cursor.row, cursor.row_began = lineage, clock()
     if lineage is not None and type(site.pattern) is tuple and is_data(values):
@@ -318,8 +325,9 @@ def element(site: Site, value: Any) -> None:
 def gathered(site: Site, made: Any) -> None:
     pairs = site.noted
     if site.name == "GeneratorExp":
-        end = site.cursor.end if site.cursor else None
-        put(made, containers.listed(pairs, end(made) if end else None))
+        end, items = (site.cursor.end, site.cursor.over[0]) if site.cursor else (None, None)
+        whole = end(made) if end else reading_loops.of_generator(items, site)
+        put(made, containers.listed(pairs, whole))
         return
     site.noted, over = None, site.cursor.over[1] if site.cursor else None
     slots = [slot_for(value, each) for value, each in pairs or ()]
@@ -329,6 +337,11 @@ def gathered(site: Site, made: Any) -> None:
     elif type(made) is list and len(slots) == len(made):
         containers.set_slots(made, slots)
     elif any(slots) and type(made) is not list:
+        whole = containers.drained(Lineage(detail=pairs), site) if is_scalar(pairs[0][0]) else None
+        if type(made) is dict:
+            lookups.of_cells(made, whole, site)
+        else:
+            lookups.distinct(made, None, whole, site)
         by_id = {slot[0]: slot for slot in slots if slot}
         keys = made.items() if type(made) is dict else ((each, each) for each in made)
         containers.set_slots(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import algebra, choices, reducing, score_tables, sources
+from caulk.flow import algebra, choices, records, reducing, score_tables, sources
 from caulk.flow.kinds import SEQUENCES, is_data, is_number, shape_of
 from caulk.flow.operation import Op
 from caulk.flow.table import is_empty, put
@@ -60,7 +60,8 @@ def _subject(op: Op) -> Lineage | None:
     subject = op.subject
     own = op.data(subject)
     if is_empty(own):
-        return op.rows(subject) if is_data(subject) and math.prod(shape_of(subject)) > 1 else None
+        is_table = records.is_column(subject) and math.prod(shape_of(subject)) > 1
+        return op.rows(subject) if is_table else None
     return own
 
 
