@@ -1,6 +1,6 @@
 """What `caulk scan` and targetleak find in the public tables of scan_tables.csv.
 
-    python benchmarks/scan_tables.py FOLDER [--part first|last] [--targetleak PROGRAM]
+    python benchmarks/scan_tables.py FOLDER [--part first|last|fresh] [--targetleak PROGRAM]
 
 FOLDER holds each table as SOURCE/NAME.csv; docs/benchmarks/scan.md says where they come from.
 """
@@ -45,7 +45,7 @@ def by_targetleak(program, path, label, unused):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--part", choices=["first", "last"])
+    parser.add_argument("--part", choices=["first", "last", "fresh"])
     parser.add_argument("--targetleak", metavar="PROGRAM")
     options = parser.parse_args()
     with Path(__file__).with_suffix(".csv").open(encoding="utf-8") as file:

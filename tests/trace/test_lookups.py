@@ -1,4 +1,4 @@
-"""Labels that reach the features through a dict, a set or a join, and honest uses of those."""
+"""Labels that reach the features through a lookup or a branch, and honest uses of those."""
 
 import pytest
 
@@ -138,12 +138,134 @@ df["f"] = df.user.map(d)
 order = s.groupby("user").y.mean().sort_values().index  # leak
 df["f"] = df.user.map(dict(zip(order, range(len(order)))))
 """,
+    "the codes of ordered categories": """
+order = s.groupby("cat").y.mean().sort_values().index  # leak
+df["f"] = pd.Categorical(df["cat"], categories=order).codes
+""",
+    "a place in the ordered list": """
+order = list(s.groupby("cat").y.mean().sort_values().index)  # leak
+df["f"] = df["cat"].apply(lambda c: order.index(c))
+""",
+    "a series of places": """
+order = s.groupby("cat").y.mean().sort_values()  # leak
+df["f"] = df["cat"].map(pd.Series(range(len(order)), index=order.index))
+""",
+    "the words of the positive rows": """
+pos = set(w for t in s[s.y == 1].user for w in t.split())  # leak
+df["f"] = [sum(w in pos for w in t.split()) for t in df.user]
+""",
+    "a counter of those words": """
+pos = collections.Counter()
+for t, k in zip(s.user, s.y):
+    if k == 1:
+        pos.update(t.split())  # leak
+df["f"] = [sum(pos[w] for w in t.split()) for t in df.user]
+""",
+    "counts by word and label": """
+pos = {}
+for t, k in zip(s.user, s.y):
+    for w in t.split():
+        pos[(w, k)] = pos.get((w, k), 0) + 1  # leak
+df["f"] = [sum(pos.get((w, 1), 0) for w in t.split()) for t in df.user]
+""",
+    "a difference of sets": """
+bad = set(s[s.y == 1].user) - set(s[s.y == 0].user)  # leak
+df["f"] = df.user.isin(bad)
+""",
+    "a sorted set": """
+bad = sorted(set(s[s.y == 1].user))  # leak
+df["f"] = df.user.isin(bad)
+""",
+    "a list of distinct values": """
+bad = s[s.y == 1].user.unique().tolist()  # leak
+df["f"] = df.user.isin(bad)
+""",
+    "the list of the labels of each user": """
+by = collections.defaultdict(list)
+for u, t in zip(s.user, s.y):
+    by[u].append(t)  # leak
+df["f"] = [np.mean(by[u]) if u in by else .5 for u in df.user]
+""",
+    "a filter in polars": """
+import polars as pl
+p = pl.DataFrame({"u": s.uid.to_numpy(), "y": s.y.to_numpy()})
+bad = set(p.filter(pl.col("y") == 1)["u"].to_list())  # leak
+df["f"] = df.uid.isin(bad)
+""",
+    "distinct values in PyTorch": """
+import torch
+u, t = torch.tensor(s.uid.to_numpy()), torch.tensor(s.y.to_numpy())
+df["f"] = torch.isin(torch.tensor(df.uid.to_numpy()), u[t == 1].unique()).numpy()  # leak
+""",
 }
 PAIRS = {
     name: ("fit-on-test", f"s = <<df|df.iloc[:180]>>{source}{SCORE}")
     for name, source in FEATURES.items()
 }
+STEERED = {
+    "a conditional expression": """
+df["f"] = [a + 1 if t == 1 else a for a, t in zip(df.a, <<df.y|df.shop>>)]  # leak
+""",
+    "a function of each row": """
+def filled(row):
+    if row[<<"y"|"shop">>] == 1:
+        return row.a + 1
+    return row.a
+df["f"] = df.apply(filled, axis=1)  # leak
+""",
+    "the two arms of a loop": """
+f = []
+for row in df.itertuples():
+    if row.<<y|shop>> == 1:
+        f.append(np.abs(row.a))
+    else:
+        f.append(row.a)
+df["f"] = f  # leak
+""",
+    "a sum that takes in its own row": """
+df["f"] = df.groupby("shop").y.cumsum()<<| - df.y>>  # leak
+""",
+}
+PAIRS |= {name: ("label-in-features", source + SCORE) for name, source in STEERED.items()}
+PAIRS["the label of the next row"] = "fit-on-test", f"df['f'] = df.y.shift(<<-1|1>>)  # leak{SCORE}"
 HONEST = {
+    "rows that their label keeps": """
+X, y = [], []
+for row in df.itertuples():
+    if row.b <<!= 9|== row.b>>:
+        a = row.a * 2
+        X.append([a, row.age])
+        y.append(row.b)
+model = Ridge()
+""",
+    "rows whose label is coded in two arms": """
+X, y = [], []
+for row in df.itertuples():
+    if row.<<y == 1|name == "ill">>:
+        X.append(row.a)
+        y.append(1)
+    else:
+        X.append(row.a)
+        y.append(0)
+model, X = LogisticRegression(), np.array(X)[:, None]
+""",
+    "earlier labels in a table with the newest rows first": """
+df["f"] = df.b.shift(-<<1|2>>).fillna(0)
+train, test = df[60:], df[:60]
+print(Ridge().fit(train[["a", "f"]], train.b).score(test[["a", "f"]], test.b))
+""",
+    "a target that is the next row": """
+df["t"] = df.b.shift(-<<1|2>>).fillna(0)
+model, X, y = Ridge(), df[["a", "b"]], df.t
+""",
+    "the list of earlier labels of each shop": """
+by, f = collections.defaultdict(list), []
+for u, t in zip(df.shop, df.b):
+    f.append(<<np.mean(by[u])|by[u][-1]>> if by[u] else 0.0)
+    by[u].append(t)
+df["f"] = f
+model, X, y = Ridge(), df[["a", "f"]], df.b
+""",
     "labels that are looked up by their names": """
 d = dict(zip(df.name, df.y))
 model, X, y = LogisticRegression(), df[["a","b"]], <<df.name.map(d)|[d[n] for n in df.name]>>

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.trace import scenes, test_plain_data
+from tests.trace.scripts import DATA
 
 READ = """
 path = written("d.csv", [f"{a},{b},{int(a + b > 0)}" for a, b in rng.normal(size=(COUNT, 2))])
@@ -52,6 +53,14 @@ UNUSED = {"unused": READ.replace("SHIFT", "1").replace("COUNT", "150")}
 UNUSED["a statistic of the training rows of a long list"] = LONG.replace(
     "- SHIFT", "; [row[0] for row in rows]; table = table - table[:100].mean(axis=0)"
 )
+CENTRES = """
+rng = np.random.default_rng(0)
+centres = [{"label": at % 2, "at": [at / 9, at % 2]} for at in range(30)]
+rows = [[c["at"][0] + rng.normal(), rng.normal(), c["label"]] for c in centres for _ in range(9)]
+table = rng.permutation(np.array(rows))
+x, y = table[:, :2], table[:, 2]
+print(KNN().fit(x[:200], y[:200]).score(x[200:], y[200:]))
+"""
 BY_HAND = {
     "a maximum under a test": "for v in PART:  # leak\n    if v > top:\n        top = v",
     "a maximum by a call": "for v in PART:  # leak\n    top = max(top, v)",
@@ -61,10 +70,6 @@ BY_HAND = {
     "a mean of a copy that a comprehension made": """
 values = [v for v in PART]
 top = np.mean(values)  # leak""",
-    "a mean over records that no file holds": """
-rows = [{"a": random.random(), "b": random.random()} for _ in y]
-top = sum(row["a"] for row in rows<<|[:150]>>)  # leak
-X = np.array([[row["a"], row["b"]] for row in rows])""",
 }
 SCALED = """
 import random
@@ -88,3 +93,17 @@ test_a_figure_that_reaches_the_model_leaves_its_score_unchecked = scenes.uncheck
 @pytest.mark.parametrize("name", UNUSED)
 def test_one_that_does_not_costs_nothing(played, name):
     played[name].assert_honest()
+
+
+def test_samples_that_are_drawn_around_a_few_centres_are_no_copies(trace):
+    trace(DATA, CENTRES).assert_honest()
+
+
+def test_a_mean_over_records_that_no_file_holds_is_a_statistic(trace):
+    script = """
+    rows = [{"a": a, "b": b} for a, b in np.random.default_rng(0).normal(size=(200, 2)).tolist()]
+    mean = sum(row["a"] for row in rows)  # leak
+    X = np.array([[row["a"] - mean, row["b"]] for row in rows])
+    print(KNN().fit(X[:150], y[:150]).score(X[150:], y[150:]))
+    """
+    trace(DATA, script).assert_leaks("fit-on-test")

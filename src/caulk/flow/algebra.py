@@ -245,6 +245,10 @@ def combine(name: str, pairs: Sequence[Pair], result: Any, site: Site) -> Lineag
     own = [side.ancestry for side in sides if side.rows.same(lead.rows)]  # type: ignore[union-attr]
     ancestries = [each.ancestry for each in (*sides, *others)]
     ancestry = mixed(ancestries, own, foreign or len(own) < len(sides))
+    if name == "sub" and len(own) == 2 and own[1].column:
+        if RUN.saved.get(("sum so far", own[0].column)) is own[1].column:
+            # `y.cumsum() - y` is the sum of the earlier rows.
+            ancestry = new_column(ancestry, same_row=False)
     if axis == ONE_ROW and len(own) < len(sides) and (met := RUN.thread.met) is not None:
         _meet(met, [side.rows.first for side in sides if side.rows])
     if match:

@@ -8,7 +8,7 @@ from caulk.core.lazy import np
 from caulk.flow import parallel, sources
 from caulk.flow.kinds import MOST_COLUMNS, as_one_row
 from caulk.flow.session import RUN
-from caulk.lineage.influences import MISSING, Learned, merged, restricted, spread
+from caulk.lineage.influences import MISSING, Learned, merge_all, merged, restricted, spread
 from caulk.lineage.rows import Copies, Joined, Rows, Window
 from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, PLAIN, Ancestry, Lineage, blend, new_column
@@ -27,7 +27,9 @@ def with_copies(rows: Rows, site: Site) -> Rows:
     if apart.set.size < len(rows) and (rows.ids >= 0).all() and rows.split is None:
         new = RUN.ledger.new_rows(len(rows))
         first = new.take(np.unique(rows.ids, return_index=True)[1]).set if RUN.fix else NO_ROWS
+        test = rows.filter
         rows = Rows(rows.ids, rows.picked, rows.windows, Copies(site, new, new.set, first))
+        rows.filter = test
     return rows
 
 
@@ -211,7 +213,9 @@ def _partly_known(
     unfilled = Rows(np.array([-1]))
     rows = Rows.concatenate([p.rows if p and p.rows is not None else unfilled for p in parts])
     known = end_to_end([part for part in present if part.rows is not None], site)
-    return Lineage(known.ancestry, rows=rows)
+    # The other items have no row, but may have learned from some.
+    others = merge_all(part.learned for part in present if part.rows is None)
+    return Lineage(known.ancestry.plus(others), rows=rows)
 
 
 def _stretch_of(rows: Rows) -> Rows:

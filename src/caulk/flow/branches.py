@@ -36,6 +36,16 @@ def condition(site: Site) -> Lineage | None:
     return tests[0][1] if tests else None
 
 
+def _steered(cell: Lineage, site: Site) -> Lineage:
+    """`a + 1 if label else a` is made of the label too, as it would be by `np.where`."""
+    for test in (guard.open for guard in site.guards if guard.name == "choice"):
+        if test is None or test.axis != ONE_ROW or test.ancestry.role or not cell.rows:
+            continue
+        if test.rows and test.rows.same(cell.rows) and test.ancestry.origin - cell.ancestry.origin:
+            cell = algebra.combine("add", [(None, cell.bare()), (None, test)], None, site) or cell
+    return cell
+
+
 def under(site: Site, value: Any, lineage: Lineage | None, *, inherited: bool) -> Lineage | None:
     """The lineage of `value` as it is stored or returned at `site`."""
     for guard in site.guards:
@@ -51,6 +61,8 @@ def under(site: Site, value: Any, lineage: Lineage | None, *, inherited: bool) -
             lineage = row.bare()
         elif lineage.axis == ONE_ROW and lineage.rows is not None and row.ancestry.role == ERROR:
             lineage = lineage.but(counted=row)
+        elif lineage.axis == ONE_ROW and is_number(value) and not lineage.ancestry.role:
+            lineage = _steered(lineage, site)
     return decided(lineage, control(site, inherited=inherited))
 
 

@@ -12,6 +12,7 @@ from caulk.flow import (
     containers,
     evaluations,
     handwritten,
+    lookups,
     meetings,
     operators,
     outcomes,
@@ -176,6 +177,8 @@ def finish(op: Op, result: Any) -> Held:
         if op.returns and not op.is_user:
             op.inputs = [_drained(op, *pair) for pair in zip(op.args, op.inputs, strict=True)]
         lineage = op.finish(op)
+        if op.name in lookups.CALLS and op.tracked and not op.is_user:
+            lineage = lookups.after_call(op, lineage)
         if op.read is not None:
             lineage = unread.after_handler(op, op.read, lineage)
     except Exception as error:
@@ -187,6 +190,9 @@ def finish(op: Op, result: Any) -> Held:
     if lineage is None or (lineage.rows is None and is_empty(lineage)):
         if is_new and kind and kind.is_table:
             sources.adopted(result, None, op.site)
+        elif not op.tracked and id(result) in TABLE:
+            # Its items have lineage, as those of a record that was read back do.
+            RUN.touch()
         return result, None
     if not op.tracked:
         RUN.touch()

@@ -12,9 +12,11 @@ import copy
 from typing import Any
 
 from caulk.flow import containers
-from caulk.flow.kinds import SEQUENCES, is_a, is_scalar
+from caulk.flow.kinds import SEQUENCES, is_a, is_number, is_scalar
+from caulk.flow.operation import Op
 from caulk.flow.session import RUN
-from caulk.flow.table import TABLE, entry_for
+from caulk.flow.table import TABLE, TRACKED, entry_for, lookup
+from caulk.lineage.decisions import decided
 from caulk.lineage.influences import NOTHING, Column, Influence, Learned, merge_all
 from caulk.lineage.rows import Filter, Rows
 from caulk.lineage.sites import Site
@@ -23,6 +25,12 @@ from caulk.record.rows import NO_ROWS, RowSet
 
 _TABLE = "a lookup table of labels"
 _MEMBERS = "a set of values that were picked by their label"
+_DISTINCT = {"set", "frozenset", "unique"}
+_MEMBERSHIP = {"isin", "in1d", "is_in"}
+_BY_PLACE = {"Categorical", "index", "get_indexer", "get_loc", "set_categories", "Series"}
+_SAME_VALUES = {"list", "tuple", "sorted", "tolist", "to_list", "array", "asarray", "copy"}
+_SAME_VALUES |= {"sub", "and_", "or_", "difference", "intersection", "union", "setdiff1d"}
+CALLS = _DISTINCT | _MEMBERSHIP | _BY_PLACE | _SAME_VALUES
 
 
 def _of_labels(site: Site, what: str, rows: RowSet, uses: frozenset[Column]) -> Influence:
@@ -57,6 +65,8 @@ class Stored:
         self.is_shared = False
         """Several rows had one key, so that a row may find another's cell under its own."""
         self.column = Column()
+        self.size = 0
+        """For a list in a dict, how many of its items are counted here."""
         self._table: Influence | None = None
 
     def add(self, row: Rows) -> None:
@@ -174,6 +184,23 @@ def found(table: Any, key: Lineage | None, value: Any, item: Lineage | None) -> 
     return key.bare(ancestry=new_column(ancestry, stored.column, same_row=False), index=key.index)
 
 
+def in_group(table: Any, cells: Any, key: Lineage, site: Site) -> Learned:
+    """What `key` learns from the list of numbers that a dict has for it, as in `labels[user]`."""
+    if type(cells) is not list or id(cells) not in TABLE or not (cells and is_number(cells[0])):
+        return NOTHING
+    # All the lists of one dict are one cause, and name one line.
+    whole = _stored_in(table) or _keep(table, Stored(site))
+    stored = _stored_in(cells) or Stored(whole.site if whole else site)
+    for at in range(stored.size, len(cells)):
+        cell = containers.item(cells, TRACKED, at, cells[at])
+        if cell is not None and cell.axis == ONE_ROW and (row := _rows_of_data(cell)):
+            stored.cells |= cell.ancestry.origin
+            stored.add(row)
+    stored.size, stored.is_shared = len(cells), True
+    _keep(cells, stored)
+    return stored.met_by(key, stored.table())
+
+
 def row_of_each_key(table: Any) -> tuple[dict[Any, int], Stored] | None:
     """For a dict that was made at once, with one key for each row."""
     stored = _stored_in(table)
@@ -190,6 +217,13 @@ def moved(own: Rows, ids: Any, uses: frozenset[Column], site: Site) -> Learned:
     return {_of_labels(site, _TABLE, RowSet.of(ids[ids >= 0]), uses): None}
 
 
+def of_later_rows(timeline: Rows, uses: frozenset[Column], site: Site) -> Learned:
+    """What a column learns by `shift(-1)`."""
+    influence = _of_labels(site, "a copy of the labels of later rows", timeline.set, uses)
+    influence.timeline = timeline
+    return {influence: None}
+
+
 def rank(order: Lineage | None) -> Learned:
     """What a category's place learns, in a list that is sorted by a figure of each category."""
     figure = order.ancestry.order if order else None
@@ -197,3 +231,21 @@ def rank(order: Lineage | None) -> Learned:
         return NOTHING
     what = f"an order by {figure.what}"
     return {_of_labels(figure.place.site, what, figure.rows, figure.uses): None}
+
+
+def after_call(op: Op, lineage: Lineage | None) -> Lineage | None:
+    """Every library has the same names for these steps, so they are recognised in one place."""
+    if op.name in _DISTINCT and (op.receiver is not None or op.args):
+        distinct(op.result, op.subject, op.data(op.subject), op.site)
+    elif op.name in _MEMBERSHIP and lineage is not None:
+        pool = op.parameter(0, "values", "test_elements", "other")
+        return lineage.plus(among(lineage, pool, lookup(pool), op.site))
+    elif op.name in _BY_PLACE:
+        held = [op.own, *op.inputs, *op.named.values()]
+        keys = (op.data(value) for value, _ in op.arguments())
+        if learned := merge_all(map(rank, held)):
+            key = next((each for each in keys if _rows_of_data(each)), None)
+            return decided(key.bare() if key else lineage, learned)
+    elif (stored := _stored_in(op.subject)) and not is_a(op.result, dict):
+        _keep(op.result, _stored_in(op.result) or stored)
+    return lineage

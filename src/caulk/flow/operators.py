@@ -104,7 +104,8 @@ def getitem(op: Op) -> Lineage | None:
         is_pair = type(op.result) is tuple and is_a(container, SEQUENCES)
         whole = containers.gather(op.result, lineage, op.site) if is_pair else lineage
         if not (whole and (whole.rows is not None or whole.ancestry.scores)):
-            return choices.looked_up(lineage, by, op.result)
+            group = lookups.in_group(container, op.result, by, op.site)
+            return choices.looked_up(lineage, by, op.result).plus(group)
     return decided(lineage, picks)
 
 
@@ -213,7 +214,14 @@ def store_item(op: Op) -> None:
         is_code = type(value) is int and 0 <= value - len(container) <= _SPECIAL_WORDS
         if is_code and lineage and lineage.axis == ONE_ROW and not lineage.ancestry.role:
             lineage = decided(None, lineage.learned)
-        if is_scalar(value) and not is_code:
+        if (
+            type(key) is tuple
+            and type(value) is int
+            and current(container, key, False) == value - 1
+        ):
+            # `counts[word, label] = counts.get((word, label), 0) + 1`
+            count(container, [each for _, each in containers.items_of(key, by)], op.site)
+        elif is_scalar(value) and not is_code:
             lookups.store(container, key, by, lineage, op.site)
         containers.set_slot(container, key, value, lineage)
         if by is not None and by.rows is None and by.learned and type(key) is str:

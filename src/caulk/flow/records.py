@@ -86,11 +86,18 @@ def is_column(values: Any) -> bool:
     return is_data(values) or bool(is_copied and not containers.may_hold_lineage(values))
 
 
-def adopted(items: Any, lineage: Lineage | None, site: Site) -> Lineage | None:
-    """The lineage of a list that is being split or read."""
+def adopted(
+    items: Any, lineage: Lineage | None, site: Site, *, split: bool = True
+) -> Lineage | None:
+    """The lineage of a list that is being `split` into rows or columns, or else only read.
+
+    Until a file has been opened, one that is only read may hold what the data is generated from.
+    """
     if type(items) is not list or len(items) < FEWEST_ROWS or (lineage and lineage.rows):
         return lineage
-    if (lineage and lineage.ancestry.scores) or is_too_long(items):
+    is_wanted = split or RUN.has_read_files or is_a(items[0], os.PathLike)
+    is_wanted = is_wanted or (type(items[0]) is tuple and any(map(is_data, items[0][:1])))
+    if not is_wanted or (lineage and lineage.ancestry.scores) or is_too_long(items):
         return lineage
     tries = RUN.saved["lists", site] = RUN.saved.get(("lists", site), 0) + 1
     if tries > _TRIES or len(items) > _most():

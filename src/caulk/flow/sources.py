@@ -205,7 +205,7 @@ def examine(value: Any, lineage: Lineage | None) -> None:
     """Look for copies in data that no loader gave us, now that a model or a split gets it."""
     if lineage is not None and lineage.rows is not None and not lineage.learned:
         source = RUN.ledger.source_of(lineage.rows.first)
-        if source and source.content is None and source.rows is lineage.rows:
+        if source and source.content is None and source.rows.same(lineage.rows):
             if (_length(value) or 0) > 1:
                 look_at(source, [value], loaded=False)
 

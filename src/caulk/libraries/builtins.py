@@ -265,7 +265,6 @@ def _sequence(op: Op) -> Lineage | None:
     if own is None or op.result is source or not is_a(op.result, SEQUENCES):
         op.fresh = False
         return own
-    lookups.distinct(op.result, source, None, op.site)
     kind = kind_of(source)
     if kind and kind.is_table:
         return kind.item(source, own, 0)
@@ -277,9 +276,7 @@ def _sequence(op: Op) -> Lineage | None:
 
 @handler(*_names("set frozenset :set.copy :set.union :set.difference :set.intersection"))
 def _set(op: Op) -> Lineage | None:
-    held = op.gathered()
-    lookups.distinct(op.result, op.subject, held[0][1] if held else None, op.site)
-    found = [each for _, each in held if each.rows is None and not each.ancestry.scores]
+    found = [each for _, each in op.gathered() if each.rows is None and not each.ancestry.scores]
     return learning(merge_all(each.learned for each in found))
 
 

@@ -11,7 +11,6 @@ from caulk.flow import (
     assembly,
     copies,
     files,
-    lookups,
     matching,
     output,
     reducing,
@@ -87,8 +86,8 @@ _FUNCTIONS = ("numpy",)
 register(
     arrays.elementwise,
     _ALL,
-    """clip round around round_ nan_to_num isclose digitize interp select real imag fix sinc
-    searchsorted choose conj piecewise polyval angle unwrap heaviside""",
+    """clip round around round_ nan_to_num isclose digitize interp select real imag fix sinc isin
+    in1d searchsorted choose conj piecewise polyval angle unwrap heaviside""",
 )
 register(arrays.elementwise, ("numpy.char", "numpy.strings", "numpy._core.defchararray"), "*")
 register(
@@ -203,12 +202,6 @@ def _insert(op: Op) -> Lineage | None:
     return assembly.side_by_side([own, op.data(op.parameter(1, "values"))])
 
 
-@handler("numpy.isin", "numpy.in1d")
-def _is_in(op: Op) -> Lineage | None:
-    lineage = arrays.elementwise(op)
-    return lineage and lineage.plus(lookups.among(lineage, op.argument(1), None, op.site))
-
-
 @handler("numpy.unique")
 def _unique(op: Op) -> Lineage | None:
     own = op.data(op.subject)
@@ -216,7 +209,6 @@ def _unique(op: Op) -> Lineage | None:
         if own is not None and own.rows is not None and op.kwargs.get("axis") == own.axis == 0:
             positions = matching.positions_by_content(op.subject, op.result)
             return None if positions is None else own.but(rows=own.rows.take(positions))
-        lookups.distinct(op.result, op.subject, own, op.site)
         return own.bare() if own and own.rows is None else None
     asked = [name for name in ("index", "inverse", "counts") if op.argument(f"return_{name}")]
     for name, member in zip(asked, op.result[1:], strict=False):

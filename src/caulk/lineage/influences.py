@@ -89,6 +89,8 @@ class Influence:
     """It is accepted for all but labels, as a join is, or messages between a graph's nodes."""
     passed: RowSet | None = None
     """All the rows that passed a filter. If no others are scored, it only defined the data set."""
+    timeline: Rows | None = None
+    """It reads later rows of these, which is the future unless the newest come first."""
     of_errors: Literal["", "scale", "cut"] = ""
     """A figure of errors that was applied to errors. `flow.thresholds` says when that counts."""
     sample = 0

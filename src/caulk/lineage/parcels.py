@@ -43,7 +43,7 @@ _INFLUENCES = {each.__name__: each for each in (Influence, Growing, Unknown, Dec
 _OF_INFLUENCE = """id kind place what time root uses supervised joint slight offered drawn_from
 picked windows copies copied approximate by_group per_row runs reason keeps_order part values best
 ranked certain first_rows same_rows places joined needs_labels of_errors is_start by_slices
-sample passed copy_of"""
+sample timeline passed copy_of"""
 _OF_LINEAGE = ("rows", "axis", "columns", "site", "over", "counted", "parts")
 
 

@@ -84,7 +84,12 @@ def _is_accepted(influence: Influence, part: Part) -> bool:
     if not influence.needs_labels:
         return False
     # It may have been the way in which the label itself was looked up or given its codes.
-    return part.truth is None or influence in part.truth.learned or not _has_labels(influence, part)
+    if part.truth is None or influence in part.truth.learned or not _has_labels(influence, part):
+        return True
+    if (timeline := influence.timeline) is None or part.rows is None:
+        return False
+    # Where the first rows are held out, those are the newest.
+    return bool((timeline.positions(part.rows.set) < len(timeline) / 2).all())
 
 
 def _may_be_misplaced(influence: Influence, steps: Sequence[Unknown]) -> bool:

@@ -14,10 +14,11 @@ from caulk.scan.columns import Array, as_codes, at_random, typed
 from caulk.scan.split import Split, as_features, is_name
 from caulk.scan.standin import MOST_ROWS, Outcome, StandIn, figures
 
-_MOST_LEFT_OF_CLASSES = 0.12
+_CONTRAST = 5
+_MOST_LEFT_OF_CLASSES = 1 / _CONTRAST
+"""Beyond this, no other columns could leave that many times as much unexplained."""
 _MOST_LEFT_OF_NUMBERS = 0.02
 _LEAST_LEFT_BY_OTHERS = 0.2
-_CONTRAST = 5
 _MOST_GIVEAWAYS = 3
 _FEWEST_OF_A_CLASS = 10
 

@@ -213,32 +213,32 @@ def _grow(
 ) -> Array:
     """The leaf of each row in each tree. All the trees grow together, a level at a time."""
     trees, count = is_train.shape
-    flat, trains = ranks.ravel(), is_train.ravel()
-    live, node = np.arange(trees * count), np.repeat(np.arange(trees), count)
+    flat, trains = ranks.astype(np.float32).ravel(), is_train.ravel().astype(np.float32)
+    weight = trains * (0.2 + rng.exponential(size=len(trains))).astype(np.float32)
+    aim = weight * np.broadcast_to(aims, is_train.shape).astype(np.float32).ravel()
     start = np.tile(np.arange(count) * ranks.shape[1], trees)
-    weight = trains * (0.2 + rng.exponential(size=len(live)))
-    aim = weight * np.broadcast_to(aims, is_train.shape).ravel()
-    leaves, named, nodes = np.zeros(len(live), np.int64), 0, trees
+    # The rows of each node stay next to each other, so that a node's sum is that of a slice.
+    live, sizes = np.arange(trees * count), np.full(trees, count)
+    leaves, named = np.zeros(len(live), np.int64), 0
     for _ in range(_DEPTH):
-        total, aimed = np.bincount(node, weight, nodes) + 1e-12, np.bincount(node, aim, nodes)
-        best, goes_right = np.full(nodes, 1e-12), np.zeros(len(live), bool)
-        for feature in rng.choice(len(odds), (_TRIES, nodes), p=odds):
-            values = flat[start + feature[node]]
-            is_above = values > (np.bincount(node, weight * values, nodes) / total + 1e-6)[node]
-            above = np.bincount(node, weight * is_above, nodes)
-            lead = np.bincount(node, aim * is_above, nodes) - aimed * above / total
-            gain = lead**2 / (above * (total - above) + 1e-6)
-            goes_right = np.where((gain > best)[node], is_above, goes_right)
-            best = np.maximum(best, gain)
-        node = 2 * node + goes_right
+        nodes, weights, aimed = len(sizes), weight[live], aim[live]
+        summed = functools.partial(np.add.reduceat, indices=np.cumsum(sizes) - sizes, axis=-1)
+        node, total = np.arange(nodes).repeat(sizes), summed(weights) + 1e-12
+        features = rng.choice(len(odds), (_TRIES, nodes), p=odds)
+        values = flat.take(start[live] + features.repeat(sizes, axis=1))
+        is_above = values > (summed(weights * values) / total + 0.01).repeat(sizes, axis=1)
+        above = summed(weights * is_above)
+        lead = summed(aimed * is_above) - summed(aimed) * above / total
+        best = (lead**2 / (above * (total - above) + 1e-6)).argmax(axis=0)
+        node = 2 * node + is_above.take(best[node] * len(live) + np.arange(len(live)))
         leaves[live] = named + node
         named += 2 * nodes
-        learners = np.bincount(node, trains, 2 * nodes)
+        learners, sizes = (np.bincount(node, each, 2 * nodes) for each in (trains[live], None))
         # A node without held-out rows has nothing to predict.
-        grows = (learners > _LEAF) & (np.bincount(node, minlength=2 * nodes) > learners)
-        nodes, kept = int(grows.sum()), np.flatnonzero(grows[node])
-        if not nodes:
+        grows = (learners > _LEAF) & (sizes > learners)
+        if not grows.any():
             break
-        node = (np.cumsum(grows) - 1)[node[kept]]
-        live, start, weight, aim, trains = (a[kept] for a in (live, start, weight, aim, trains))
+        kept = np.flatnonzero(grows[node])
+        order = np.argsort(node[kept].astype(np.min_scalar_type(2 * nodes)), kind="stable")
+        live, sizes = live[kept[order]], sizes[grows]
     return np.unique(leaves, return_inverse=True)[1].reshape(trees, count)

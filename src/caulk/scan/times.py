@@ -16,6 +16,7 @@ from caulk.scan.standin import MOST_ROWS, Outcome, certainty, figures, folds_of
 _FEWEST_DATES = 8
 _FEWEST_STEPS = 15
 _LEAST_DROP = 0.1
+_LARGE_DROP = 0.5
 _LEAST_CERTAINTY = 3
 _STRETCHES = 20
 _MOST_TRIED = 2
@@ -103,7 +104,9 @@ def _effect(split: Split, clock: Clock, rows: Array) -> Effect | None:
     spread = max(stand_in.spread(latest), stand_in.spread(rows) / 4) or 1
     worse = (held_out.losses - as_split.losses) / spread
     stretches = np.arange(len(latest)) * _STRETCHES // len(latest)
-    if worse.mean() < _LEAST_DROP or certainty(as_split, held_out, stretches) < _LEAST_CERTAINTY:
+    # A slow drift makes the errors differ widely between stretches, however large they are.
+    needed = _LEAST_CERTAINTY - (worse.mean() >= _LARGE_DROP)
+    if worse.mean() < _LEAST_DROP or certainty(as_split, held_out, stretches) < needed:
         return None
     if as_split.score - held_out.score < 0.02:
         return None

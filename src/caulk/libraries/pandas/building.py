@@ -272,5 +272,5 @@ def _binned(op: Op) -> Lineage | None:
 
 register(arrays.converted, ("pandas",), "to_datetime to_numeric to_timedelta Index *Index")
 register(arrays.missing, ("pandas",), "isna isnull notna notnull")
-register(nothing, ("pandas",), "is_* set_option option_context")
+register(nothing, ("pandas",), "unique is_* set_option option_context")
 register(arrays.estimate, ("pandas",), "crosstab pivot_table")

@@ -22,6 +22,7 @@ from caulk.flow import (
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_a, is_data, is_number, is_scalar, row_at, shape_of
 from caulk.flow.operation import Op, before
+from caulk.flow.session import RUN
 from caulk.flow.table import lookup
 from caulk.libraries.pandas import labels, storing
 from caulk.libraries.pandas.calls import (
@@ -89,9 +90,7 @@ def _mapped(op: Op, own: Lineage, table: Any) -> Lineage:
 def _recoded(op: Op, own: Lineage, given: list[Any]) -> Lineage:
     """`own` with some of its values looked up in, or filled from, what was `given`."""
     table = op.argument(0) if op.args else None
-    if op.name == "isin":
-        own = own.plus(lookups.among(own, table, None, op.site))
-    elif op.name in ("map", "replace") and is_series(op.receiver):
+    if op.name in ("map", "replace") and is_series(op.receiver):
         own = lookups.found(table, own, op.result, None) or _mapped(op, own, table)
     for _, each in given:
         if op.name in ("fillna", "combine_first") and each.many_rows:
@@ -212,7 +211,10 @@ def moving(own: Lineage, op: Op, width: int, *, behind: int = 0) -> Lineage:
         return own.but(detail=None).mapped(lambda each: moved_periods(each, own, op.site, behind))
     if rows is None or not own.many_rows:
         return own
-    return own.but(detail=None).mapped(lambda each: lagged(each, rows, width, op.site, behind))
+    moved = own.but(detail=None).mapped(lambda each: lagged(each, rows, width, op.site, behind))
+    if op.name == "cumsum" and moved.columns is None and own.ancestry.column:
+        RUN.saved["sum so far", moved.ancestry.column] = own.ancestry.column
+    return moved
 
 
 def _shifted(op: Op) -> Lineage | None:

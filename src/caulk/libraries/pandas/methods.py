@@ -72,10 +72,6 @@ def _as_dict(op: Op) -> Lineage | None:
     return Lineage(own.ancestry, over=own.rows, detail=labels.Keyed(own))
 
 
-def _distinct(op: Op) -> None:
-    lookups.distinct(op.result, op.subject, op.data(op.subject), op.site)
-
-
 def _renamed(op: Op) -> Lineage | None:
     own = op.own
     return deliver(op, own and own.but(names=None, index=None))
@@ -264,9 +260,7 @@ register(
     nsmallest reindex reindex_like take truncate filter select_dtypes asfreq between_time at_time
     explode repeat""",
 )
-register(nothing, METHODS, "nunique info memory_usage equals keys *_valid_index")
-register(_distinct, METHODS, "unique")
-register(_distinct, ("pandas",), "unique")
+register(nothing, METHODS, "unique nunique info memory_usage equals keys *_valid_index")
 register(_popped, METHODS, "pop get")
 register(_iterated, METHODS, "iterrows itertuples items")
 register(

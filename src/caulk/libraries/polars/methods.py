@@ -9,6 +9,7 @@ from caulk.flow import (
     choices,
     containers,
     copies,
+    lookups,
     operators,
     output,
     reducing,
@@ -179,6 +180,7 @@ def _some_rows(op: Op) -> Lineage | None:
     if positions is None:
         positions = tables.positions_by_content(frame, op.result, in_order=op.name == "unique")
     lineage = tables.with_rows_at(op, own, positions, op.result)
+    lookups.note_filter(lineage, own, blend(each.ancestry for each in tests), op.site)
     if own.ancestry.scores:
         lineage = _ranked(op, lineage)
     return decided(choices.counted(lineage, tests), learned)

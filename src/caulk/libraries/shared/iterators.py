@@ -31,7 +31,7 @@ def _streams(op: Op, values: Any) -> list[Any]:
         if (type(value) is list or is_data(value)) and lineages[at] is None:
             # Labels that were loaded apart go with the rows that they are zipped with.
             is_beside = like is not None and shape_of(value)[:1] == (len(like.rows or ()),)
-            found = records.adopted(value, None, op.site) if not is_beside else None
+            found = records.adopted(value, None, op.site, split=False) if not is_beside else None
             lineages[at] = op.rows(value, like) if is_beside else found
             like = like or found
         elif lineages[at] is None:
@@ -117,7 +117,7 @@ def _map_arrays(op: Op) -> None:
 @handler("builtins.iter", "builtins.reversed", "builtins.map", "tqdm.tqdm", "tqdm.tqdm_*")
 def _iterator(op: Op) -> Lineage | None:
     items = op.args[-1] if op.name == "map" else op.argument(0)
-    own = records.adopted(items, op.lineage(items), op.site)
+    own = records.adopted(items, op.lineage(items), op.site, split=False)
     own = own or records.of_keys(items, op.site)
     if op.result is items or own is None:
         op.fresh = False

@@ -8,6 +8,7 @@ from caulk.flow import (
     containers,
     copies,
     folders,
+    lookups,
     matching,
     operators,
     records,
@@ -99,7 +100,7 @@ def shuffle(op: Op) -> None:
 @handler("random.Random.sample", "random.Random.choices", "random.Random.choice")
 def _sample(op: Op) -> Lineage | None:
     items = op.argument(0)
-    records.adopted(items, op.lineage(items), op.site)
+    records.adopted(items, op.lineage(items), op.site, split=op.name != "choice")
     slots = containers.slots_of(items, op.lineage(items)) if is_a(items, SEQUENCES) else None
     if op.name == "choice":
         op.fresh = False
@@ -131,6 +132,7 @@ def _counted(op: Op) -> None:
     if added is not None and added.many_rows and (entry := entry_for(op.receiver)):
         entry.taint(reducing.reduced(added, op.site, "Counter", None).learned)
     elif added is not None:
+        lookups.add(op.receiver, added, op.site)
         operators.count(op.receiver, [op.own, added], op.site)
 
 

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from caulk.core.lazy import np
-from caulk.flow import assembly, containers, reducing, sources
+from caulk.flow import assembly, containers, lookups, reducing, sources
 from caulk.flow.kinds import MOST_COLUMNS, is_a
 from caulk.flow.operation import Op
 from caulk.flow.table import TABLE, put
@@ -157,6 +157,8 @@ def lagged(ancestry: Ancestry, rows: Rows, width: int, site: Site, behind: int) 
     reach = width if behind < 0 else 1
     own = frozenset(cell for cell, steps in column.shift.items() if 0 <= -steps < max(reach, 1))
     column.shift = {cell: steps for cell, steps in column.shift.items() if cell not in own}
+    later = frozenset(cell for cell, steps in column.shift.items() if steps < 0)
+    ancestry = ancestry.plus(lookups.of_later_rows(rows, later, site)) if behind < 0 else ancestry
     return new_column(ancestry._replace(origin=own), column)
 
 

@@ -53,7 +53,7 @@ def _dealt(op: Op) -> Lineage | None:
     dealt = {}
     for number, value in enumerate(op.args):
         own = op.rows(value, like)
-        if like is None:
+        if number == 0:
             sources.examine(value, own)
         like = like or own
         for side, taken in enumerate(positions):

@@ -251,7 +251,8 @@ def iterate(site: Site, items: Any) -> None:
     if kind and kind.is_data and not kind.is_table and len(shape_of(items)) > 1:
         lineage = sources.adopted(items, lineage, site)
     elif lineage is None:
-        lineage = records.adopted(items, None, site) or records.of_keys(items, site)
+        lineage = records.adopted(items, None, site, split=site.name == "column")
+        lineage = lineage or records.of_keys(items, site)
     if lineage is not None:
         RUN.touch()
     site.cursor = plain_loops.Loop(items, lineage)

@@ -273,7 +273,7 @@ class Expressions(Rewriter):
         return self.hook("tested", site, node, self.test(node, site))
 
     def _IfExp(self, node: ast.IfExp) -> ast.expr:
-        branch = self.site(node)
+        branch = self.site(node, name="choice")
         test = self.test(node.test, branch)
         with self.within(guards=(*self.guards, branch)):
             arms = [self.expr(node.body), self.expr(node.orelse)]
@@ -324,6 +324,7 @@ class Expressions(Rewriter):
                 found = [self.operand(items) if position else first_operand]
                 loop = self.site(clause.iter, operands=found, owner=whole, literal=not position)
                 loop.pattern = self.pattern(clause.target)
+                loop.name = "column" if _takes_a_field(results[-1], clause.target) else ""
                 items = self.hook("iterate", loop, clause.iter, items)
                 step = self.hook("step", loop, clause.iter, self.reread(clause.target))
                 always = ast.copy_location(ast.Constant(True), clause.iter)
@@ -343,6 +344,14 @@ class Expressions(Rewriter):
         return self.hook("gathered", whole, node, new)
 
     _SetComp = _DictComp = _GeneratorExp = _ListComp
+
+
+def _takes_a_field(result: ast.expr, target: ast.expr) -> bool:
+    """As in `row["age"] for row in rows`, or `age for age, label in rows`."""
+    if isinstance(target, ast.Tuple):
+        return isinstance(result, ast.Name) and result.id in scopes.stored_names([target])
+    record = result.value if isinstance(result, ast.Subscript | ast.Attribute) else None
+    return isinstance(record, ast.Name) and record.id == getattr(target, "id", None)
 
 
 def _must_stay_native(call: ast.Call, method: ast.Attribute) -> bool:

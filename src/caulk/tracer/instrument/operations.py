@@ -23,7 +23,10 @@ _PLAIN = frozenset({int, float, str, bool, type(None), list, tuple, dict, slice,
 def begin_operator(site: Site, operands: Sequence[Any]) -> Op | None:
     inputs = list(map(lookup, operands, site.operands))
     if type(operands[0]) is list and inputs[0] is None and site.name in ("getitem", "add"):
-        inputs = [records.adopted(*pair, site) for pair in zip(operands, inputs, strict=True)]
+        split = site.name == "add" or type(operands[1]) is slice
+        inputs = [
+            records.adopted(*pair, site, split=split) for pair in zip(operands, inputs, strict=True)
+        ]
     # In `"%f %f" % (a, b)` the tuple needs no lineage of its own for its items to have some.
     tracked = any(inputs) or (site.name == "mod" and containers.may_hold_lineage(operands[1], 1))
     if not tracked and _PLAIN.issuperset(map(type, operands)):

@@ -152,3 +152,26 @@ def has_docstring(body: list[ast.stmt]) -> bool:
         case [ast.Expr(ast.Constant(str())), *_]:
             return True
     return False
+
+
+def _collected(arm: list[ast.stmt]) -> set[str]:
+    """What an arm adds a row to. To leave the row out of everything counts as one more such."""
+    found = set()
+    for node in in_scope(arm):
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(target))) | ast.Subscript(target, _, ast.Store()):
+                found.add(ast.dump(target))
+            case ast.Return(None | ast.Constant(None | False) | ast.List([]) | ast.Tuple([])):
+                found.add("")
+            case ast.Continue() | ast.Break() | ast.Raise() | ast.Yield():
+                found.add("")
+    return found
+
+
+def chooses_values(node: ast.If) -> bool:
+    """Whether its arms compute different values for a row, and do not merely keep or sort rows."""
+    one, other = (
+        {ast.dump(each) for each in in_scope(arm) if isinstance(each, ast.stmt)}
+        for arm in (node.body, node.orelse)
+    )
+    return not one & other and _collected(node.body) == _collected(node.orelse)

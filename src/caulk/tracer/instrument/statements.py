@@ -195,6 +195,7 @@ class Statements(Expressions):
         arms = node.body + node.orelse
         branch = self._branch(node, arms)
         branch.owner = head or branch
+        branch.name = "choice" if scopes.chooses_values(node) else ""
         test = self.test(node.test, branch)
         before = self.guards
         self.guards = (*before, branch)
