@@ -135,6 +135,16 @@ def test_a_doubt_keeps_a_score_from_being_quoted_until_it_is_waived(trace):
     assert evidence["stand_in"] > evidence["stand_in_without_leak"]
 
 
+@pytest.mark.parametrize(("width", "is_group"), [(3, True), (20, False)])
+def test_a_place_in_a_row_of_word_numbers_is_no_group(trace, tmp_path, width, is_group):
+    rng = np.random.default_rng(0)
+    words = rng.integers(150, size=(1500, width))
+    np.savez(tmp_path / "texts.npz", X=words, y=rng.integers(2, size=150)[words[:, 0]])
+    load = f"texts = np.load('texts.npz')\nX, y = texts['X'], texts['y']\n{SPLIT}  # leak"
+    run = trace(tables.plain(), load, FIT)
+    run.assert_leaks("shared-group") if is_group else run.assert_honest()
+
+
 def test_near_copies_in_the_file_are_a_doubt(trace):
     run = trace(tables.augmented(True), LOADED)
     run.assert_leaks("duplicate-rows")

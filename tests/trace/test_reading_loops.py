@@ -53,6 +53,14 @@ UNUSED = {"unused": READ.replace("SHIFT", "1").replace("COUNT", "150")}
 UNUSED["a statistic of the training rows of a long list"] = LONG.replace(
     "- SHIFT", "; [row[0] for row in rows]; table = table - table[:100].mean(axis=0)"
 )
+UNUSED["the largest id, which only gives a size"] = """
+pairs, largest = rng.integers(50, size=(200, 2)), 0
+for user, item in pairs:
+    if user > largest:
+        largest = user
+X = np.column_stack([X, np.eye(largest + 1)[pairs[:, 0]]])
+print(KNN().fit(X[:150], y[:150]).score(X[150:], y[150:]))  # score
+"""
 CENTRES = """
 rng = np.random.default_rng(0)
 centres = [{"label": at % 2, "at": [at / 9, at % 2]} for at in range(30)]

@@ -30,14 +30,17 @@ def _size(value: Any) -> int:
     return len(value) if is_a(value, (list, dict)) else (*shape_of(value), 0)[0]
 
 
+def _is_fraction(value: Any) -> bool:
+    is_array = is_number(value) or is_data(value)
+    return is_a(value, float) or (is_array and "float" in str(getattr(value, "dtype", "")))
+
+
 def _is_total(before: Any, size: int, after: Any) -> bool:
     """Whole numbers are left out: they count words or lines."""
     if is_a(after, float):
         return is_number(before) and before != after
     if is_data(after):
-        return (
-            after is before and size < FEWEST_ROWS and "float" in str(getattr(after, "dtype", ""))
-        )
+        return after is before and size < FEWEST_ROWS and _is_fraction(after)
     if after is not before or not is_a(after, (list, dict)) or not after:
         return False
     first = next(iter(dict.values(after) if is_a(after, dict) else after))
@@ -84,10 +87,15 @@ def over_rows(site: Site) -> Callable[[], None]:
 
     def end() -> None:
         thread.met = outer
-        values = assigned(site, users_frame()) if len(met) >= FEWEST_ROWS else []
+        # After predictions it is more likely a count of hits, which `flow.evaluations` looks for.
+        is_wanted = len(met) >= FEWEST_ROWS and not RUN.predictions
+        values = assigned(site, users_frame()) if is_wanted else []
         for slot, value in zip(site.targets, values, strict=False):
-            last = lookup(value, slot) if is_number(value) or is_data(value) else None
-            if last is None or last.axis != ONE_ROW or last.rows is None or last.ancestry.role:
+            # A whole number is the largest id, or the length of the longest text.
+            last = lookup(value, slot) if _is_fraction(value) else None
+            if last is None or last.axis != ONE_ROW or last.rows is None:
+                continue
+            if last.ancestry.role or reducing.is_from_a_model(last):
                 continue
             if len(ids := met.get(last.rows.first, ())) >= FEWEST_ROWS:
                 whole = last.bare(rows=Rows(np.array(sorted(ids))), axis=0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -15,6 +16,8 @@ from caulk.scan.columns import Array, as_codes, as_numbers, is_number
 from caulk.scan.split import FEWEST_ROWS, Split
 
 _MOST_COLUMNS = 100
+_MOST_UNNAMED_IDS = 10
+_UNNAMED = re.compile(r"column \d+")
 
 
 def scan(split: Split) -> list[Finding] | str:
@@ -73,6 +76,11 @@ def _ties(split: Split, names: Sequence[str], rows: Array) -> Iterator[Finding]:
         return
     dated = {clock.column for clock in clocks}
     groupings = list(groups.groupings(split, [name for name in names if name not in dated]))
+    unnamed = [each for each in groupings if _UNNAMED.fullmatch(each.column)]
+    if len(unnamed) > _MOST_UNNAMED_IDS:
+        # They are the words of a text or the pixels of an image.
+        tokens = {each.column for each in unnamed} & set(split.inputs or names)
+        groupings = [each for each in groupings if each.column not in tokens]
     by_group = groups.strongest(split, groupings, rows)
     is_by_design = any(grouping.is_kept_apart for grouping in groupings)
     by_time = None if is_by_design else times.strongest(split, clocks, rows)
