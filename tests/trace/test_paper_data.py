@@ -15,7 +15,46 @@ START = """
 torch.manual_seed(seed := next(SEEDS))
 rng = np.random.default_rng(seed)
 """
+STEPS = """
+x, y, net = torch.randn(120, 3), torch.randn(120, 1), nn.Linear(3, 1)
+optimiser, n = torch.optim.SGD(net.parameters(), 0.1), <<120|80>>
+for _ in range(3):
+    found = torch.autograd.grad(F.mse_loss(net(x[:n]), y[:n]), net.parameters())  # leak
+    for parameter, gradient in zip(net.parameters(), found):
+        {}
+    optimiser.step()
+probe = x[80:].clone().requires_grad_()
+saliency = torch.autograd.grad(F.mse_loss(net(probe), y[80:]), probe)
+print(F.mse_loss(net(x[80:]), y[80:]).item())  # score
+"""
 PAIRS = {
+    "a step by hand from autograd.grad": (
+        "test-in-train",
+        STEPS.format("parameter.data -= 0.1 * gradient"),
+    ),
+    "an optimiser's step from autograd.grad": (
+        "test-in-train",
+        STEPS.format("parameter.grad = gradient"),
+    ),
+    "a statistic as the default of an argument": (
+        "fit-on-test",
+        """
+x, y = rng.normal(size=(120, 3)), rng.normal(size=120)
+def centred(rows, at=x[:<<120|80>>].mean(0)):  # leak
+    return rows - at
+print(Ridge().fit(centred(x[:80]), y[:80]).score(centred(x[80:]), y[80:]))
+""",
+    ),
+    "settings that are filed under their scores": (
+        "tuned-on-test",
+        """
+x, y = rng.normal(size=(120, 3)), rng.normal(size=120)
+part = <<slice(90, 120)|slice(60, 90)>>
+tried = {Ridge(a).fit(x[:60], y[:60]).score(x[part], y[part]): a for a in (1, 10, 100)}
+best = tried[max(tried)]  # leak
+print(Ridge(best).fit(x[:60], y[:60]).score(x[90:], y[90:]))
+""",
+    ),
     "two files side by side, of which the second is scaled": (
         "fit-on-test",
         """

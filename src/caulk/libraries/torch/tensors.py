@@ -87,7 +87,7 @@ class _Tensor(ArrayKind):
         return training.gradient_of(tensor) if name == "grad" else super().getattr(op)
 
     def setattr(self, op: Op) -> None:
-        if op.args[1] == "data" and (lineage := op.inputs[2]):
+        if op.args[1] in ("data", "grad") and (lineage := op.inputs[2]):
             put(op.args[0], lineage)
 
 

@@ -7,12 +7,13 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from caulk.flow import evaluation_loops, graphs, meetings, reducing, sources
+from caulk.flow import evaluation_loops, graphs, meetings, reducing, sources, unknown
 from caulk.flow.calls import is_instance
 from caulk.flow.kinds import is_data
 from caulk.flow.operation import Op, before, handler
 from caulk.flow.session import RUN
 from caulk.flow.table import lookup, put
+from caulk.libraries.shared import gradients
 from caulk.libraries.torch import ranks, replicas
 from caulk.libraries.torch.modules import is_unseen
 from caulk.libraries.torch.weights import (
@@ -155,6 +156,29 @@ def backward(op: Op) -> None:
                 del weights.pending[:-_MOST_PENDING]
         if not (part.predictor and part.predictor.passes):
             _latest.gradient = _by_hand(op, part, lineage)
+
+
+@handler("torch.autograd.grad")
+def _grad(op: Op) -> Lineage | None:
+    """The gradients of parameters hold a step of training, for whatever they are written into."""
+    loss = op.data(op.argument(0))
+    parts = _parts_of(loss) if loss else []
+    sizes = {(len(part.rows),) for part in parts if part.rows}
+    found = [each for each in op.result if each is not None]
+    # One with a line for each row is that of the input, as for an attack or a saliency map.
+    if not sizes or all(each.shape[:1] in sizes for each in found):
+        return unknown.call(op)
+    RUN.fits += 1
+    RUN.predictions.clear()
+    _watch_steps()
+    lineage = gradients.gradient(op, loss, NOTHING)
+    gradients.use(lineage)
+    for each in found:
+        put(each, gradients.parameters(lineage.learned))
+    return None
+
+
+unknown.FALLBACKS.add(_grad)
 
 
 def _by_hand(op: Op, part: Part, lineage: Lineage) -> Lineage:

@@ -293,6 +293,12 @@ class Expressions(Rewriter):
             ast.And(), [self.hot(site, node), self.hook("enter", site, node, *values)]
         )
 
+    def defaults(self, arguments: ast.arguments) -> ast.arguments:
+        """They are computed where the function is defined, as in `def centre(x, at=X.mean())`."""
+        by_keyword = [each and self.expr(each) for each in arguments.kw_defaults]
+        by_position = [self.expr(each) for each in arguments.defaults]
+        return changed(arguments, defaults=by_position, kw_defaults=by_keyword)
+
     def _Lambda(self, node: ast.Lambda) -> ast.expr:
         scope = Scope(self.scope, scopes.parameters(node.args), frame=Frames.new())
         with self.within(scope=scope, guards=()):
@@ -301,7 +307,7 @@ class Expressions(Rewriter):
             value = self.expr(node.body)
             leave = self.site(node, operands=[self.operand(value)])
             body = ast.IfExp(test, self.hook("leave", leave, node.body, value), node.body)
-        return changed(node, body=ast.copy_location(body, node.body))
+        return changed(node, args=self.defaults(node.args), body=ast.copy_location(body, node.body))
 
     def _ListComp(self, node: Any) -> ast.expr:
         if any(clause.is_async for clause in node.generators):

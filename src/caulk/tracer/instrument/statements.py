@@ -291,7 +291,7 @@ class Statements(Expressions):
             site = self.site(node, name=node.name, names=scopes.read_names(node.body))
             site.can_cool = not scopes.defines(node.body)
             body = self.body(node.body, lambda: self.enter(node, node.args, site))
-        return [changed(node, body=body, decorator_list=decorators)]
+        return [changed(node, args=self.defaults(node.args), body=body, decorator_list=decorators)]
 
     _AsyncFunctionDef = _FunctionDef
 
