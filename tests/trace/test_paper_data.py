@@ -17,7 +17,7 @@ rng = np.random.default_rng(seed)
 """
 STEPS = """
 x, y, net = torch.randn(120, 3), torch.randn(120, 1), nn.Linear(3, 1)
-optimiser, n = torch.optim.SGD(net.parameters(), 0.1), <<120|80>>
+optimiser, n = torch.optim.SGD(net.parameters(), 0.1), <<100|80>>
 for _ in range(3):
     found = torch.autograd.grad(F.mse_loss(net(x[:n]), y[:n]), net.parameters())  # leak
     for parameter, gradient in zip(net.parameters(), found):

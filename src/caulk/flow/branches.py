@@ -84,6 +84,9 @@ def _running(figure: Lineage, row: Lineage, site: Site) -> Lineage | None:
     """A figure that is carried from row to row, such as a moving average, as a cell of `row`."""
     if figure.axis != ONE_ROW or figure.rows is None or row.rows is None or figure.ancestry.role:
         return None
+    # The distance from one query to each row of this loop stays that query's.
+    if site.name != "append" or figure.rows.parent is not row.rows.parent:
+        return None
     if figure.rows.same(row.rows) or not (met := (RUN.thread.met or {}).get(figure.rows.first)):
         return None
     column = RUN.saved.get((site, "item")) or RUN.saved.setdefault((site, "item"), Column())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from caulk.flow import (
     algebra,
@@ -25,19 +25,22 @@ from caulk.lineage.sites import Site
 from caulk.lineage.values import ONE_ROW, Lineage
 
 
-class Quantiles(NamedTuple):
+class Quantiles:
     """The detail of a sorted list of measurements."""
 
-    site: Site
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.whole: Lineage | None = None
 
 
 def quantile(op: Op, items: Any, own: Lineage | None) -> Lineage | None:
     """The item at one place of such a list is a statistic, unless a loop takes them all."""
-    if own is None or type(own.detail) is not Quantiles:
+    if own is None or type(ranked := own.detail) is not Quantiles:
         return None
-    is_in_turn = not op.site.literal and any(each.cursor for each in op.site.guards[-1:])
-    whole = None if is_in_turn else containers.gather(items, TRACKED, op.site)
-    return whole and reducing.reduced(whole, own.detail.site, "sorted", op.result)
+    if not op.site.literal and any(each.cursor for each in op.site.guards[-1:]):
+        return None
+    ranked.whole = ranked.whole or containers.gather(items, TRACKED, op.site)
+    return ranked.whole and reducing.reduced(ranked.whole, ranked.site, "sorted", op.result)
 
 
 def sliced(op: Op, items: Any, own: Lineage | None, key: slice) -> Lineage | None:
