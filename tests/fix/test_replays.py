@@ -157,6 +157,16 @@ def test_each_leak_has_its_share_and_the_larger_comes_first(tmp_path):
     assert abs(small["evidence"]["share"]) < 0.02 < 0.2 < gap
 
 
+def test_the_labels_of_later_rows_get_no_price(tmp_path):
+    script = """
+    X = df.assign(f=df.y.shift(-1).fillna(0))[["x", "f"]]
+    print(KNN(1).fit(X[:250], df.y[:250]).score(X[250:], df.y[250:]))
+    """
+    done = fix(tmp_path, OPENING, SHOPS, script)
+    assert done.score["honest"] is None
+    assert "copies labels from row to row" in done.score["honest_reason"]
+
+
 def test_a_step_that_cannot_be_changed_gets_no_price(tmp_path):
     script = """
     import polars as pl

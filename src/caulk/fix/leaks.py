@@ -56,6 +56,8 @@ class Leak:
         if isinstance(cause, schema.Fit):
             fits = (hit.influence.place for hit in score.fits if hit.rows)
             return Changes(learners=frozenset(map(spot_of, fits)))
+        if isinstance(cause, schema.Statistic) and cause.moves_labels:
+            return "it copies labels from row to row, and cannot be run on fewer rows"
         if cause is not None:
             names = {cause.what.removesuffix("()"), "fit", "fit_transform"}
             return Changes(frozenset([spot_of(cause.place)]), names=frozenset(names))

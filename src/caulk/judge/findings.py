@@ -125,6 +125,10 @@ def _influenced(judged: Judged, hit: Hit, rows: RowSet) -> Occurrence:
             rule = RULE_OF["resample"]
             message = f"{influence.what} made training rows out of {scored}"
             advice = "split first, then resample the training rows only"
+        case schema.Statistic(looks_ahead=True):
+            rule = RULE_OF["statistic"]
+            message = f"a feature has the labels of later rows, taken from {scored}"
+            advice = "use earlier rows only: shift by a positive number"
         case schema.Statistic():
             rule, message = RULE_OF["statistic"], f"{influence.what} was computed from {scored}"
             advice = "split first, then compute it from the training rows only"

@@ -105,7 +105,10 @@ class Recorder:
             fields["columns"] = tuple(sorted({str(c.name) for c in live.uses if c.loaded}))
         if live.kind == "preprocessing":
             return schema.Preprocessing(**fields, slight=live.slight)
-        return (schema.Resampling if live.kind == "resample" else schema.Statistic)(**fields)
+        if live.kind == "resample":
+            return schema.Resampling(**fields)
+        is_ahead = live.timeline is not None
+        return schema.Statistic(**fields, moves_labels=live.needs_labels, looks_ahead=is_ahead)
 
     def _all(self, influences: Iterable[Influence]) -> tuple[Any, ...]:
         return tuple(self._influence(each) for each in influences if each.counts)

@@ -99,6 +99,10 @@ class Preprocessing(Influence):
 class Statistic(Influence):
     """A mean, a count or the like."""
 
+    moves_labels: bool = False
+    """It only hands labels from row to row, so that it cannot be computed from fewer."""
+    looks_ahead: bool = False
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Resampling(Influence):

@@ -18,6 +18,8 @@ def repairs_for(leak: Leak) -> Sequence[Repair]:
     cause, score = leak.cause, leak.judged.score
     if isinstance(cause, schema.Choice):
         return choices.stop_on_validation_rows, choices.choose_on_validation_rows
+    if isinstance(cause, schema.Statistic) and cause.looks_ahead:
+        return ()
     is_step = cause and (score.copied or not isinstance(cause, schema.Fit))
     if is_step and score.cross_validated:
         return (steps.into_a_pipeline,)
