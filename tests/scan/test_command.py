@@ -191,9 +191,11 @@ def test_a_function_of_a_label_with_outliers_is_found_in_a_small_table(scan):
     assert_silent(scan(table))
 
 
-def test_a_giveaway_with_a_few_exceptions_is_found_among_weak_columns(scan):
+@pytest.mark.parametrize("every", [125, 65])
+def test_a_giveaway_with_a_few_exceptions_is_found_among_weak_columns(scan, every):
     table = tables.plain(3000).assign(label=lambda rows: (rows.index % 10 == 0).astype(int))
-    table["severity"] = np.where((table.label == 1) ^ (table.index % 125 == 7), 4, table.index % 4)
+    is_severe = (table.label == 1) ^ (table.index % every == 7)
+    table["severity"] = np.where(is_severe, 4, table.index % 4)
     assert found(scan(table)) == [("warning", "label-in-features", "severity")]
 
 
