@@ -80,7 +80,6 @@ values = [v for v in PART]
 top = np.mean(values)  # leak""",
 }
 SCALED = """
-import random
 top = 0.0
 {}
 X = X / top

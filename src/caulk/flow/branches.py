@@ -80,6 +80,12 @@ def _outcome(cells: list[Lineage], since: int) -> Lineage | None:
     return Lineage(made.ancestry._replace(role=ERROR), rows, ONE_ROW)
 
 
+def _as_item(ancestry: Ancestry, site: Site, *, same_row: bool) -> Ancestry:
+    """All that one line collects is one column."""
+    column = RUN.saved.get((site, "item")) or RUN.saved.setdefault((site, "item"), Column())
+    return new_column(ancestry, column, same_row=same_row)
+
+
 def _running(figure: Lineage, row: Lineage, site: Site) -> Lineage | None:
     """A figure that is carried from row to row, such as a moving average, as a cell of `row`."""
     if figure.axis != ONE_ROW or figure.rows is None or row.rows is None or figure.ancestry.role:
@@ -89,8 +95,7 @@ def _running(figure: Lineage, row: Lineage, site: Site) -> Lineage | None:
         return None
     if figure.rows.same(row.rows) or not (met := (RUN.thread.met or {}).get(figure.rows.first)):
         return None
-    column = RUN.saved.get((site, "item")) or RUN.saved.setdefault((site, "item"), Column())
-    return row.bare(ancestry=new_column(figure.ancestry, column, same_row=row.rows.first in met))
+    return row.bare(ancestry=_as_item(figure.ancestry, site, same_row=row.rows.first in met))
 
 
 def _of_this_pass(site: Site, value: Any, lineage: Lineage | None, loop: Any) -> Lineage | None:
@@ -111,8 +116,7 @@ def _of_this_pass(site: Site, value: Any, lineage: Lineage | None, loop: Any) ->
         return lineage
     row = algebra.combine("eq", [(None, each.bare()) for each in cells], None, site) or cells[0]
     if not row.ancestry.role:
-        column = RUN.saved.get((site, "item")) or RUN.saved.setdefault((site, "item"), Column())
-        row = row.bare(ancestry=new_column(row.ancestry, column, same_row=False))
+        row = row.bare(ancestry=_as_item(row.ancestry, site, same_row=False))
     row = row.plus(known.learned)
     if is_scratch and not is_scalar(value):
         put(value, row)

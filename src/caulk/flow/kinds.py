@@ -15,6 +15,8 @@ from caulk.lineage.values import ONE_ROW, Ancestry, Lineage
 MOST_COLUMNS = 2048
 FEWEST_ROWS = 20
 """Anything shorter that is new to us is more likely a setting than data."""
+LONG_PART = 10_000
+"""Beside a list too long to follow, anything longer than this may be a part of that list."""
 SEQUENCES = (list, tuple)
 CONTAINERS = (list, tuple, dict, set)
 

@@ -127,10 +127,10 @@ def filtered(row: Lineage, site: Site) -> Lineage:
     return row.but(rows=rows)
 
 
-def distinct(made: Any, source: Any, lineage: Lineage | None, site: Site) -> Stored | None:
-    """`made` has the values of `source`, but not its rows: it is a set, or the distinct ones."""
+def distinct(made: Any, lineage: Lineage | None, site: Site) -> Stored | None:
+    """`made` has the values of some rows, but not the rows: it is a set, or the distinct ones."""
     rows = _rows_of_data(lineage)
-    return _keep(made, Stored(site, rows) if rows and rows.filter else _stored_in(source))
+    return _keep(made, Stored(site, rows)) if rows and rows.filter else None
 
 
 def add(container: Any, key: Lineage | None, site: Site) -> Stored | None:
@@ -166,9 +166,9 @@ def among(key: Lineage | None, container: Any, lineage: Lineage | None, site: Si
     if stored is None and is_a(container, SEQUENCES) and container:
         last = containers.item(container, lineage, len(container) - 1, container[-1])
         if last is not None and last.rows is not None and last.rows.filter:
-            stored = distinct(container, None, containers.gather(container, lineage, site), site)
+            stored = distinct(container, containers.gather(container, lineage, site), site)
     elif stored is None and lineage is not None and lineage.many_rows:
-        stored = distinct(container, None, lineage, site)
+        stored = distinct(container, lineage, site)
     return stored.met_by(key, stored.picked) if stored else NOTHING
 
 
@@ -236,7 +236,8 @@ def rank(order: Lineage | None) -> Learned:
 def after_call(op: Op, lineage: Lineage | None) -> Lineage | None:
     """Every library has the same names for these steps, so they are recognised in one place."""
     if op.name in _DISTINCT and (op.receiver is not None or op.args):
-        distinct(op.result, op.subject, op.data(op.subject), op.site)
+        if not distinct(op.result, op.data(op.subject), op.site):
+            _keep(op.result, _stored_in(op.subject))
     elif op.name in _MEMBERSHIP and lineage is not None:
         pool = op.parameter(0, "values", "test_elements", "other")
         return lineage.plus(among(lineage, pool, lookup(pool), op.site))

@@ -133,11 +133,12 @@ def begin(site: Site, frame: types.FrameType) -> None:
     }
     learned = step.ancestry.learned if step.step.rows else inherited(step.inputs)
     counters = [(slot, slot[0].current.get(slot[1])) for slot in site.targets]
-    _mark_targets(site, frame, blurred(op, learned))
+    doubt = blurred(op, learned)
+    _mark_targets(site, frame, doubt)
     if site.name == "GeneratorExp" and site.noted and (last := site.noted[-1][1]):
         if not last.ancestry.role:
             # It has been handed on already, and its last traced item must stand for the rest.
-            site.noted[-1] = site.noted[-1][0], last.plus(blurred(op, learned))
+            site.noted[-1] = site.noted[-1][0], last.plus(doubt)
 
     def end(made: Any) -> Lineage | None:
         now = users_frame()

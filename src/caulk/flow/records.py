@@ -13,6 +13,7 @@ from caulk.flow import containers, folders, sources
 from caulk.flow.kinds import (
     CONTAINERS,
     FEWEST_ROWS,
+    LONG_PART,
     SEQUENCES,
     is_a,
     is_data,
@@ -28,8 +29,6 @@ from caulk.lineage.values import PLAIN, Lineage, new_column
 
 _MOST_RECORDS = 50_000
 """Every later loop over its items is traced, which for more of them would take minutes."""
-_MOST_BESIDE_A_LONG_LIST = 10_000
-"""A larger part of a long list is left alone like the whole, or the two would not fit together."""
 _TRIES = 8
 """A line that meets more lists is working on the parts of single records."""
 _SAMPLE = 8
@@ -71,7 +70,8 @@ def are_records(items: Sequence[Any]) -> bool:
 
 
 def _most() -> int:
-    return _MOST_BESIDE_A_LONG_LIST if RUN.has_long_lists else _MOST_RECORDS
+    """A large part of a long list is left alone like the whole, or the two would not fit."""
+    return LONG_PART if RUN.has_long_lists else _MOST_RECORDS
 
 
 def is_too_long(items: Any) -> bool:

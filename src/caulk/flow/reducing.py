@@ -9,7 +9,7 @@ from typing import Any
 
 from caulk.core.lazy import np
 from caulk.flow import parallel
-from caulk.flow.kinds import number_of, shape_of
+from caulk.flow.kinds import LONG_PART, number_of, shape_of
 from caulk.flow.session import RUN
 from caulk.lineage.clock import clock
 from caulk.lineage.decisions import decisions_in
@@ -41,7 +41,6 @@ from caulk.record.schema import Reason
 
 UNKNOWN = "unknown"
 """The metric of a number that may be a score."""
-_LONG_COLUMN = 10_000
 
 
 _interned: weakref.WeakValueDictionary[Any, Influence] = weakref.WeakValueDictionary()
@@ -66,7 +65,7 @@ def learn(kind: Kind, site: Site, what: str, rows: Rows, uses: frozenset[Column]
 def _of_a_long_list(rows: Rows, site: Site) -> Learned:
     """A column that was copied out of a list too long to follow may be of any of its records."""
     source = RUN.ledger.source_of(rows.first)
-    if source is None or source.key is not None or len(source.rows) < _LONG_COLUMN:
+    if source is None or source.key is not None or len(source.rows) < LONG_PART:
         return {}
     what = "a statistic of a list that is too long to follow"
     step = Unknown(RUN.place(site), what, None, Reason.LIMIT)

@@ -146,11 +146,11 @@ def keys_of(op: Op, items: Any) -> Lineage | None:
     table = getattr(key, "__self__", None) if type(key).__module__ == "builtins" else None
     if table is not None and not is_a(table, types.ModuleType):
         return containers.gather(table, op.lineage(table), op.site)
-    if is_a(items, dict) and key is None:
-        # `{score: setting}`
-        whole = assembly.stacked([lookup(each) for each in dict.keys(items)], op.site)
-        return whole if whole is not None and whole.ancestry.scores else None
-    return None if is_a(items, dict) else _ranked_by(op, items, key) or op.data(items)
+    if not is_a(items, dict):
+        return _ranked_by(op, items, key) or op.data(items)
+    # `{score: setting}`
+    whole = assembly.stacked([*map(lookup, dict.keys(items))], op.site) if key is None else None
+    return whole if whole is not None and whole.ancestry.scores else None
 
 
 def _ranked_by(op: Op, items: Any, key: Any) -> Lineage | None:

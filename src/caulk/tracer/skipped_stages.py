@@ -22,7 +22,9 @@ def notes_on(stages: Collection[Stage], started: int) -> Iterator[str]:
     written = {name for stage in stages for name in stage.writes}
     raw = sorted({name for stage in stages for name in stage.reads} - written)
     for recipe, (pattern, command) in _TOOLS.items():
-        text = Path(recipe).read_text(errors="replace") if Path(recipe).is_file() else ""
+        if not Path(recipe).is_file():
+            continue
+        text = Path(recipe).read_text(errors="replace")
         for file in map(Path, raw):
             name = rf"(?<![\w.-]){re.escape(file.name)}(?![\w.-])"
             is_old = file.is_file() and file.stat().st_mtime_ns < started

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -189,13 +190,14 @@ def _merge(op: Op) -> Lineage | None:
         sizes[1] > sizes[0]
         and not (op.argument("how", "left") == "left" and len(result) == sizes[0])
     )
+    positions_of = functools.cache(lambda: _joined_positions(op, *tables))
     lineage = Lineage(over=owns[0].over)
     if (rows := owns[lead].rows) is not None:
         keeps_order = op.argument("how", "left" if op.name != "merge" else "inner") == "left"
         if lead == 0 and keeps_order and len(result) == len(rows) and not op.argument("sort"):
             lineage = Lineage(rows=rows)
         else:
-            positions = _joined_positions(op, *tables)[lead]
+            positions = positions_of()[lead]
             rows = at_positions(rows, positions, None)
             if rows.set.size < np.count_nonzero(positions >= 0) and not rows.copies:
                 return repeating_join(op, owns)
@@ -208,9 +210,11 @@ def _merge(op: Op) -> Lineage | None:
     # Rows of one table that are joined by a key may get the cells of others.
     ids, picked = None, NOTHING
     if beside and other.rows is not None and lineage.rows is not None:
-        ids = at_positions(other.rows, _joined_positions(op, *tables)[1 - lead], None).ids
-        ids = None if ((ids < 0) | (ids == lineage.rows.ids)).all() else ids
-        picked = {each: None for each in [lookups.members(other.rows)] if each and ids is not None}
+        ids = at_positions(other.rows, positions_of()[1 - lead], None).ids
+        if ((ids < 0) | (ids == lineage.rows.ids)).all():
+            ids = None
+        elif members := lookups.members(other.rows):
+            picked = {members: None}
 
     def joined(ancestry: Ancestry) -> Ancestry:
         if ids is not None and lineage.rows is not None:

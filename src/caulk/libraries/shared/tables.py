@@ -157,8 +157,9 @@ def lagged(ancestry: Ancestry, rows: Rows, width: int, site: Site, behind: int) 
     reach = width if behind < 0 else 1
     own = frozenset(cell for cell, steps in column.shift.items() if 0 <= -steps < max(reach, 1))
     column.shift = {cell: steps for cell, steps in column.shift.items() if cell not in own}
-    later = frozenset(cell for cell, steps in column.shift.items() if steps < 0)
-    ancestry = ancestry.plus(lookups.of_later_rows(rows, later, site)) if behind < 0 else ancestry
+    if behind < 0:
+        later = frozenset(cell for cell, steps in column.shift.items() if steps < 0)
+        ancestry = ancestry.plus(lookups.of_later_rows(rows, later, site))
     return new_column(ancestry._replace(origin=own), column)
 
 

@@ -106,6 +106,12 @@ def _is_transductive(part: Part, run: ForwardPass) -> bool:
     )
 
 
+def _begin_step() -> None:
+    RUN.fits += 1
+    RUN.predictions.clear()
+    _watch_steps()
+
+
 def _loss_in(op: Op) -> Any:
     return op.receiver if is_data(op.receiver) else op.argument(0)
 
@@ -133,9 +139,7 @@ def backward(op: Op) -> None:
     if lineage is None:
         return
     RUN.events += 1
-    RUN.fits += 1
-    RUN.predictions.clear()
-    _watch_steps()
+    _begin_step()
     place, control = op.place, op.control
     if is_data(value) and not is_readable(value):
         control = merged(
@@ -168,9 +172,7 @@ def _grad(op: Op) -> Lineage | None:
     # One with a line for each row is that of the input, as for an attack or a saliency map.
     if not sizes or all(each.shape[:1] in sizes for each in found):
         return unknown.call(op)
-    RUN.fits += 1
-    RUN.predictions.clear()
-    _watch_steps()
+    _begin_step()
     lineage = gradients.gradient(op, loss, NOTHING)
     gradients.use(lineage)
     for each in found:

@@ -342,7 +342,7 @@ def gathered(site: Site, made: Any) -> None:
         if type(made) is dict:
             lookups.of_cells(made, whole, site)
         else:
-            lookups.distinct(made, None, whole, site)
+            lookups.distinct(made, whole, site)
         by_id = {slot[0]: slot for slot in slots if slot}
         keys = made.items() if type(made) is dict else ((each, each) for each in made)
         containers.set_slots(

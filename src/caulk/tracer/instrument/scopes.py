@@ -168,10 +168,12 @@ def _collected(arm: list[ast.stmt]) -> set[str]:
     return found
 
 
+def _statements(arm: list[ast.stmt]) -> set[str]:
+    return {ast.dump(each) for each in in_scope(arm) if isinstance(each, ast.stmt)}
+
+
 def chooses_values(node: ast.If) -> bool:
     """Whether its arms compute different values for a row, and do not merely keep or sort rows."""
-    one, other = (
-        {ast.dump(each) for each in in_scope(arm) if isinstance(each, ast.stmt)}
-        for arm in (node.body, node.orelse)
-    )
-    return not one & other and _collected(node.body) == _collected(node.orelse)
+    if _collected(node.body) != _collected(node.orelse):
+        return False
+    return not node.orelse or _statements(node.body).isdisjoint(_statements(node.orelse))
